@@ -1,0 +1,1 @@
+"""Agents: their definitions, tools and runs."""

@@ -1,0 +1,1 @@
+"""The Django project: settings, routes, the `harness` command and the demo."""

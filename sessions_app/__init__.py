@@ -1,0 +1,1 @@
+"""The event log, and the context and thread that are projected from it."""

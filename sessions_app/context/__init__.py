@@ -1,0 +1,1 @@
+"""What a model is sent: a small view of a session, computed from its log alone."""

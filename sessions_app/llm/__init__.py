@@ -1,0 +1,1 @@
+"""Model connections: neutral types, one module per protocol, retries and cost."""

@@ -1,0 +1,1 @@
+"""The append-only log: event types, the one way to write, and the ways to read."""
