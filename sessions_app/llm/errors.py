@@ -10,6 +10,19 @@ class ModelError(Exception):
 class ContextOverflow(ModelError):
     """The request was too long for the model: compact, then try again."""
 
+    def __init__(self, message: str = "", window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+        """The model's context window in tokens, if the server stated it."""
+
 
 class AccessRefused(ModelError):
     """A bad key or an exhausted quota: no call will succeed until a person acts."""
+
+
+class PassingTrouble(ModelError):
+    """Another attempt may succeed. The client retries, and its callers never see this class."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after

@@ -6,6 +6,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 JsonObject = dict[str, Any]
+Finish = Literal["stop", "length", "refusal"]
+MaxTokensField = Literal["max_tokens", "max_completion_tokens"]
+SendReasoning = Literal["with_calls", "always", "never"]
 
 
 class Value(BaseModel):
@@ -27,7 +30,11 @@ class ModelProfile(Value):
     protocol: Literal["openai", "anthropic"]
     model: str
     max_output_tokens: int | None = None
+    max_tokens_field: MaxTokensField = "max_tokens"
     strict_alternation: bool = False
+    send_reasoning: SendReasoning = "with_calls"
+    vision: bool = True
+    prompt_cache: bool = True
     extra_body: JsonObject = {}
 
 
@@ -39,6 +46,8 @@ class Thinking(Value):
     """The field or block that it came in, which decides how it is sent back."""
     sealed: JsonObject | None = None
     """Signatures and encrypted data. Never masked, and valid only in the epoch that made them."""
+    model: str = ""
+    """The model that wrote it. No other model is sent it."""
 
 
 class Usage(Value):
@@ -97,7 +106,7 @@ class ProposedCall:
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
-    finish: Literal["stop", "length", "refusal"] = "stop"
+    finish: Finish = "stop"
     calls: tuple[ProposedCall, ...] = ()
     thinking: tuple[Thinking, ...] = ()
     usage: Usage | None = None

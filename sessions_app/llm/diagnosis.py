@@ -1,0 +1,146 @@
+"""Turn a server's error into the right exception, with a sentence that says what to do."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from sessions_app.llm.errors import AccessRefused, ContextOverflow, ModelError, PassingTrouble
+from sessions_app.llm.spec import Connection, ModelSpec
+
+MAX_QUOTED_CHARS = 400
+MAX_SEARCHED_CHARS = 20_000
+
+OVERFLOW = re.compile(
+    r"context_length_exceeded|maximum context length|exceed_context_size_error|prompt is too long"
+    r"|exceeds? (?:the )?(?:available |model's )?context (?:window|size|limit|length)"
+    r"|longer than the maximum model length|context length is only",
+    re.IGNORECASE,
+)
+WINDOW = re.compile(
+    r'(?:context length is(?: only)?|maximum model length of|"n_ctx":|tokens >|\+ \d+ >'
+    r"|context size \() ?(\d[\d,]{2,10})"
+)
+NO_QUOTA = re.compile(
+    r"insufficient[_ ](?:quota|balance|credits)|exceeded your current quota|billing_"
+    r"|credit balance is too low|reached your specified .{0,20}usage limits"
+    r"|quota (?:is |has been )?exhausted",
+    re.IGNORECASE,
+)
+# An error in mid-stream has no status of its own.
+STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+}
+ADVICE = {
+    r"must alternate|Unexpected role": "Set strict_alternation = true.",
+    r"max_completion_tokens'? instead": 'Set max_tokens_field = "max_completion_tokens".',
+    r"reasoning_content.{0,60}passed back|Missing .reasoning_content": (
+        'Set send_reasoning = "always".'
+    ),
+    r"reasoning.{0,60}(?:unsupported|not permitted)": 'Set send_reasoning = "never".',
+    r"cache_control": "Set prompt_cache = false.",
+    r"image_url|image input|multimodal": "If the model cannot read pictures, set vision = false.",
+}
+
+
+def diagnose(
+    connection: Connection, status: int, body: str, headers: Mapping[str, str]
+) -> ModelError:
+    """The exception for an HTTP error."""
+    if connection.api_key.strip():
+        # Before any cut, which could leave part of the key behind.
+        body = _without_key(body, connection.api_key.strip())
+    said = f"The server answered {status}: {_quote(body)}"
+    body = body[:MAX_SEARCHED_CHARS]
+    # A limit per minute can be worded like a spent quota, but says when to come back.
+    if status == 402 or (NO_QUOTA.search(body) and "retry in" not in body):
+        return AccessRefused(f"The account's quota or credit is used up. {said}")
+    if status == 401 or (status == 403 and "moderation" not in body):
+        return AccessRefused(f"{_key_advice(connection)} {said}")
+    if status == 413 or (status != 429 and OVERFLOW.search(body)):
+        stated = WINDOW.search(body)
+        window = int(stated[1].replace(",", "")) if stated else None
+        return ContextOverflow(f"The request is too long for the model. {said}", window)
+    advice = next((text for sign, text in ADVICE.items() if re.search(sign, body)), "")
+    # llama.cpp reports what its chat template refuses as a 500, which no retry will cure.
+    if status in {408, 429} or (status >= 500 and not advice):
+        return PassingTrouble(said, _retry_after(headers))
+    if status in {404, 405}:
+        advice = advice or _not_found_advice(connection.spec, body)
+    elif 300 <= status < 400:
+        advice = "Redirects are not followed; set base_url to the final address."
+    return ModelError(f"{said} {advice}".strip())
+
+
+def diagnose_event(connection: Connection, event: Mapping[str, Any]) -> ModelError:
+    """The exception for an error that arrived in place of a reply, after a 200."""
+    error = event.get("error")
+    fields = error if isinstance(error, dict) else event
+    code = fields.get("code")
+    is_status = isinstance(code, int) and 400 <= code < 600
+    status = code if code and is_status else STATUS_OF_TYPE.get(str(fields.get("type")), 500)
+    return diagnose(connection, status, json.dumps(event), {})
+
+
+def _without_key(text: str, key: str) -> str:
+    """Only as a whole word: a local server's key may be a single letter."""
+    return re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", "[key]", text)
+
+
+def _quote(body: str) -> str:
+    """The server's own message, on one short printable line."""
+    try:
+        message = _message_in(json.loads(body)) or body
+    except (ValueError, RecursionError):
+        message = re.sub(r"<[^<>]*>", " ", body[:MAX_SEARCHED_CHARS])
+    line = " ".join(message.split())
+    if len(line) > MAX_QUOTED_CHARS:
+        line = line[:MAX_QUOTED_CHARS] + "…"
+    line = "".join(filter(str.isprintable, line)) or "(no message)"
+    return line if line.endswith((".", "!", "?", "…")) else line + "."
+
+
+def _message_in(error: Any) -> str:
+    match error:
+        case str():
+            return error
+        case {"message": str(message), "metadata": {"raw": str(upstream)}}:
+            return f"{message}: {upstream}"
+        case {"error": inner} | {"message": inner} | {"detail": inner} | [inner]:
+            return _message_in(inner)
+    return ""
+
+
+def _key_advice(connection: Connection) -> str:
+    variable = connection.spec.api_key_env
+    if connection.api_key:
+        return f"The API key in {variable or 'api_key'} was refused."
+    if variable:
+        return f"An API key is needed, and {variable} is not set."
+    return "An API key is needed; set api_key_env or api_key."
+
+
+def _not_found_advice(spec: ModelSpec, body: str) -> str:
+    if "model" in body.lower():
+        return f"Check that {spec.url} has a model called {spec.model!r}."
+    if spec.protocol == "openai" and not spec.url.endswith("/v1"):
+        return f"base_url usually ends in /v1; try {spec.url}/v1."
+    return f"Check that {spec.url} speaks the {spec.protocol} protocol."
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    stated = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0.0, float(headers.get("retry-after-ms", "")) / 1000)
+    with suppress(ValueError):
+        return max(0.0, float(stated))
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(stated).timestamp() - time.time())
+    return None
