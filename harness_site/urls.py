@@ -1,0 +1,19 @@
+"""Every HTTP route of the console."""
+
+from django.contrib import admin
+from django.urls import include, path
+
+from harness_site.api import api
+from harness_site.pages import health, signing_in
+
+urlpatterns = [
+    path("healthz", health.healthz),
+    path("api/v1/", api.urls),
+    path("sign-in/", signing_in.sign_in, name="sign-in"),
+    path("sign-in/<str:secret>", signing_in.redeem_link, name="redeem-link"),
+    path("sign-out/", signing_in.sign_out, name="sign-out"),
+    # Nobody has a password, so the admin's own form could never succeed.
+    path("admin/login/", signing_in.sign_in),
+    path("admin/", admin.site.urls),
+    path("", include("sessions_app.urls")),
+]

@@ -1,0 +1,1 @@
+"""The pages of a session: its thread, its panels and the inspector."""
