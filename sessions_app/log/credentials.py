@@ -18,12 +18,12 @@ class Span(NamedTuple):
 
 
 def _starting_a_word(first: str, width: int) -> str:
-    """`first`, unless glued to a word. An escape such as \\n or %20 is not a word.
+    """`first`, unless glued to a word. An escape (\\n, %20, a colour code) is not a word.
 
     The test comes after `first` because the engine skips fastest to a leading literal.
     """
     back = f".{{{width}}}"
-    escapes = (r"\\[nrt]", "%[0-9A-F]{2}", r"\\u[0-9a-fA-F]{4}", r"\[[0-9]m", r"[0-9]{2}m")
+    escapes = (r"\\[nrt]", "%[0-9A-F]{2}", r"\\u[0-9a-fA-F]{4}", r"\[\dm", r"[\[;]\d\dm")
     after_escape = "|".join(f"(?<={escape}{back})" for escape in escapes)
     return f"{first}(?:(?<![A-Za-z0-9]{back})|{after_escape})"
 
@@ -54,7 +54,7 @@ _PREFIXED = [
 ]
 # The empty group that ends each branch tells which one matched.
 _KEY = re.compile("|".join(f"{pattern}()" for _, pattern in _PREFIXED), re.ASCII)
-_SLUG = re.compile(r"sk(?:[-_](?:[a-z]{1,15}\d{0,2}|\d{1,4})){3,}+")
+_SLUG = re.compile(r"sk(?:[-_](?:[a-z]{1,15}+\d{0,5}+|\d{1,4})){3,}+")
 
 _KEY_CHARACTERS = (string.ascii_letters + string.digits + "_-./\\").encode()
 _AS_KEY_CHARACTER = bytes.maketrans(_KEY_CHARACTERS, b"k" * len(_KEY_CHARACTERS))
@@ -63,7 +63,10 @@ _LONG_RUN = re.compile(b"k" * SHORTEST_KEY + b"k*")
 
 _BEARER = re.compile(r"bearer(?: {1,8}|%20)([\w.~+/-]{7,}[\w~+/-]=*)", re.ASCII)
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{1,19}(?:[-_./]|\Z))++|[A-Z]{1,19}(?:_[A-Z]+)*+")
-_URL_PASSWORD = re.compile(r"""://[^\s:/"\\\[]{0,256}+:([^\s/"\\<>]{1,2048})@(?=[\w\[])""")
+# Digits that run into Chinese are a port, and then prose.
+_URL_USER = r"""://[^\s:/"\\\[]{0,256}+:(?!\d{1,5}[\u2e80-\uffff])([^\s/"\\<>]{1,2048})"""
+_URL_PASSWORD = re.compile(_URL_USER + r"@(?=[\w\[])")
+_UNFINISHED_URL = re.compile(_URL_USER + r"\Z")
 _TEMPLATE = re.compile(r"\$?\{.*\}|\$[A-Z_]+|%(?:\(\w+\))?s|\*+|\d+[?#].*")
 
 _PEM_HEADER = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
@@ -125,6 +128,12 @@ def unfinished_private_key(text: str) -> int:
             return header.start()
     start = text.rfind("-----BEGIN ", -60)
     return start if start >= 0 and "\n" not in text[start:] else len(text)
+
+
+def unfinished_url_password(text: str) -> int:
+    """Where a URL's password starts, if the text could end inside one; else the text's length."""
+    url = _UNFINISHED_URL.search(text, max(0, text.rfind("://")))
+    return url.start(1) if url else len(text)
 
 
 def _keys(text: str, shape: bytes) -> Iterator[Span]:

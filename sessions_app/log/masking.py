@@ -13,6 +13,7 @@ from sessions_app.log.credentials import (
     Span,
     find_credentials,
     unfinished_private_key,
+    unfinished_url_password,
 )
 from sessions_app.log.named_secrets import (
     Holds,
@@ -28,6 +29,8 @@ from sessions_app.log.named_secrets import (
 SHORTEST_HELD_SECRET = 8
 # How far a stream lags once custom patterns are set, since nothing tells how their matches start.
 CUSTOM_PATTERN_LAG = 200
+# A mask can uncover a secret that was glued to the one it replaced. The bound keeps time linear.
+MOST_PASSES = 4
 
 _MASK = re.compile(r"\[masked:[a-z-]{1,30}\]")
 _ORDINARY = re.compile(r"[A-Z]?[a-z]{,11}|[A-Z]{,11}|\d{,11}|lm-studio|not?[-_ ][a-z_ -]{,12}")
@@ -67,18 +70,19 @@ def mask_value(value: Any, keep_keys: Collection[str] = ()) -> Any:
 
 def mask_unfinished(text: str) -> str:
     """What may be shown of a reply so far: masked, less any tail that a secret could start in."""
-    tail = _TAIL.match(text[::-1])
     cut = min(
-        len(text) - (tail.end() if tail else 0),
+        _unfinished_word(text),
+        _unfinished_word(text[: _unfinished_held_secret(text)]),
         unfinished_private_key(text),
+        unfinished_url_password(text),
         unfinished_value(text, _fold(text)),
-        _unfinished_held_secret(text),
     )
     if any(kind == "custom" for kind, _ in _opted_in):
         cut = min(cut, max(0, len(text) - CUSTOM_PATTERN_LAG))
     spans = _merge(_find(text, "", ()))
     cut = next((span.start for span in spans if span.start < cut < span.end), cut)
-    return _replace(text[:cut], [span for span in spans if span.end <= cut])
+    shown = _replace(text[:cut], [span for span in spans if span.end <= cut])
+    return mask_text(shown) if contains_mask(shown) else shown
 
 
 def contains_mask(text: str) -> bool:
@@ -137,18 +141,22 @@ def _mask_under(name: str, value: Any, keep_keys: Collection[str]) -> Any:
         return _mask_members(name, value, keep_keys)
     if isinstance(value, list | tuple):
         return [_mask_under(name, item, keep_keys) for item in value]
-    if type(value) is int and (value >= 10_000_000 or what_it_holds(name) is Holds.SECRET):
+    if type(value) is int and _could_be_secret(name, value):
         digits = str(value)
         masked = _mask_string(digits, name, keep_keys)
         return value if masked == digits else masked
     return value
 
 
+def _could_be_secret(name: str, number: int) -> bool:
+    return number >= 10_000_000 or (number >= 100 and what_it_holds(name) is Holds.SECRET)
+
+
 def _mask_members(name: str, members: dict[Any, Any], keep_keys: Collection[str]) -> dict[Any, Any]:
-    masked = {}
+    masked: dict[Any, Any] = {}
     for key, value in members.items():
         label = key if isinstance(key, str) else ""
-        if label == "value":
+        if label == "value" and label not in keep_keys:
             # As in {"name": "DB_PASSWORD", "value": ...} and {"password": {"value": ...}}.
             sibling = members.get("name")
             label = sibling if isinstance(sibling, str) else name
@@ -162,6 +170,15 @@ def _mask_members(name: str, members: dict[Any, Any], keep_keys: Collection[str]
 
 
 def _mask_string(text: str, name: str, keep_keys: Collection[str]) -> str:
+    for _ in range(MOST_PASSES):
+        masked = _mask_once(text, name, keep_keys)
+        if masked == text:
+            break
+        text = masked
+    return text
+
+
+def _mask_once(text: str, name: str, keep_keys: Collection[str]) -> str:
     spans = _find(text, name, keep_keys)
     if not spans:
         return text
@@ -190,7 +207,8 @@ def _fold(text: str) -> str:
 def _find(text: str, name: str, keep_keys: Collection[str]) -> list[Span]:
     """The secrets in a text that is stored under `name`. They may overlap."""
     spans: list[Span] = []
-    if len(text) >= SHORTEST_KEY or not text.isidentifier():
+    is_short_name = len(text) < SHORTEST_KEY and text.isascii() and text.isidentifier()
+    if not is_short_name:
         folded = _fold(text)
         spans = find_credentials(text, folded)
         if may_name_a_secret(folded):
@@ -259,6 +277,11 @@ def _is_inside_a_mask(text: str, start: int, end: int) -> bool:
     opening = text.rfind("[", max(0, start - 40), start + 1)
     mask = _MASK.match(text, opening) if opening >= 0 else None
     return mask is not None and end <= mask.end()
+
+
+def _unfinished_word(text: str) -> int:
+    tail = _TAIL.match(text[::-1])
+    return len(text) - (tail.end() if tail else 0)
 
 
 def _unfinished_held_secret(text: str) -> int:

@@ -36,7 +36,9 @@ _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
 
 _CUES = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "cookie", "cvv", "cvc")
 _QUOTE = r"""\\{0,15}["']"""
-_SIGN = rf"(?P<quote>{_QUOTE})?(?:\]|\*\*)?(?P<sign>[ \t]{{0,40}}(?:=>|:=|=(?!=)|:(?!:))(?:\*\* )?)"
+_SIGN = (
+    rf"(?P<quote>{_QUOTE})?(?:\]|\*\*)?(?P<sign>[ \t]{{0,40}}(?:=>|:=|=(?!=)|:(?!:|//))(?:\*\* )?)"
+)
 _ASSIGNMENT = re.compile(
     rf"(?:{'|'.join(_CUES)})(?:word|wd|phrase|code|orization|_base)?s?"
     rf"(?P<after_name>){_SIGN}[ \t]{{0,40}}"
@@ -45,9 +47,11 @@ _NAME_BACKWARDS = re.compile(r"(?:(?![nrt]\\)[\w.-])*", re.ASCII)
 _LABEL_BACKWARDS = re.compile(r"""(?:["']\\*)?(?: *[:=] *(?:["']\\*)?| )([\w.-]+)""")
 
 _OPENING = re.compile(rf"(?:\[\s{{0,80}})?[bru]?({_QUOTE})")
+# In `input("Password: ")` the quote closes a string instead of opening one.
+_AFTER_A_STRING = re.compile(r"""[,:;)\]}]{0,8}(?:[\s"'\\]|\Z)|\.format\(""")
 _NEXT_ITEM = re.compile(rf"{_QUOTE},\s{{0,80}}({_QUOTE})")
 _CLOSING = {quote: re.compile(rf"(?<!\\)\\*+(?:{quote}|\n|\Z)") for quote in "\"'"}
-_NUMBER = re.compile(r"\d++(?![.\w])")
+_NUMBER = re.compile(r"\d{3,}+(?![.\w])")
 _BLOCK = re.compile(r"[|>][+-]?\r?\n( {1,40}+)(\S[^\r\n]*+(?:\r?\n\1[^\r\n]*+)*+)")
 _SCHEME = re.compile(r"(?:bearer|basic|token|bot|api-?key|negotiate) +", re.IGNORECASE)
 _BARE = re.compile(r"""(?:(?![;&,][\w-]{1,40}=)[^\s"`\\\u2e80-\uffff])*+""")
@@ -58,15 +62,20 @@ _UNDECIDED = re.compile(r"""[\s\\"',;.)}\]|>\[+-]{0,100}\Z""")
 
 _PLACEHOLDER = re.compile(
     r"\W*|x+|\[masked:[a-z-]+\]|\$?\{.*\}|\$\(.*|\$(?-i:[A-Z_]+)|<.*>|%(\(\w+\))?s|your[-_ ].*"
+    r"|(?-i:[A-Z_]+_(KEY|TOKEN|SECRET|PASSWORD))"
     r"|\[?(redacted|hidden|filtered)\]?|none|null|nil|undefined|true|false|yes|no|n/a"
     r"|required|optional|missing|invalid|incorrect|expired|empty|(un|not )?set|(un)?changed"
     r"|unknown|enabled|disabled|ok|reset|str|string|bytes|int|bool|boolean|any"
     r"|((this|the|a) )?(\w+ )?(is|must|should|cannot|may not|too) [a-z\d ]+\.?",
     re.IGNORECASE,
 )
-_CODE = re.compile(r"[A-Za-z_][\w.]{0,80}+(?:\((?![^\W\d]*\d)|\[(?:[A-Za-z_'\"-]|\d+[\]:]))|[({\[]")
+# A call, a subscript or a bracket. In `Xk9(a` the digit tells of a password, not a function.
+_CODE = re.compile(
+    r"(?:[A-Za-z]{0,80}+|b64[a-z]{6}|uuid\d|[A-Za-z\d]{0,80}+[_.][\w.]{1,80}+)[({\[]"
+)
 _VARIABLE = re.compile(
-    r"[A-Za-z_]\w*(?:\.[A-Za-z_]+)+|[A-Za-z]*(?:_[A-Za-z]*)+|(?:[A-Z]+[a-z]+){2,}"
+    r"[A-Za-z_]\w*+(?:\.[A-Za-z_]++)++|[A-Za-z]*+(?:_[A-Za-z]*+)++|(?:[A-Z]++[a-z]++){2,}+"
+    r"|[\w.]*PrivateKey[A-Za-z]{0,20}"
 )
 _WORDS = re.compile(r"[^\W\d]{1,19}(?:[-./ ][^\W\d]{1,19})*+")
 _RANDOM = re.compile(r"(?=\D*\d)\S{8}|[A-Za-z]{20}|\S+=")
@@ -150,7 +159,8 @@ def _values(text: str, folded: str) -> Iterator[tuple[str, int, int, bool]]:
         before = text[max(0, name_end - LONGEST_NAME) : name_end][::-1]
         backwards = _NAME_BACKWARDS.match(before)
         name = backwards[0][::-1] if backwards else ""
-        if what_it_holds(name) not in (Holds.SECRET, Holds.MAYBE_SECRET):
+        is_a_mask = text.endswith("[masked:", 0, name_end - len(name))
+        if is_a_mask or what_it_holds(name) not in (Holds.SECRET, Holds.MAYBE_SECRET):
             continue
         in_query = before[len(name) : len(name) + 1] in ("?", "&")
         for start, end, literal in _read(text, assignment, name, in_query):
@@ -165,8 +175,7 @@ def _read(
 ) -> Iterator[tuple[int, int, bool]]:
     start = assignment.end()
     if opening := _OPENING.match(text, start):
-        # In `input("Password: ")` the quote closes a string instead of opening one.
-        if assignment["quote"] or text[opening.end() : opening.end() + 1] not in ",:)]} \r\n":
+        if assignment["quote"] or not _AFTER_A_STRING.match(text, opening.end()):
             yield from _quoted(text, opening)
     elif assignment["quote"]:
         if number := _NUMBER.match(text, start):
@@ -178,7 +187,7 @@ def _read(
     elif name.lower().endswith("cookie"):
         end = _end_of(_COOKIES, text, start)
         yield start, end, "=" in text[start:end] and not _CODE.match(text, start)
-    elif not _CODE.match(text, start):
+    elif _is_environment_line(name, assignment["sign"]) or not _CODE.match(text, start):
         yield _bare(text, start, name, assignment["sign"])
 
 
@@ -215,14 +224,20 @@ def _bare(text: str, start: int, name: str, sign: str) -> tuple[int, int, bool]:
     if scheme:
         literal = name.lower().endswith("authorization") or not _WORDS.fullmatch(value)
     elif _VARIABLE.fullmatch(value):
-        literal = name.isupper() and sign == "=" and whole == value
+        literal = _is_environment_line(name, sign) and whole == value
     elif _WORDS.fullmatch(value):
         in_a_call = whole[len(value) :].startswith((",", ")"))
         stands_alone = not in_a_call if sign == "=" else bool(_LINE_END.match(text, end))
-        literal = stands_alone and (name.isupper() or not name.endswith(value))
+        in_a_program = sign == " =" and ("." in name or value in ("value", "password", "token"))
+        echoes_name = name.endswith(value) and not name.isupper()
+        literal = stands_alone and not in_a_program and not echoes_name
     else:
         literal = len(value) > 2
     return start, end, literal
+
+
+def _is_environment_line(name: str, sign: str) -> bool:
+    return name.isupper() and sign == "="
 
 
 def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:

@@ -1,16 +1,113 @@
 """Counts tokens without a vocabulary, and clips text to a size."""
 
 import math
+import re
+import string
+
+MARGIN = 0.15
+# A few rare words can outweigh the margin of a short text.
+SLACK = 4
+# No text is cheaper than this, by the costs below.
+MOST_CHARS_PER_TOKEN = 20
+
+_ASCII_CLASSES = (
+    "e",
+    "aiou",
+    "bcdfghlmnprstwy",
+    "jkqvxz",
+    string.ascii_uppercase,
+    string.digits,
+    " ",
+    "\t\r\n",
+    "!\"$%&'()+,./:;<>?@[\\]^`{|}~",
+    "-=_*#",
+)
+# What a character costs, in hundredths of a token: a row for the class of the character before
+# it, a column for its own. Tokens begin where the class changes, or where the spelling is odd.
+# The costs aim at 103% of the count of Qwen's tokenizer, which gives each digit a token.
+# fmt: off
+_ASCII_COSTS = (
+    ( 10,  40,   5,   5,  95, 100,  15,  85,  70,  85),  # e
+    (  5,   5,   5,  45, 110, 100,  45,  90, 105, 100),  # aiou
+    (  5,   5,  11, 105, 100, 100,   0,  85,  35,  85),  # common consonants
+    (  5,  65, 110,  55, 115, 100,  10,  90,  85,  90),  # rare consonants
+    ( 25,  10,  25,  35,  30, 100,   0,  85, 100,  95),  # capitals
+    ( 95, 100, 115, 100, 125, 100,   5,  90, 110, 105),  # digits
+    ( 95,  55,  65, 125,  95, 190,   7,  90, 115,  65),  # space
+    ( 90,  90,  85,  90,  80, 100,  55,  25,  95,  85),  # line breaks
+    ( 50,  40,  30,  50,  60, 100,  15,  10,  35, 115),  # punctuation
+    ( 50,  45,  40,  50,  45, 100,   0,  85, 120,  10),  # rulers
+)
+# fmt: on
+# Any other character costs by its first byte in UTF-8, whatever comes before it.
+_OTHER_COSTS = (
+    (bytes(range(0x80, 0xC0)), 0),  # The bytes after the first
+    (b"\xd0\xd1", 30),  # Cyrillic
+    (bytes(range(0xC0, 0xE0)), 55),  # Accents, Greek, Hebrew, Arabic
+    (b"\xe0\xe1\xe2", 75),  # Indic scripts, Thai, typography
+    (bytes(range(0xE3, 0xF0)), 70),  # Chinese, Japanese, Korean
+    (bytes(range(0x100)), 105),  # Emoji, control characters
+)
+
+
+class _Run:
+    """A run of at least `shortest` of some characters."""
+
+    def __init__(self, characters: str, shortest: int) -> None:
+        members = characters.encode()
+        self._marks = bytes(byte in members for byte in range(256))
+        self._marked_run = b"\x01" * shortest
+        self._pattern = re.compile(b"[%s]{%d,}" % (re.escape(members), shortest))
+
+    def remove_from(self, raw: bytes) -> bytes:
+        # Most text has no such run, and this test is far quicker than the pattern.
+        if raw.translate(self._marks).find(self._marked_run) < 0:
+            return raw
+        return self._pattern.sub(b"", raw)
+
+
+# Text that a vocabulary may not shorten at all, which the ceiling counts at a token a byte.
+_DENSE_RUNS = (
+    _Run(string.ascii_letters + string.digits + "+/", 24),
+    _Run("bcdfghjklmnpqrstvwxzBCDFGHJKLMNPQRSTVWXZ", 5),
+    _Run(string.punctuation, 8),
+    _Run(string.whitespace, 48),
+)
+_NOT_PRINTABLE = bytes(byte for byte in range(256) if chr(byte) not in string.printable[:-2])
+
+
+def _class_of(byte: int) -> int:
+    classes = [*(members.encode() for members in _ASCII_CLASSES), *dict(_OTHER_COSTS)]
+    return next(index for index, members in enumerate(classes) if byte in members)
+
+
+def _cost_of(before: int, own: int) -> int:
+    ascii_classes = len(_ASCII_CLASSES)
+    if own >= ascii_classes:
+        return _OTHER_COSTS[own - ascii_classes][1]
+    return _ASCII_COSTS[before if before < ascii_classes else 0][own]
+
+
+# There are sixteen classes, so that a pair of them fits in a byte.
+_CLASSES = bytes(map(_class_of, range(256)))
+_PAIR_COSTS = bytes(_cost_of(*divmod(pair, 16)) for pair in range(256))
 
 
 def estimate(text: str) -> int:
     """The best guess at a text's tokens."""
-    return math.ceil(len(text.encode(errors="replace")) / 3)
+    return _estimate(_utf8(text))
 
 
 def ceiling(text: str, estimated: int) -> int:
     """A count that no real tokenizer exceeds in practice, given `estimate(text)`."""
-    return min(len(text.encode(errors="replace")), math.ceil(estimated * 1.15))
+    raw = _utf8(text)
+    ordinary = raw.translate(None, _NOT_PRINTABLE)
+    for run in _DENSE_RUNS:
+        ordinary = run.remove_from(ordinary)
+    dense_bytes = len(raw) - len(ordinary)
+    guess = _estimate(ordinary) if dense_bytes else estimated
+    worst = math.ceil(guess * (1 + MARGIN)) + SLACK + dense_bytes
+    return min(len(raw), max(worst, estimated))
 
 
 def clip(text: str, chars: int, note: str) -> str:
@@ -26,12 +123,31 @@ def clip(text: str, chars: int, note: str) -> str:
 
 def clip_tokens(text: str, tokens: int, note: str) -> str:
     """The head and tail of `text` around `note`, with a ceiling of at most `tokens`."""
-    fits, too_long = 0, len(text) + 1
-    while too_long - fits > 1:
-        chars = (fits + too_long) // 2
+
+    def fits(chars: int) -> bool:
         clipped = clip(text, chars, note)
-        if ceiling(clipped, estimate(clipped)) <= tokens:
-            fits = chars
+        return ceiling(clipped, estimate(clipped)) <= tokens
+
+    # This bound keeps the work in proportion to the result, however long the text.
+    enough, too_many = 0, min(len(text), tokens * MOST_CHARS_PER_TOKEN)
+    if too_many == len(text) and fits(too_many):
+        return text
+    while too_many - enough > 1 + enough // 500:
+        middle = (enough + too_many) // 2
+        if fits(middle):
+            enough = middle
         else:
-            too_long = chars
-    return clip(text, fits, note)
+            too_many = middle
+    return clip(text, enough, note)
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _estimate(raw: bytes) -> int:
+    # Read as one number and shifted by half a byte, each class lands beside the next one. That
+    # pairs up every character with no loop in Python. The leading space starts the first word.
+    classes = int.from_bytes((b" " + raw).translate(_CLASSES))
+    pairs = (classes | classes >> 4).to_bytes(len(raw) + 1)[1:]
+    return min(len(raw), math.ceil(sum(pairs.translate(_PAIR_COSTS)) / 100))
