@@ -72,7 +72,7 @@ def mask_unfinished(text: str) -> str:
     """What may be shown of a reply so far: masked, less any tail that a secret could start in."""
     cut = min(
         _unfinished_word(text),
-        _unfinished_word(text[: _unfinished_held_secret(text)]),
+        _unfinished_held_secret(text),
         unfinished_private_key(text),
         unfinished_url_password(text),
         unfinished_value(text, _fold(text)),
@@ -82,7 +82,7 @@ def mask_unfinished(text: str) -> str:
     spans = _merge(_find(text, "", ()))
     cut = next((span.start for span in spans if span.start < cut < span.end), cut)
     shown = _replace(text[:cut], [span for span in spans if span.end <= cut])
-    return mask_text(shown) if contains_mask(shown) else shown
+    return mask_text(shown)  # The cut, like a mask, can uncover a secret.
 
 
 def contains_mask(text: str) -> bool:

@@ -239,7 +239,7 @@ def test_secrets_held_from_many_threads_are_all_masked():
 def test_a_secret_glued_to_another_is_masked_too():
     hold_secret(HELD)
     assert mask_text(HELD + VISA) == "[masked:secret][masked:card]"
-    assert_streams_safely(f"{HELD}{VISA} and {VISA}{HELD} too")
+    assert_streams_safely(f"{VISA}{HELD} and {HELD}{VISA} too")
 
 
 def test_a_mask_is_recognised():
