@@ -82,7 +82,9 @@ def mask_unfinished(text: str) -> str:
     spans = _merge(_find(text, "", ()))
     cut = next((span.start for span in spans if span.start < cut < span.end), cut)
     shown = _replace(text[:cut], [span for span in spans if span.end <= cut])
-    return mask_text(shown)  # The cut, like a mask, can uncover a secret.
+    # The cut can uncover a secret too. Named values were judged above, with what follows them.
+    uncovered = [span for span in _find(shown, "", ()) if span.kind != "secret"]
+    return _replace(shown, _merge(uncovered))
 
 
 def contains_mask(text: str) -> bool:

@@ -46,7 +46,7 @@ _ASSIGNMENT = re.compile(
 _NAME_BACKWARDS = re.compile(r"(?:(?![nrt]\\)[\w.-])*", re.ASCII)
 _LABEL_BACKWARDS = re.compile(r"""(?:["']\\*)?(?: *[:=] *(?:["']\\*)?| )([\w.-]+)""")
 
-_OPENING = re.compile(rf"(?:\[\s{{0,80}})?[bru]?({_QUOTE})")
+_OPENING = re.compile(rf"(?:\[\s{{0,80}})?[bfru]?({_QUOTE})")
 # In `input("Password: ")` the quote closes a string instead of opening one.
 _AFTER_A_STRING = re.compile(r"""[,:;)\]}]{0,8}(?:[\s"'\\]|\Z)|\.format\(""")
 _NEXT_ITEM = re.compile(rf"{_QUOTE},\s{{0,80}}({_QUOTE})")
@@ -182,7 +182,7 @@ def _read(
             yield start, number.end(), True
     elif block := _BLOCK.match(text, start):
         yield *block.span(2), True
-    elif in_query:
+    elif in_query and start == assignment.end("sign"):
         yield start, _end_of(_PARAMETER, text, start), True
     elif name.lower().endswith("cookie"):
         end = _end_of(_COOKIES, text, start)
@@ -219,7 +219,8 @@ def _bare(text: str, start: int, name: str, sign: str) -> tuple[int, int, bool]:
     """A value without quotes, which may as well be prose or a variable in a program."""
     scheme = _SCHEME.match(text, start)
     whole = text[start : _end_of(_BARE, text, scheme.end() if scheme else start)]
-    value = whole if is_placeholder(whole) else whole.rstrip(",;.:')}]")
+    after_scheme = whole[len(scheme[0]) :] if scheme else whole
+    value = whole if is_placeholder(after_scheme) else whole.rstrip(",;.:')}]")
     end = start + len(value)
     if scheme:
         literal = name.lower().endswith("authorization") or not _WORDS.fullmatch(value)
@@ -227,7 +228,8 @@ def _bare(text: str, start: int, name: str, sign: str) -> tuple[int, int, bool]:
         literal = _is_environment_line(name, sign) and whole == value
     elif _WORDS.fullmatch(value):
         in_a_call = whole[len(value) :].startswith((",", ")"))
-        stands_alone = not in_a_call if sign == "=" else bool(_LINE_END.match(text, end))
+        unspaced = sign == "=" and text[start - 1] == "="
+        stands_alone = not in_a_call if unspaced else bool(_LINE_END.match(text, end))
         in_a_program = sign == " =" and ("." in name or value in ("value", "password", "token"))
         echoes_name = name.endswith(value) and not name.isupper()
         literal = stands_alone and not in_a_program and not echoes_name

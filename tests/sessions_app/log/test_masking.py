@@ -83,6 +83,7 @@ ORDINARY = [
     "the bearer of bad news, and a bearer certificate",
     "Basic economy has no token of thanks.",
     "password: required",
+    "Pass ?apikey= or secret= instead of Authorization: Bearer {token}",
     "Password: the one that you chose",
     '{"password": "This field is required."}',
     '{"password": null, "secret": false, "api_key": ""}',
@@ -245,6 +246,11 @@ def test_a_secret_glued_to_another_is_masked_too():
 def test_a_mask_is_recognised():
     assert contains_mask(mask_text(f"use {KEY}"))
     assert not contains_mask("a [masked] ball")
+
+
+@pytest.mark.parametrize("text", ORDINARY, ids=range(len(ORDINARY)))
+def test_a_stream_of_ordinary_text_never_shows_a_mask(text):
+    assert_streams_safely(text)
 
 
 @pytest.mark.parametrize("text", SECRET_TEXTS, ids=range(len(SECRET_TEXTS)))
