@@ -1,0 +1,84 @@
+"""Searches the whole history of one session."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from sessions_app.errors import Invalid
+from sessions_app.log.event import Event
+from sessions_app.log.read import events_at
+from sessions_app.models import Session
+from sessions_app.search.indexing import catch_up, history_index, read_cursor
+from sessions_app.search.passages import whole_text
+from sessions_app.search.ranking import CONTEXT, rank, rarity
+from sessions_app.search.snippets import best_stretch
+from sessions_app.search.terms import Query, parse_query
+
+MAX_RESULTS = 100
+BATCHES_PER_SEARCH = 8
+MAX_MATCHES = 40_000
+"""How many matches one search reads, however long the session is."""
+
+# Far enough that a shortlisted passage's neighbours are ranked with their own neighbours.
+_SURROUNDINGS = range(2 * min(CONTEXT), 2 * max(CONTEXT) + 1)
+
+
+def search_history(session: Session, query: str, k: int = 10) -> list[Event]:
+    """The `k` events that best match the plain text `query`, best first."""
+    if not 1 <= k <= MAX_RESULTS:
+        raise Invalid(f"A search returns from 1 to {MAX_RESULTS} events.")
+    wanted = parse_query(query)
+    catch_up(session, BATCHES_PER_SEARCH)
+
+    index, total = history_index(), read_cursor(session).passages
+    counts = {term: count for term in wanted.terms if (count := index.count(session.pk, term))}
+    weights = {term: rarity(count, total) for term, count in counts.items()}
+
+    shortlist = _shortlist(session, wanted, counts, weights)
+    keys = {key + distance for key in shortlist for distance in _SURROUNDINGS}
+    ranked = rank(index.entries(session.pk, keys), weights, wanted.identifiers)
+
+    seqs = list(dict.fromkeys(entry.source for entry in ranked))[:k]
+    return sorted(events_at(session, seqs), key=lambda event: seqs.index(event.seq))
+
+
+def snippet(event: Event, query: str, chars: int) -> str:
+    """The passage of the event's whole text that best matches, in at most `chars` characters."""
+    return best_stretch(whole_text(event), parse_query(query), chars)
+
+
+def _shortlist(
+    session: Session, query: Query, counts: Mapping[str, int], weights: Mapping[str, float]
+) -> list[int]:
+    """The key of the most promising passage in each of the most promising events."""
+    held = _matches(session, counts)
+
+    def promise(match: tuple[int, int]) -> tuple[int, float, int]:
+        terms = held[match]
+        weight = sum(weights[term] for term in sorted(terms))
+        return len(query.identifiers & terms), weight, match[0]
+
+    best: dict[int, int] = {}
+    for key, seq in sorted(held, key=promise, reverse=True):
+        best.setdefault(seq, key)
+    return list(best.values())[:MAX_RESULTS]
+
+
+def _matches(session: Session, counts: Mapping[str, int]) -> dict[tuple[int, int], set[str]]:
+    """The terms held, by key and `seq`. What rare terms leave of the allowance, the rest share."""
+    index = history_index()
+    held = defaultdict(set)
+    allowance, common = MAX_MATCHES, []
+    for done, term in enumerate(sorted(counts, key=counts.__getitem__)):
+        found = index.newest(session.pk, [term], allowance // (len(counts) - done))
+        allowance -= len(found)
+        for match in found:
+            held[match].add(term)
+        if len(found) < counts[term]:
+            common.append(term)
+
+    # Terms that are each too common to read to the end may still be rare together.
+    if common and len(counts) > 1:
+        for terms in {tuple(common), tuple(counts)}:
+            for match in index.newest(session.pk, terms, MAX_RESULTS):
+                held[match].update(terms)
+    return held

@@ -1,0 +1,67 @@
+"""Finds the stretch of a text that best matches a query."""
+
+import re
+from collections import Counter
+from heapq import nlargest
+
+from sessions_app.search.passages import passages
+from sessions_app.search.ranking import rarity
+from sessions_app.search.terms import MAX_TERM_CHARS, Query, fold, terms_of
+
+PASSAGES_READ = 5
+# A cut moves by up to 20 characters to spare a word.
+_CUT_OPENING = re.compile(r"^\S{0,20}\s+")
+_CUT_ENDING = re.compile(r"\s\S{0,20}\Z")
+
+
+def best_stretch(text: str, query: Query, chars: int) -> str:
+    """At most `chars` characters, with an ellipsis where the text goes on."""
+    if len(text) <= chars or chars <= 2:
+        return text[: max(chars, 0)]
+    width = chars - 2
+    sightings = _sightings(text, query)
+    holders = Counter(term for terms in sightings.values() for term in terms)
+    weights = {term: rarity(holders[term], len(sightings)) for term in query.terms}
+
+    def merit(terms: frozenset[str]) -> tuple[int, float]:
+        return len(query.identifiers & terms), sum(weights[t] for t in weights if t in terms)
+
+    best, best_merit = 0, (0, 0.0)
+    for span in nlargest(PASSAGES_READ, sightings, key=lambda span: merit(sightings[span])):
+        starts = range(max(span.start - width, 0), span.stop, max(width // 8, 1))
+        merits = [merit(terms_of(_stretch(text, start, width))) for start in starts]
+        if (top := max(merits)) > best_merit:
+            # The middle of the first run of equals has the match at its centre.
+            first = last = merits.index(top)
+            while last + 1 < len(merits) and merits[last + 1] == top:
+                last += 1
+            best, best_merit = starts[(first + last) // 2], top
+    return _stretch(text, best, width)
+
+
+def _sightings(text: str, query: Query) -> dict[range, frozenset[str]]:
+    """The terms that each passage seems to hold. On megabytes, only substrings are fast enough."""
+    # A stem's last `i` or `e` may not be in the word, and an overlong term has lost its middle.
+    needles = {
+        term: re.sub(r"(?<=..)[ie]$", "", term[: MAX_TERM_CHARS // 2]) for term in query.terms
+    }
+    sightings, start = {}, 0
+    for passage in passages(text):
+        folded = fold(passage)
+        seen = frozenset(term for term, needle in needles.items() if needle in folded)
+        # `node-170` is not `node-17`, and only reading the passage can tell.
+        if seen & query.identifiers:
+            seen &= terms_of(passage)
+        sightings[range(start, start + len(passage))] = seen
+        start += len(passage)
+    return sightings
+
+
+def _stretch(text: str, start: int, width: int) -> str:
+    start = min(start, len(text) - width)
+    stretch = text[start : start + width]
+    if start > 0:
+        stretch = "…" + _CUT_OPENING.sub("", stretch)
+    if start + width < len(text):
+        stretch = _CUT_ENDING.sub("", stretch) + "…"
+    return stretch
