@@ -46,6 +46,7 @@ class ModelSpec(Value):
     protocol: Literal["openai", "anthropic"] = "openai"
     base_url: str | None = Field(default=None, max_length=2000)
     model: str = Field(min_length=1, max_length=500)
+    label: str = Field(default="", max_length=200)
     api_key_env: str | None = Field(default=None, max_length=200)
     headers: dict[str, str] = Field(default={}, max_length=20)
     context_window: int | None = Field(default=None, ge=256)

@@ -62,7 +62,10 @@ async def _post(
     connection: Connection, body: JsonObject, inbox: queue.SimpleQueue[Received | None]
 ) -> None:
     spec = connection.spec
-    client = _client(spec.protocol, spec.url, spec.is_local, _headers(connection))
+    # Importing an SDK takes seconds, during which other calls must keep streaming.
+    client = await asyncio.to_thread(
+        _client, spec.protocol, spec.url, spec.is_local, _headers(connection)
+    )
     timeout = httpx2.Timeout(spec.stall_timeout, connect=min(CONNECT_SECONDS, spec.stall_timeout))
     response = await client.post(
         PATHS[spec.protocol],

@@ -17,7 +17,7 @@ PIECE = re.compile(
 )
 CHARACTERS_PER_TOKEN = {
     "dense": 1.35,
-    "word": 6,
+    "word": 8,
     "foreign": 0.5,
     "digits": 1.5,
     "space": 8,
