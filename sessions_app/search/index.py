@@ -76,7 +76,10 @@ class SqliteIndex(TextIndex):
     _key = "rowid"
     _terms_in = "%s"
     _terms_out = "terms"
-    _matches = "terms MATCH %s"
+
+    def __init__(self, table: str) -> None:
+        super().__init__(table)
+        self._matches = f"{table} MATCH %s"
 
     def create(self) -> None:
         _run(
