@@ -6,5 +6,8 @@ from channels.routing import ProtocolTypeRouter
 from django.core.asgi import get_asgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "harness_site.settings")
+pages = get_asgi_application()
 
-application = ProtocolTypeRouter({"http": get_asgi_application()})
+from sessions_app.live.routing import sockets  # noqa: E402  (It needs the apps to be loaded.)
+
+application = ProtocolTypeRouter({"http": pages, "websocket": sockets})

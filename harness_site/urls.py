@@ -15,5 +15,6 @@ urlpatterns = [
     # Nobody has a password, so the admin's own form could never succeed.
     path("admin/login/", signing_in.sign_in),
     path("admin/", admin.site.urls),
+    path("", include("agents_app.urls")),
     path("", include("sessions_app.urls")),
 ]

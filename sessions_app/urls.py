@@ -1,10 +1,31 @@
 """The routes of the pages about sessions."""
 
-from django.urls import path
+from django.urls import include, path
 
-from sessions_app.pages import listing, thread
+from sessions_app.pages import events, inspector, listing, steering, thread
+
+_of_a_session = [
+    path("", thread.show, name="thread"),
+    path("rows", thread.fill_gap, name="fill-gap"),
+    path("search", thread.search, name="search-history"),
+    path("events/<int:seq>/", events.details, name="event"),
+    path("events/<int:seq>/event.json", events.download, name="download-event"),
+    path("events/<int:seq>/text.txt", events.download_text, name="download-text"),
+    path("events/<int:seq>/images/<int:index>", events.image, name="event-image"),
+    path("inspect/<int:seq>/", inspector.inspect, name="inspect"),
+    path("inspect/<int:seq>/request.json", inspector.download_request, name="download-request"),
+    path("say", steering.say, name="say"),
+    path("orders/<path:order_id>/retire", steering.retire, name="retire-order"),
+    path("state", steering.edit_state, name="edit-state"),
+    path("summarise", steering.summarise, name="summarise"),
+    path("summaries/<int:seq>/correct", steering.correct, name="correct-summary"),
+    path("reset", steering.reset, name="reset"),
+    path("pause", steering.pause, {"paused": True}, name="pause"),
+    path("resume", steering.pause, {"paused": False}, name="resume"),
+    path("fork", steering.fork, name="fork"),
+]
 
 urlpatterns = [
     path("", listing.home, name="home"),
-    path("sessions/<str:name>/", thread.thread, name="thread"),
+    path("sessions/<str:name>/", include(_of_a_session)),
 ]

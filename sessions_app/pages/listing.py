@@ -1,10 +1,40 @@
-"""The list of sessions."""
+"""The home page's list of sessions, most recently active first."""
 
+from django.core.paginator import Paginator
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.views.decorators.http import require_safe
 
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import Principal, asking
+from sessions_app.log.event import Event
+from sessions_app.log.read import read_backwards
+from sessions_app.models import Session
+from sessions_app.pages.forms import SearchForm, cleaned
+
+PAGE = 25
+PREVIEW_REACH = 8
 
 
+@require_safe
 def home(request: HttpRequest) -> HttpResponse:
-    return render(request, "base.html", {"sessions": asking(request).sessions()})
+    principal = asking(request)
+    query = cleaned(SearchForm(request.GET))["q"]
+    sessions = principal.sessions().order_by("-last_timestamp", "-pk")
+    if query:
+        sessions = sessions.filter(
+            Q(name__icontains=query) | Q(title__icontains=query) | Q(user__icontains=query)
+        )
+    page = Paginator(sessions, PAGE).get_page(request.GET.get("page"))
+    listed = [(session, _last_words(principal, session)) for session in page]
+    return render(
+        request,
+        "home/page.html",
+        {"principal": principal, "query": query, "page": page, "listed": listed},
+    )
+
+
+def _last_words(principal: Principal, session: Session) -> Event | None:
+    recent = read_backwards(session, session.last_seq, session.last_seq - PREVIEW_REACH)
+    spoken = (e for e in principal.visible(session, recent) if e.body and e.body.searchable)
+    return next(spoken, None)

@@ -1,0 +1,1 @@
+"""Tags that let the pages of sessions show their agents."""

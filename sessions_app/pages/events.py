@@ -1,0 +1,67 @@
+"""One event: its raw form, its whole payload as a file, and its images."""
+
+import orjson
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+from django.views.decorators.cache import cache_control
+from django.views.decorators.http import require_safe
+
+from sessions_app.errors import NotFound
+from sessions_app.log import blobs
+from sessions_app.log.event import Event
+from sessions_app.log.exchange import served
+from sessions_app.log.payloads import UserMsg
+from sessions_app.log.read import get_event
+from sessions_app.models import ModelConnection
+from sessions_app.pages.rows import Thread
+from sessions_app.pages.thread import open_thread
+
+
+def visible_event(thread: Thread, seq: int) -> Event:
+    found = thread.principal.visible(thread.session, [get_event(thread.session, seq)])
+    if not found:
+        raise NotFound(f"The session {thread.session.name} has no event {seq}.")
+    return found[0]
+
+
+def attachment(content: bytes | str, content_type: str, filename: str) -> HttpResponse:
+    disposition = content_disposition_header(True, filename)
+    return HttpResponse(content, content_type, headers={"Content-Disposition": disposition})
+
+
+@require_safe
+def details(request: HttpRequest, name: str, seq: int) -> HttpResponse:
+    thread = open_thread(request, name)
+    page = {
+        "session": thread.session,
+        "principal": thread.principal,
+        "event": visible_event(thread, seq),
+        "models": ModelConnection.objects.order_by("name").values_list("name", flat=True),
+    }
+    return render(request, "thread/details.html", page)
+
+
+@require_safe
+def download(request: HttpRequest, name: str, seq: int) -> HttpResponse:
+    event = blobs.whole(visible_event(open_thread(request, name), seq))
+    content = orjson.dumps(dict(served(event)), option=orjson.OPT_INDENT_2)
+    return attachment(content, "application/json", f"{name}-{seq}.json")
+
+
+@require_safe
+def download_text(request: HttpRequest, name: str, seq: int) -> HttpResponse:
+    text = blobs.whole(visible_event(open_thread(request, name), seq)).payload.get("text")
+    if not isinstance(text, str):
+        raise NotFound(f"Event {seq} has no text.")
+    return attachment(text, "text/plain; charset=utf-8", f"{name}-{seq}.txt")
+
+
+@require_safe
+@cache_control(private=True, max_age=3600)
+def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse:
+    """A blob is reached only through an event that the asker may see."""
+    body = visible_event(open_thread(request, name), seq).body
+    if not isinstance(body, UserMsg) or index >= len(body.images):
+        raise NotFound(f"Event {seq} has no such image.")
+    return HttpResponse(blobs.get(body.images[index].sha256), body.images[index].media_type)

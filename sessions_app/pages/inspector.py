@@ -1,0 +1,89 @@
+"""The inspector: what a model was sent for a call, or would have been sent at any event."""
+
+from typing import Any
+
+import orjson
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from sessions_app.context.compaction import dropped_identifiers
+from sessions_app.context.replay import rebuild
+from sessions_app.context.window import covered_by, latest_checkpoint
+from sessions_app.errors import NotFound
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import ModelCall, Summary
+from sessions_app.log.read import read_backwards, read_events
+from sessions_app.pages.events import attachment, visible_event
+from sessions_app.pages.overview import measure
+from sessions_app.pages.rows import Thread
+from sessions_app.pages.thread import open_thread
+
+CALL_REACH = 5_000
+"""How far to look for the neighbouring model calls, since many sessions have none."""
+
+
+@require_safe
+def inspect(request: HttpRequest, name: str, seq: int) -> HttpResponse:
+    thread = open_thread(request, name)
+    event = visible_event(thread, seq)
+    page: dict[str, Any] = {
+        "session": thread.session,
+        "principal": thread.principal,
+        "event": event,
+        "neighbours": _neighbours(thread, seq),
+    }
+    if isinstance(call := event.body, ModelCall):
+        page |= {"call": call, "rebuilt": rebuild(thread.session, call)}
+        if call.purpose == "step":
+            page |= _context(thread, call.built_at) | {"too_late": seq - 1 - call.built_at}
+    else:
+        page |= _context(thread, seq)
+    if isinstance(event.body, Summary):
+        page["summary"] = _summary(thread, event)
+    return render(request, "inspector/page.html", page)
+
+
+@require_safe
+def download_request(request: HttpRequest, name: str, seq: int) -> HttpResponse:
+    thread = open_thread(request, name)
+    call = visible_event(thread, seq).body
+    body = rebuild(thread.session, call).body if isinstance(call, ModelCall) else None
+    if body is None:
+        raise NotFound(f"Event {seq} has no request that can be rebuilt.")
+    content = orjson.dumps(body, option=orjson.OPT_INDENT_2)
+    return attachment(content, "application/json", f"{name}-{seq}-request.json")
+
+
+def _context(thread: Thread, at: int) -> dict[str, Any]:
+    page = measure(thread, at)
+    if gauge := page.get("gauge"):
+        entries = gauge.context.entries
+        clipped: dict[str, list[int]] = {}
+        for entry in entries:
+            if entry.clipped:
+                clipped.setdefault(entry.clipped, []).append(entry.seq)
+        covered = covered_by(gauge.context.checkpoint)
+        page |= {"entries": entries, "clipped": clipped, "covered": covered}
+    return page
+
+
+def _summary(thread: Thread, event: Event) -> dict[str, Any]:
+    latest = latest_checkpoint(thread.session, thread.head)
+    return {
+        "through": covered_by(event),
+        "dropped": dropped_identifiers(thread.session, event),
+        "replaced_by": latest.seq if latest and latest.seq != event.seq else None,
+    }
+
+
+def _neighbours(thread: Thread, seq: int) -> dict[str, int | None]:
+    session, calls = thread.session, {"event_type": "MODEL_CALL"}
+    earlier = read_backwards(session, seq - 1, seq - CALL_REACH, page_size=1, **calls)
+    later = read_events(session, seq, seq + CALL_REACH, **calls)
+    return {
+        "earlier_call": next((event.seq for event in earlier), None),
+        "later_call": next((event.seq for event in later), None),
+        "earlier_event": seq - 1,
+        "later_event": seq + 1 if seq < thread.head else None,
+    }

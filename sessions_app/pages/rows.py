@@ -1,0 +1,201 @@
+"""Turns a stretch of the log into the rows of a thread.
+
+A row is a function of the log alone, whichever page or socket asks for it, and its `version` is
+the last event that it depends on. A viewer who has read up to some event therefore needs exactly
+the rows of a later version, and then sees what a reload would show.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from django.db.models import Min
+
+from sessions_app.access.policy import Principal
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import Feedback, ModelCall, RunEnded, ToolCall, ToolResult
+from sessions_app.log.read import events_at, read_events, rows_of, to_events
+from sessions_app.models import Session
+
+REACH = 200
+"""How many events ahead a row looks for its result, or for the step that saw it."""
+
+
+@dataclass
+class Row:
+    event: Event
+    version: int
+    started: Event | None = None
+    answer: Event | None = None
+    """A call's result, or the model call that first read a piece of feedback."""
+    out_of_reach: bool = False
+
+    @property
+    def seq(self) -> int:
+        return self.event.seq
+
+    @property
+    def holds(self) -> list[int]:
+        """The events that are drawn here, and nowhere else."""
+        parts = [self.started, self.answer] if isinstance(self.event.body, ToolCall) else []
+        return [event.seq for event in (self.event, *parts) if event]
+
+
+@dataclass
+class RunHeading:
+    first: Event
+    calls: list[ModelCall] = field(default_factory=list)
+    ended: Event | None = None
+    version: int = 0
+
+    @property
+    def seq(self) -> int:
+        return self.first.seq
+
+    @property
+    def holds(self) -> list[int]:
+        return [self.ended.seq] if self.ended and _only_ends_a_run(self.ended) else []
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether this console runs it, and will therefore log its end."""
+        return self.first.origin == "live" and not self.first.actor.startswith("token:")
+
+    @property
+    def steps(self) -> int:
+        return sum(call.is_answered_step for call in self.calls)
+
+    @property
+    def tokens(self) -> int:
+        answered = (call for call in self.calls if not call.error)
+        return sum(c.usage.input + c.usage.output if c.usage else c.estimate for c in answered)
+
+    @property
+    def estimated(self) -> bool:
+        return any(call.usage is None and not call.error for call in self.calls)
+
+    @property
+    def cost(self) -> float:
+        return sum(call.cost or 0 for call in self.calls)
+
+    @property
+    def milliseconds(self) -> float:
+        return (self.ended.time - self.first.time).total_seconds() * 1000 if self.ended else 0
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Events that are not drawn until the reader asks for them."""
+
+    after: int
+    through: int
+
+    @property
+    def size(self) -> int:
+        return self.through - self.after
+
+
+Piece = Row | RunHeading | Gap
+
+
+@dataclass(frozen=True)
+class Thread:
+    """A session as one person sees it once event `head` is stored."""
+
+    principal: Principal
+    session: Session
+    head: int
+
+    def between(self, after: int, through: int) -> list[Piece]:
+        events = self._read(after - REACH, through + REACH)
+        runs = {event.run_id for event in events if after < event.seq <= through}
+        pieces = _in_order(self._headings(runs), _rows(events, self.head))
+        return [piece for piece in pieces if after < piece.seq <= through]
+
+    def changed_since(self, cursor: int) -> list[Piece]:
+        """The rows up to event `cursor` that later events have changed."""
+        events = self._read(cursor - 2 * REACH, cursor + REACH)
+        earlier = [event.run_id for event in events if event.seq <= cursor and event.run_id]
+        runs = {*earlier[-1:], *(event.run_id for event in events if event.seq > cursor)}
+        rows = [row for row in _rows(events, self.head) if row.seq > cursor - REACH]
+        pieces = _in_order(self._headings(runs), rows)
+        return [piece for piece in pieces if piece.seq <= cursor < piece.version]
+
+    def _read(self, after: int, through: int) -> list[Event]:
+        events = read_events(self.session, max(after, 0), min(through, self.head))
+        return self.principal.visible(self.session, events)
+
+    def _headings(self, run_ids: Iterable[str | None]) -> list[RunHeading]:
+        wanted = [run_id for run_id in run_ids if run_id]
+        # With an order or a bound on `seq`, SQLite would walk the session instead of the runs.
+        rows = rows_of(self.session).filter(run_id__in=wanted)
+        starts = list(rows.values("run_id").annotate(first=Min("seq")).values_list("first"))
+        firsts = self.principal.visible(
+            self.session, events_at(self.session, [s for (s,) in starts])
+        )
+        headings = {first.run_id: RunHeading(first, version=first.seq) for first in firsts}
+
+        records = to_events(rows.filter(event_type__in=("MODEL_CALL", "RUN_ENDED")))
+        for event in self.principal.visible(self.session, sorted(records, key=lambda e: e.seq)):
+            if event.seq <= self.head and (heading := headings.get(event.run_id)):
+                heading.version = event.seq
+                if isinstance(event.body, ModelCall):
+                    heading.calls.append(event.body)
+                elif isinstance(event.body, RunEnded):
+                    heading.ended = event
+        return list(headings.values())
+
+
+def _in_order(headings: list[RunHeading], rows: list[Row]) -> list[Row | RunHeading]:
+    pieces: list[Row | RunHeading] = [*headings, *rows]
+    return sorted(pieces, key=lambda piece: piece.seq)
+
+
+def _rows(events: Sequence[Event], head: int) -> list[Row]:
+    rows: list[Row] = []
+    unseen: list[Row] = []
+    awaited: dict[str, list[Row]] = {}
+    batch_start = 0
+
+    for event in events:
+        body, row = event.body, Row(event, version=event.seq)
+        if isinstance(body, ToolCall):
+            # Ids are reused in the wild. A result answers the latest batch that used its id.
+            twins = [call for call in awaited.get(body.call_id, []) if call.seq > batch_start]
+            awaited[body.call_id] = [*twins, row]
+        else:
+            batch_start = event.seq
+
+        if isinstance(body, ToolResult) and (call := _call_for(event, awaited)):
+            awaited[body.call_id].remove(call)
+            call.answer, call.version = event, event.seq
+        elif event.event_type == "TOOL_STARTED" and (call := _call_for(event, awaited)):
+            call.started, call.version = event, event.seq
+        elif not _only_ends_a_run(event):
+            rows.append(row)
+
+        if isinstance(body, Feedback):
+            unseen.append(row)
+        elif isinstance(body, ModelCall) and body.is_answered_step:
+            for feedback in unseen:
+                if event.seq - REACH <= feedback.seq <= body.built_at:
+                    feedback.answer, feedback.version = event, event.seq
+            unseen = [feedback for feedback in unseen if feedback.seq > body.built_at]
+
+    for row in rows:
+        waits = isinstance(row.event.body, ToolCall | Feedback) and row.answer is None
+        if waits and head >= row.seq + REACH:
+            row.out_of_reach, row.version = True, row.seq + REACH
+    return rows
+
+
+def _only_ends_a_run(event: Event) -> bool:
+    """Whether the run's heading says all that the event does."""
+    body = event.body
+    if not (isinstance(body, RunEnded) and event.run_id):
+        return False
+    return not (body.error or body.verdict or body.flag)
+
+
+def _call_for(event: Event, awaited: dict[str, list[Row]]) -> Row | None:
+    calls = awaited.get(str(event.payload.get("call_id")), [])
+    return next((call for call in calls if event.seq - call.seq <= REACH), None)

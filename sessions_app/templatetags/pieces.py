@@ -1,0 +1,26 @@
+"""Chooses the template that draws each piece of a thread."""
+
+from django import template
+from django.template.loader import select_template
+
+from sessions_app.log.event import Event
+from sessions_app.pages.rows import Gap, Piece, Row, RunHeading
+
+register = template.Library()
+
+PLAIN = "events/plain.html"
+_TEMPLATES = {Row: "thread/row.html", RunHeading: "thread/run.html", Gap: "thread/gap.html"}
+
+
+@register.filter
+def piece_template(piece: Piece) -> str:
+    return _TEMPLATES[type(piece)]
+
+
+@register.filter
+def event_template(event: Event) -> object:
+    if event.body is None:
+        return PLAIN
+    return select_template(
+        [event.body.template or f"events/{event.event_type.lower()}.html", PLAIN]
+    )

@@ -1,0 +1,98 @@
+"""Shows text that came from a person, a model or a tool. None of it can act on the page."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import nh3
+from django import template
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+from pydantic import BaseModel
+
+from sessions_app.log.canonical import well_formed
+from sessions_app.log.packing import EXCERPT_GAP
+from sessions_app.log.tokens import clip
+
+register = template.Library()
+
+_TAGS = {"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "blockquote", "ul", "ol", "li"}
+_TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"}
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{\[]\s*[}\]]|[^\s{}\[\],:"]+|\S')
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    text: str
+    clipped: bool
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # Without the image rule an image is a link, so that reading never makes a request.
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    return parser.enable(["table", "strikethrough"]).disable("image")
+
+
+@register.filter
+def markdown(text: str) -> SafeString:
+    html = nh3.clean(
+        _parser().render(text),
+        tags=_TAGS,
+        attributes={"a": {"href"}, "ol": {"start"}},
+        url_schemes={"http", "https", "mailto"},
+        link_rel="noopener noreferrer nofollow",
+        set_tag_attribute_values={"a": {"target": "_blank"}},
+    )
+    return mark_safe(html)
+
+
+@register.filter
+def excerpt(text: str, chars: int) -> Excerpt:
+    shown = clip(text, chars, "\n[… clipped …]\n")
+    return Excerpt(shown, clipped=len(text) > chars or EXCERPT_GAP in text)
+
+
+@register.filter
+def one_line(text: str, chars: int = 200) -> str:
+    words = " ".join(text[: chars * 4].split())
+    return words if len(words) <= chars else words[: chars - 1] + "…"
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    data = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
+    return well_formed(json.dumps(data, indent=2, ensure_ascii=False))
+
+
+@register.filter
+def inline_json(value: Any) -> str:
+    return well_formed(json.dumps(value, ensure_ascii=False))
+
+
+@register.filter
+def indented(text: str) -> str:
+    """JSON with line breaks, and any other text as it is. Only white space changes."""
+    if text.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            json.loads(text)
+            return _indent(text)
+    return text
+
+
+def _indent(text: str) -> str:
+    # Parsing and writing it again would round long numbers and drop repeated keys.
+    pieces, depth = [], 0
+    for token in _JSON_TOKEN.findall(text):
+        depth += (token in ("{", "[")) - (token in ("}", "]"))
+        new_line = "\n" + "  " * min(depth, 20)
+        if token in ("{", "[", ","):
+            pieces.append(token + new_line)
+        elif token in ("}", "]"):
+            pieces.append(new_line + token)
+        else:
+            pieces.append(": " if token == ":" else token)
+    return "".join(pieces)

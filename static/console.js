@@ -1,0 +1,63 @@
+// What every page does: local times, refusals, the dialog, refreshing and keyboard shortcuts.
+
+import { localiseTimes, parse, update } from "./dom.js";
+
+const dialog = document.getElementById("dialog");
+const toast = document.getElementById("toast");
+const on = (name, listener) => document.addEventListener(name, listener);
+let toastTimer;
+
+localiseTimes(document);
+
+on("htmx:configRequest", ({ detail }) => {
+  detail.headers["X-CSRFToken"] = document.querySelector("meta[name=csrf-token]").content;
+});
+
+on("htmx:afterSwap", ({ target }) => {
+  localiseTimes(document);
+  if (target === dialog && !dialog.open) dialog.showModal();
+});
+
+on("htmx:beforeRequest", (event) => {
+  if (document.hidden && event.target.matches("[data-refreshes]")) event.preventDefault();
+});
+
+on("htmx:afterRequest", ({ detail: { elt, xhr, successful } }) => {
+  if (elt.matches("[data-refreshes]")) {
+    if (!successful) return showRefusal(elt, "The console does not answer, so this page may be out of date.");
+    const fresh = parse(xhr.responseText).getElementById(elt.id);
+    if (fresh) update(elt, fresh);
+  } else if (successful) {
+    elt.querySelector(".refusal")?.setAttribute("hidden", "");
+    if (xhr.status === 204) elt.closest("dialog")?.close();
+  }
+});
+
+on("htmx:sendError", ({ target }) => {
+  if (!target.matches("[data-refreshes]")) showRefusal(target, "The console cannot be reached. Try again in a moment.");
+});
+
+on("htmx:responseError", ({ target, detail: { xhr } }) => {
+  const isSentence = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
+  showRefusal(target, isSentence ? xhr.responseText : `That failed (HTTP ${xhr.status}). Reload the page and try again.`);
+});
+
+function showRefusal(source, sentence) {
+  const place = source.closest("form")?.querySelector(".refusal") ?? toast;
+  place.textContent = sentence;
+  if (place !== toast) return void (place.hidden = false);
+  toast.showPopover();
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => toast.hidePopover(), 6000);
+}
+
+// An element with data-key is focused by that key or, if it is a link, followed.
+on("keydown", (event) => {
+  const busy = dialog.open || event.target.closest("input, textarea, select, pre");
+  if (busy || event.ctrlKey || event.metaKey || event.altKey) return;
+  const target = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
+  if (!target) return;
+  event.preventDefault();
+  if (target.href) target.click();
+  else target.focus();
+});

@@ -1,0 +1,38 @@
+// A socket that comes back after any close, or after silence, and resumes from its cursor.
+
+const RELOAD = 4401;
+const SILENCE_MS = 20_000; // The server speaks every five seconds.
+const LONGEST_WAIT_MS = 5_000;
+
+export function follow(path, cursor, onMessage, onConnected) {
+  let failures = 0;
+
+  function connect() {
+    const url = new URL(`${path}?after=${cursor}`, location.href);
+    url.protocol = url.protocol.replace("http", "ws");
+    const socket = new WebSocket(url);
+    let silence = setTimeout(retry, SILENCE_MS);
+
+    function retry(closing) {
+      clearTimeout(silence);
+      socket.onclose = socket.onmessage = null;
+      socket.close();
+      if (closing?.code === RELOAD) return location.reload();
+      onConnected(false);
+      setTimeout(connect, Math.min(250 * 2 ** failures++, LONGEST_WAIT_MS));
+    }
+
+    socket.onclose = retry;
+    socket.onmessage = ({ data }) => {
+      clearTimeout(silence);
+      silence = setTimeout(retry, SILENCE_MS);
+      failures = 0;
+      onConnected(true);
+      const message = JSON.parse(data);
+      onMessage(message);
+      cursor = message.cursor;
+    };
+  }
+
+  connect();
+}
