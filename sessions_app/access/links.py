@@ -1,0 +1,20 @@
+"""Absolute links to the console, for terminals and notifications."""
+
+from django.conf import settings
+from django.urls import reverse
+
+from sessions_app.access.credentials import new_sign_in_secret
+from sessions_app.models import User
+
+ADDRESS_FILE = "address"
+"""In the data folder: where the server last listened, for commands that run beside it."""
+
+
+def absolute(path: str) -> str:
+    address = settings.HARNESS_HOME / ADDRESS_FILE
+    listening = address.read_text().strip() if address.exists() else "http://127.0.0.1:8000"
+    return (settings.HARNESS_PUBLIC_URL or listening) + path
+
+
+def sign_in_link(user: User) -> str:
+    return absolute(reverse("redeem-link", args=[new_sign_in_secret(user)]))

@@ -1,0 +1,1 @@
+"""The HTTP API for sessions. Each module has a `router`."""

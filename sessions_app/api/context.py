@@ -1,0 +1,81 @@
+"""Routes that show a session's context and shorten it."""
+
+from django.http import HttpRequest
+from ninja import Router
+from pydantic import BaseModel, Field
+
+from sessions_app.access.policy import asking
+from sessions_app.api.forms import Body, Seq
+from sessions_app.context.checkpoints import correct_summary, request_summary, reset_context
+from sessions_app.context.derive import chat_messages, derive_context
+from sessions_app.context.replay import rebuild
+from sessions_app.errors import NotFound
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.exchange import ServedEvent, served
+from sessions_app.log.payloads import ModelCall
+from sessions_app.log.read import get_event
+from sessions_app.models import Role
+
+router = Router(tags=["context"])
+
+
+class ServedContext(BaseModel):
+    messages: list[JsonObject]
+    tokens: int
+    at: int
+    sections: dict[str, int] = Field(description="Estimated tokens by section.")
+    left_out: int = Field(description="Events that neither fit nor are covered by a summary.")
+
+
+class ServedRequest(BaseModel):
+    verdict: str = Field(description="`matches`, `differs` or `unsupported`.")
+    body: JsonObject | None
+
+
+class Correction(Body):
+    text: str
+
+
+@router.get("/sessions/{name}/context", response=ServedContext)
+def get_context(request: HttpRequest, name: str, at: Seq | None = None) -> ServedContext:
+    """What a model would be sent once event `at` was stored, in Chat Completions form."""
+    context = derive_context(asking(request).session(name), at)
+    return ServedContext(
+        messages=chat_messages(context),
+        tokens=context.tokens,
+        at=context.at,
+        sections=context.tokens_by_section(),
+        left_out=context.left_out,
+    )
+
+
+@router.get("/sessions/{name}/events/{seq}/request", response=ServedRequest)
+def get_request(request: HttpRequest, name: str, seq: int) -> ServedRequest:
+    """The exact request of a model call, rebuilt from the log and checked against its digest."""
+    session = asking(request).session(name)
+    call = get_event(session, seq).body
+    if not isinstance(call, ModelCall):
+        raise NotFound(f"Event {seq} is not a model call.")
+    rebuilt = rebuild(session, call)
+    return ServedRequest(verdict=rebuilt.verdict, body=rebuilt.body)
+
+
+@router.post("/sessions/{name}/summaries", response=ServedEvent)
+def summarise_now(request: HttpRequest, name: str) -> ServedEvent:
+    """Ask for a summary, which is written in the background."""
+    principal = asking(request)
+    return served(request_summary(principal.session(name, Role.OPERATOR), actor=principal.actor))
+
+
+@router.post("/sessions/{name}/summaries/{seq}/correction", response=ServedEvent)
+def correct(request: HttpRequest, name: str, seq: int, body: Correction) -> ServedEvent:
+    principal = asking(request)
+    session = principal.session(name, Role.OPERATOR)
+    return served(correct_summary(session, seq, body.text, actor=principal.actor))
+
+
+@router.post("/sessions/{name}/reset", response=ServedEvent)
+def reset(request: HttpRequest, name: str) -> ServedEvent:
+    """Start the context afresh. The log, standing orders and state stay."""
+    principal = asking(request)
+    return served(reset_context(principal.session(name, Role.OPERATOR), actor=principal.actor))

@@ -1,0 +1,67 @@
+"""Routes that append to a session's log and read it."""
+
+from itertools import islice
+
+from django.http import HttpRequest
+from ninja import Router
+from pydantic import BaseModel, Field
+
+from sessions_app.access.policy import asking
+from sessions_app.api.forms import Body, PageSize, Seq
+from sessions_app.log.append import append
+from sessions_app.log.exchange import PostedEvent, ServedEvent, served
+from sessions_app.log.read import get_event, read_events
+
+router = Router(tags=["events"])
+
+MAX_BATCH = 10_000
+MAX_PAGE_BYTES = 32_000_000
+
+
+class Batch(Body):
+    events: list[PostedEvent] = Field(max_length=MAX_BATCH)
+
+
+class Appended(BaseModel):
+    last_seq: int
+
+
+class EventPage(BaseModel):
+    events: list[ServedEvent]
+    next: int | None
+
+
+@router.post("/sessions/{name}/events", response=Appended)
+def post_events(request: HttpRequest, name: str, body: Batch) -> Appended:
+    """Append all of the events or none. An id that is already stored adds nothing."""
+    principal = asking(request)
+    principal.require_writer(event.event_type for event in body.events)
+    session = principal.session(name)
+    drafts = [event.draft(f"events[{index}]") for index, event in enumerate(body.events)]
+    append(session, *drafts, actor=principal.actor)
+    return Appended(last_seq=session.last_seq)
+
+
+@router.get("/sessions/{name}/events", response=EventPage)
+def list_events(
+    request: HttpRequest, name: str, after: Seq = 0, limit: PageSize = 100
+) -> EventPage:
+    """Oldest first, with whole payloads. Pass `next` as `after` until it is null."""
+    principal = asking(request)
+    session = principal.session(name)
+    found = principal.visible(session, islice(read_events(session, after), limit + 1))
+
+    page, room = [], MAX_PAGE_BYTES
+    for event in found[:limit]:
+        page.append(served(event))
+        room -= event.blob["size"] if event.blob else len(event.stored)
+        if room < 0:
+            break
+    return EventPage(events=page, next=page[-1].seq if len(found) > len(page) else None)
+
+
+@router.get("/sessions/{name}/events/{seq}", response=ServedEvent)
+def one_event(request: HttpRequest, name: str, seq: int) -> ServedEvent:
+    principal = asking(request)
+    session = principal.session(name)
+    return served(principal.visible(session, [get_event(session, seq)])[0])

@@ -1,0 +1,111 @@
+"""Routes that list, open, fork and pause sessions."""
+
+from datetime import datetime
+
+from django.http import HttpRequest
+from ninja import Router
+from pydantic import BaseModel
+
+from sessions_app.access.policy import asking
+from sessions_app.api.forms import Body, PageSize, Seq
+from sessions_app.models import Role, Session
+from sessions_app.sessions import fork_session, open_session, set_paused
+
+router = Router(tags=["sessions"])
+
+
+class NewSession(Body):
+    name: str
+    agent: str | None = None
+    user: str | int | None = None
+
+
+class NewFork(Body):
+    at: Seq
+    name: str = ""
+    model: str = ""
+
+
+class ServedSession(BaseModel):
+    name: str
+    title: str
+    agent: str | None
+    user: str | None
+    paused: bool
+    last_seq: int
+    created_at: datetime
+    forked_from: str | None
+    forked_at: int | None
+
+    @classmethod
+    def of(cls, session: Session) -> "ServedSession":
+        return cls(
+            name=session.name,
+            title=session.title,
+            agent=session.agent or None,
+            user=session.user or None,
+            paused=session.paused,
+            last_seq=session.last_seq,
+            created_at=session.created_at,
+            forked_from=session.forked_from.name if session.forked_from else None,
+            forked_at=session.forked_at,
+        )
+
+
+class SessionPage(BaseModel):
+    sessions: list[ServedSession]
+    next: int | None
+
+
+@router.post("/sessions", response=ServedSession)
+def create_session(request: HttpRequest, body: NewSession) -> ServedSession:
+    """Open a session. Repeating the request returns the same one."""
+    principal = asking(request)
+    principal.require_writer()
+    agent = body.agent or principal.agent
+    principal.require_agent(agent)
+    user = "" if body.user is None else str(body.user)
+    return ServedSession.of(open_session(body.name, agent=agent, user=user))
+
+
+@router.get("/sessions", response=SessionPage)
+def list_sessions(request: HttpRequest, after: Seq = 0, limit: PageSize = 100) -> SessionPage:
+    """Oldest first. Pass `next` as `after` until it is null."""
+    rows = asking(request).sessions().filter(pk__gt=after).select_related("forked_from")
+    found = list(rows.order_by("pk")[: limit + 1])
+    return SessionPage(
+        sessions=[ServedSession.of(session) for session in found[:limit]],
+        next=found[limit - 1].pk if len(found) > limit else None,
+    )
+
+
+@router.get("/sessions/{name}", response=ServedSession)
+def get_session(request: HttpRequest, name: str) -> ServedSession:
+    return ServedSession.of(asking(request).session(name))
+
+
+@router.post("/sessions/{name}/forks", response=ServedSession)
+def fork(request: HttpRequest, name: str, body: NewFork) -> ServedSession:
+    """Copy the log up to event `at` into a new, paused session, optionally on another model."""
+    principal = asking(request)
+    source = principal.session(name, Role.OPERATOR)
+    return ServedSession.of(
+        fork_session(source, body.at, actor=principal.actor, name=body.name, model=body.model)
+    )
+
+
+@router.post("/sessions/{name}/pause", response=ServedSession)
+def pause_session(request: HttpRequest, name: str) -> ServedSession:
+    return _set_paused(request, name, True)
+
+
+@router.post("/sessions/{name}/resume", response=ServedSession)
+def resume_session(request: HttpRequest, name: str) -> ServedSession:
+    return _set_paused(request, name, False)
+
+
+def _set_paused(request: HttpRequest, name: str, paused: bool) -> ServedSession:
+    principal = asking(request)
+    session = principal.session(name, Role.OPERATOR)
+    set_paused(session, paused, actor=principal.actor)
+    return ServedSession.of(session)

@@ -1,0 +1,111 @@
+"""Routes that steer a session: feedback, standing orders and working state."""
+
+from datetime import datetime
+
+from django.http import HttpRequest
+from ninja import Router
+from pydantic import AwareDatetime, BaseModel, Field
+
+from sessions_app.access.policy import asking
+from sessions_app.api.forms import Body, Seq
+from sessions_app.feedback import give_feedback
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.exchange import ServedEvent, served
+from sessions_app.log.payloads import Feedback
+from sessions_app.models import Role, Session
+from sessions_app.orders import retire_order, standing_orders
+from sessions_app.state import read_state, replace_state, update_state
+
+router = Router(tags=["steering"])
+
+
+class NewFeedback(Body):
+    text: str
+    standing: bool = False
+    wake: bool = True
+    agent_wide: bool = Field(False, description="A standing order for all of the agent's sessions.")
+    expires_at: AwareDatetime | None = None
+
+
+class Order(BaseModel):
+    id: str
+    seq: int
+    text: str
+    actor: str
+    agent_wide: bool
+    expires_at: datetime | None
+
+
+class Orders(BaseModel):
+    orders: list[Order]
+
+
+class StateChange(Body):
+    state: JsonObject
+
+
+class StateReplacement(StateChange):
+    if_seq: Seq | None = Field(None, description="Refuse with 409 unless this is still `seq`.")
+
+
+class ServedState(BaseModel):
+    state: JsonObject
+    seq: int
+
+
+@router.post("/sessions/{name}/feedback", response=ServedEvent)
+def post_feedback(request: HttpRequest, name: str, body: NewFeedback) -> ServedEvent:
+    principal = asking(request)
+    session = principal.session(name, Role.OPERATOR)
+    return served(give_feedback(session, actor=principal.actor, **dict(body)))
+
+
+@router.get("/sessions/{name}/orders", response=Orders)
+def list_orders(request: HttpRequest, name: str) -> Orders:
+    return _orders(asking(request).session(name))
+
+
+@router.delete("/sessions/{name}/orders/{order_id}", response=Orders)
+def retire(request: HttpRequest, name: str, order_id: str) -> Orders:
+    """Retire a standing order, and return those that remain."""
+    principal = asking(request)
+    session = principal.session(name, Role.OPERATOR)
+    retire_order(session, order_id, actor=principal.actor)
+    return _orders(session)
+
+
+@router.get("/sessions/{name}/state", response=ServedState)
+def get_state(request: HttpRequest, name: str) -> ServedState:
+    return _state(asking(request).session(name))
+
+
+@router.put("/sessions/{name}/state", response=ServedState)
+def put_state(request: HttpRequest, name: str, body: StateReplacement) -> ServedState:
+    principal = asking(request)
+    principal.require_writer()
+    session = principal.session(name)
+    replace_state(session, body.state, actor=principal.actor, if_seq=body.if_seq)
+    return _state(session)
+
+
+@router.patch("/sessions/{name}/state", response=ServedState)
+def patch_state(request: HttpRequest, name: str, body: StateChange) -> ServedState:
+    """Set the given keys. A null value removes its key."""
+    principal = asking(request)
+    principal.require_writer()
+    session = principal.session(name)
+    update_state(session, body.state, actor=principal.actor)
+    return _state(session)
+
+
+def _state(session: Session) -> ServedState:
+    values, seq = read_state(session)
+    return ServedState(state=values, seq=seq)
+
+
+def _orders(session: Session) -> Orders:
+    orders = []
+    for order_id, event in standing_orders(session).items():
+        terms = event.as_a(Feedback).model_dump(include={"text", "agent_wide", "expires_at"})
+        orders.append(Order(id=order_id, seq=event.seq, actor=event.actor, **terms))
+    return Orders(orders=orders)

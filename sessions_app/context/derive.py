@@ -1,0 +1,68 @@
+"""A session's context, and the request that it makes, at any point of its log."""
+
+from base64 import b64encode
+from dataclasses import replace
+
+from sessions_app.context.entries import Entry
+from sessions_app.context.projection import Context, project
+from sessions_app.context.turns import messages_of
+from sessions_app.context.window import in_force, load_window
+from sessions_app.errors import Invalid
+from sessions_app.llm.chat_completions import wire_messages
+from sessions_app.llm.types import JsonObject, Message, ModelProfile, Picture, Request
+from sessions_app.log import blobs
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import Instructions
+from sessions_app.log.read import head_seq
+from sessions_app.models import Session
+
+PLAIN = ModelProfile(name="plain", protocol="openai", model="")
+
+
+def derive_context(session: Session, at: int | None = None) -> Context:
+    """The context once event `at` had been stored; by default, now."""
+    last = head_seq(session)
+    if at is not None and not 0 <= at <= last:
+        raise Invalid(f"There is no event {at}: the session {session.name} ends at {last}.")
+    return project(load_window(session, last if at is None else at))
+
+
+def derive_messages(session: Session, at: int | None = None) -> list[JsonObject]:
+    """The context in Chat Completions form."""
+    return chat_messages(derive_context(session, at))
+
+
+def chat_messages(context: Context) -> list[JsonObject]:
+    return wire_messages(replace(request_for(context), profile=PLAIN))
+
+
+def request_for(context: Context) -> Request:
+    head = ((entry.message, entry) for entry in context.head)
+    return Request(
+        profile=context.instructions.model or PLAIN,
+        system=context.instructions.text,
+        messages=tuple(_illustrated(*pair) for pair in (*head, *messages_of(context.turns))),
+        tools=context.instructions.tools,
+    )
+
+
+def now_in_force(session: Session) -> dict[str, Event]:
+    """The instructions, state and standing orders, by slot."""
+    return in_force(load_window(session, head_seq(session)).slotted)
+
+
+def instructions_in(slots: dict[str, Event]) -> Instructions:
+    event = slots.get("instructions")
+    return event.as_a(Instructions) if event else Instructions(text="")
+
+
+def _illustrated(message: Message, entry: Entry | None) -> Message:
+    if entry is None or not entry.images:
+        return message
+    text, pictures = message.text, []
+    for image in entry.images:
+        try:
+            pictures.append(Picture(image.media_type, b64encode(blobs.get(image.sha256)).decode()))
+        except blobs.BlobUnreadable:
+            text += "\n[An image could not be read from storage.]"
+    return replace(message, text=text, pictures=tuple(pictures))

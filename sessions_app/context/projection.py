@@ -1,0 +1,186 @@
+"""From events to the context of one step. Pure: no clock, no database, no settings.
+
+A context is the instructions, a *head* (the checkpoint, and what stays in force from before it)
+and the *turns* since. Any change to the output is a new `VERSION`, because past requests are
+rebuilt with this code and checked against their digests.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sessions_app.context import counting
+from sessions_app.context.counting import Size, size_of
+from sessions_app.context.entries import Entry, entry_for, remark
+from sessions_app.context.limits import Limits
+from sessions_app.context.turns import Turn, arrange
+from sessions_app.context.window import Window, covered_by, in_force
+from sessions_app.errors import Conflict
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import CHECKPOINT, Instructions, ModelCall, SummaryRequested
+
+VERSION = 1
+
+
+class ContextTooLarge(Conflict):
+    """What can never be summarised is over the cap by itself."""
+
+
+@dataclass(frozen=True)
+class Context:
+    at: int
+    instructions: Instructions
+    checkpoint: Event | None
+    head: list[Entry]
+    turns: list[Turn]
+    size: Size
+    """`size.ceiling` is within the cap."""
+    estimate: int
+    """The size by our own count alone."""
+    ratio: float
+    """How many tokens the provider has lately counted for each one that we estimated."""
+    anchored: bool
+    """Whether `size` rests on a count that the provider reported in this epoch."""
+    left_out: int
+    """How many events neither fit nor are covered by the checkpoint."""
+    summary_requested: bool
+
+    @property
+    def limits(self) -> Limits:
+        return self.instructions.limits
+
+    @property
+    def tokens(self) -> int:
+        return self.size.tokens
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self.head, *(entry for turn in self.turns for entry in turn.entries)]
+
+    def tokens_by_section(self) -> dict[str, int]:
+        sections = Counter(
+            instructions=counting.size_of_text(self.instructions.text).tokens,
+            tools=counting.size_of_tools(self.instructions).tokens,
+        )
+        for entry in self.entries:
+            sections[entry.section] += entry.tokens
+        return dict(sections)
+
+
+@dataclass
+class _Recent:
+    history: list[tuple[Event, Entry | None]] = field(default_factory=list)
+    whole: bool = True
+    anchor: ModelCall | None = None
+    ratio: float | None = None
+    summary_requested: bool = False
+
+
+def project(window: Window) -> Context:
+    setup = in_force(window.slotted).get("instructions")
+    instructions = setup.as_a(Instructions) if setup else Instructions(text="")
+    limits = instructions.limits
+    epoch = max((event.seq for event in (window.checkpoint, setup) if event), default=0)
+    frame = counting.size_of_frame(instructions)
+
+    recent = _read_recent(window, limits, epoch, model_since=setup.seq if setup else 0)
+    turns = arrange(recent.history, epoch, recent.whole)
+    ratio = recent.ratio or 1
+    head = _head(window, limits, turns, left_out=0)
+    entries = [*head, *(entry for turn in turns for entry in turn.entries)]
+
+    size = (frame + size_of(entries)).times(ratio)
+    if anchor := recent.anchor:
+        reported = counting.reported_input(anchor) or 0
+        added = (entry for entry in entries if not 0 < entry.seq <= anchor.built_at)
+        size = Size(reported, reported) + size_of(added).times(ratio)
+
+    left_out = 0
+    if not recent.whole or size.ceiling > limits.max_tokens:
+        head, turns, size, left_out = _newest_that_fit(window, limits, frame, turns, ratio)
+        entries = [*head, *(entry for turn in turns for entry in turn.entries)]
+
+    return Context(
+        at=window.at,
+        instructions=instructions,
+        checkpoint=window.checkpoint,
+        head=head,
+        turns=turns,
+        size=size,
+        estimate=(frame + size_of(entries)).tokens,
+        ratio=ratio,
+        anchored=recent.anchor is not None and not left_out,
+        left_out=left_out,
+        summary_requested=recent.summary_requested,
+    )
+
+
+def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -> _Recent:
+    """Walk back from the newest event, until the checkpoint or until well past the cap."""
+    recent = _Recent()
+    since = window.checkpoint.seq if window.checkpoint else 0
+    slotted = {event.seq for event in window.slotted}
+    room = limits.max_tokens * 1.2
+
+    for event in window.recent:
+        # A checkpoint sweeps away what was retired or replaced before it, even in the kept turns.
+        if event.slot and (event.slot == CHECKPOINT or event.seq not in slotted):
+            continue
+        body = event.body
+        if isinstance(body, SummaryRequested) and event.seq > since:
+            recent.summary_requested = True
+        if isinstance(body, ModelCall) and recent.ratio is None and counting.reported_input(body):
+            recent.ratio = counting.ratio_of(body) if body.built_at >= model_since else 1
+            recent.anchor = body if body.built_at >= epoch else None
+
+        entry = entry_for(event, limits)
+        recent.history.append((event, entry))
+        # What the anchor's request held is known to fit, however large we would estimate it.
+        if entry and not (recent.anchor and event.seq <= recent.anchor.built_at):
+            room -= entry.tokens
+            if room < 0:
+                recent.whole = False
+                break
+
+    recent.history.reverse()
+    return recent
+
+
+def _head(window: Window, limits: Limits, turns: Sequence[Turn], left_out: int) -> list[Entry]:
+    in_turns = {turn.first for turn in turns}
+    carried = in_force(event for event in window.slotted if event.seq not in in_turns).values()
+    events = [*([window.checkpoint] if window.checkpoint else []), *carried, *window.unseen]
+    head = [entry for event in events if (entry := entry_for(event, limits))]
+    if left_out:
+        head.append(remark(f"[{left_out:,} earlier events are left out of this context.]"))
+    opener = turns[0].entries[0] if turns else None
+    if not head and opener and opener.message.role != "user":
+        head.append(remark("[The conversation begins.]"))
+    return head
+
+
+def _newest_that_fit(
+    window: Window, limits: Limits, frame: Size, turns: list[Turn], ratio: float
+) -> tuple[list[Entry], list[Turn], Size, int]:
+    """Leave out the oldest turns. An agent's run never sends the result: it compacts first."""
+    sizes = [size_of(turn.entries) for turn in turns]
+    kept = sum(sizes, Size())
+    for start in range(len(turns) + 1):
+        if start:
+            kept -= sizes[start - 1]
+        if start < len(turns) and (frame + kept).times(ratio).ceiling > limits.max_tokens:
+            continue
+        rest = turns[start:]
+        first_kept = min((turn.first for turn in rest), default=window.at + 1)
+        left_out = max(1, first_kept - 1 - covered_by(window.checkpoint))
+        head = _head(window, limits, rest, left_out)
+        size = (frame + size_of(head) + kept).times(ratio)
+        if size.ceiling <= limits.max_tokens:
+            return head, rest, size, left_out
+
+    raise ContextTooLarge(
+        f"The instructions and tool schemas (about {frame.tokens:,} tokens), with the summary, "
+        f"standing orders and state (about {size_of(head).tokens:,}), leave no room under the cap "
+        f"of {limits.max_tokens:,}. Shorten them, or raise max_tokens and the model's "
+        "context_window."
+    )

@@ -1,0 +1,40 @@
+"""Refusals. Each carries a sentence for the person who asked, and the HTTP status that fits it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+class Refusal(Exception):
+    status = 400
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Invalid(Refusal):
+    status = 422
+
+
+def explain(problems: Sequence[Mapping[str, Any]], place: str = "") -> str:
+    """Name pydantic's findings by place, as in `agents.fleet.tools[1].url: Field required`."""
+    mistakes = []
+    for problem in problems[:10]:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
+        path = (place + "".join(steps)).removeprefix(".")
+        unknown = problem["type"] == "extra_forbidden"
+        cause = "Unknown key" if unknown else problem["msg"].removeprefix("Value error, ")
+        mistakes.append(f"{path}: {cause}" if path else cause)
+    return "; ".join(mistakes)

@@ -1,0 +1,39 @@
+"""The hash chain.
+
+It covers each envelope and a salted digest of the payload. It covers no session name and no
+database key, so a log can be checked wherever it is taken, and a payload can be erased with its
+salt while the chain still holds.
+"""
+
+from hashlib import sha256
+from operator import attrgetter
+
+import orjson
+
+from sessions_app.log.event import Event
+
+ENVELOPE = (
+    "seq",
+    "event_id",
+    "timestamp",
+    "event_type",
+    "version",
+    "actor",
+    "origin",
+    "caused_by",
+    "correlation_id",
+    "retry_count",
+    "run_id",
+    "tokens",
+    "occurred_at",
+    "slot",
+)
+envelope = attrgetter(*ENVELOPE)
+
+
+def payload_digest(salt: bytes, stored: str) -> bytes:
+    return sha256(salt + stored.encode()).digest()
+
+
+def link(previous: bytes, event: Event, digest: bytes) -> bytes:
+    return sha256(previous + orjson.dumps(envelope(event)) + digest).digest()

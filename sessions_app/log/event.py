@@ -1,0 +1,106 @@
+"""An event before it is stored, and after."""
+
+import os
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Literal, TypeVar
+
+import orjson
+from pydantic import ValidationError
+
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.registry import PAYLOAD_TYPES, Payload
+
+Origin = Literal["live", "imported", "forked"]
+P = TypeVar("P", bound=Payload)
+
+BLOB_KEY = "$blob"
+"""In a stored payload: `{"sha256", "size"}` of the blob that holds the payload whole."""
+
+
+def new_id() -> str:
+    """A UUIDv7. Ids that sort by time keep inserts at the end of their index."""
+    clock, noise = f"{time.time_ns() // 1_000_000:012x}", os.urandom(9).hex()
+    return f"{clock[:8]}-{clock[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:]}"
+
+
+@dataclass(slots=True)
+class Draft:
+    body: Payload
+    event_id: str = field(default_factory=new_id)
+    cause: "Event | Draft | None" = None
+    correlation_id: str | None = None
+    """Inherited from `cause` when not given."""
+    retry_count: int = 0
+    run_id: str | None = None
+    occurred_at: int | None = None
+    keep_keys: Collection[str] = ()
+    """Keys whose values look like secrets but are not."""
+    inline_chars: int = 0
+    """Raises the type's own limit, for an agent whose context shows more than that."""
+
+    def __post_init__(self) -> None:
+        if self.correlation_id is None and self.cause is not None:
+            self.correlation_id = self.cause.correlation_id
+
+
+@dataclass
+class Event:
+    """One stored fact. Fields are in the order of the table's columns."""
+
+    seq: int
+    event_id: str
+    timestamp: int
+    event_type: str
+    version: int
+    actor: str
+    origin: Origin
+    caused_by: str | None
+    correlation_id: str | None
+    retry_count: int
+    run_id: str | None
+    tokens: int
+    occurred_at: int | None
+    slot: str | None
+    stored: str
+    """The payload's canonical JSON."""
+
+    @cached_property
+    def payload(self) -> JsonObject:
+        """The stored payload: only an excerpt, if there is a `blob`."""
+        payload: JsonObject = orjson.loads(self.stored)
+        return payload
+
+    @property
+    def blob(self) -> JsonObject | None:
+        return self.payload.get(BLOB_KEY)
+
+    @cached_property
+    def body(self) -> Payload | None:
+        """The typed payload, or None when this installation does not know the type."""
+        payload_type = PAYLOAD_TYPES.get(self.event_type)
+        if payload_type is None or self.version > payload_type.version:
+            return None
+        data = self.payload
+        if BLOB_KEY in data:
+            data = {key: value for key, value in data.items() if key != BLOB_KEY}
+        if self.version < payload_type.version:
+            data = payload_type.upgrade(data, self.version)
+        try:
+            return payload_type.model_validate(data)
+        except ValidationError:
+            return None
+
+    def as_a(self, payload_type: type[P]) -> P:
+        """The typed payload of an event whose type the caller knows."""
+        if not isinstance(self.body, payload_type):
+            raise TypeError(f"Event {self.seq} is not a readable {payload_type.__name__}.")
+        return self.body
+
+    @property
+    def time(self) -> datetime:
+        """When it happened, which for an imported or forked event is before it was stored."""
+        return datetime.fromtimestamp((self.occurred_at or self.timestamp) / 1e9, UTC)

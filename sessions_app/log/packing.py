@@ -1,0 +1,147 @@
+"""Turns a payload into the text that is stored: masked, canonical, and small enough for a row."""
+
+import binascii
+from base64 import b64decode
+from collections.abc import Collection
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from sessions_app.errors import Invalid, TooLarge, explain
+from sessions_app.llm.types import JsonObject, Thinking
+from sessions_app.log import blobs
+from sessions_app.log.canonical import dumps, storable, well_formed
+from sessions_app.log.event import BLOB_KEY, Draft, Event
+from sessions_app.log.masking import mask_text, mask_value
+from sessions_app.log.payloads import Image
+from sessions_app.log.registry import PAYLOAD_TYPES, Payload
+from sessions_app.log.tokens import clip, estimate
+
+MAX_PAYLOAD_CHARS = 16_000_000
+MAX_IMAGE_BYTES = 5_000_000
+EXCERPT_GAP = "\n[… the rest is in blob storage …]\n"
+
+
+def pack(draft: Draft, actor: str) -> Event:
+    """The event, still without its place in a log. Its blobs are on disk when this returns."""
+    body = draft.body
+    if PAYLOAD_TYPES.get(body.event_type) is not type(body):
+        raise Invalid(f"The event type {body.event_type} is not registered.")
+    data = stored_form(body, draft.keep_keys)
+    text = dumps(data)
+    if len(text) > MAX_PAYLOAD_CHARS:
+        raise TooLarge(f"A payload may hold at most {MAX_PAYLOAD_CHARS:,} characters.")
+
+    limit = body.inline_chars and max(body.inline_chars, draft.inline_chars)
+    if limit and len(text) > limit:
+        excerpt = {name: _excerpt(value, limit) for name, value in data.items()}
+        if excerpt != data:
+            content = text.encode()
+            text = dumps(excerpt | {BLOB_KEY: {"sha256": blobs.put(content), "size": len(content)}})
+
+    return Event(
+        seq=0,
+        event_id=draft.event_id,
+        timestamp=0,
+        event_type=body.event_type,
+        version=body.version,
+        actor=actor,
+        origin="live",
+        caused_by=draft.cause.event_id if draft.cause else None,
+        correlation_id=draft.correlation_id,
+        retry_count=draft.retry_count,
+        run_id=draft.run_id,
+        tokens=_count(body, data),
+        occurred_at=draft.occurred_at,
+        slot=body.slot(),
+        stored=text,
+    )
+
+
+def stored_form(record: BaseModel, keep_keys: Collection[str] = ()) -> JsonObject:
+    """The record as masked JSON data, without the optional fields that it leaves empty."""
+    if isinstance(record, Image):
+        return {"media_type": record.media_type, "sha256": _store_image(record)}
+    omitted = _empty_defaults(type(record))
+    data = {}
+    for name, value in record.__dict__.items():
+        if name in omitted and value == omitted[name]:
+            continue
+        if name == "sealed" and isinstance(record, Thinking):
+            data[name] = storable(value)
+        else:
+            data[name] = _stored_value(value, keep_keys)
+    return data
+
+
+def _stored_value(value: Any, keep_keys: Collection[str]) -> Any:
+    if isinstance(value, str):
+        return mask_text(well_formed(value), keep_keys)
+    if isinstance(value, BaseModel):
+        return stored_form(value, keep_keys)
+    if isinstance(value, tuple | list):
+        return [_stored_value(item, keep_keys) for item in value]
+    if isinstance(value, dict):
+        return mask_value(storable(value), keep_keys)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return storable(value)
+
+
+@cache
+def _empty_defaults(record_type: type[BaseModel]) -> dict[str, Any]:
+    spelled_out = getattr(record_type, "spelled_out", ())
+    return {
+        name: field.default
+        for name, field in record_type.model_fields.items()
+        if not field.is_required() and not field.default and name not in spelled_out
+    }
+
+
+def _excerpt(value: Any, chars: int) -> Any:
+    if isinstance(value, str):
+        return clip(value, chars, EXCERPT_GAP)
+    if not isinstance(value, dict | list) or len(text := dumps(value)) <= chars:
+        return value
+    return {"clipped": clip(text, chars, EXCERPT_GAP)} if isinstance(value, dict) else []
+
+
+def _count(body: Payload, data: JsonObject) -> int:
+    """Count the masked form, since that is what a model will read."""
+    try:
+        words = type(body).model_validate(data)
+    except ValidationError as error:
+        raise Invalid(
+            f"Once masked, the payload is not valid: {explain(error.errors())}"
+        ) from error
+    note = words.note()
+    if note is not None:
+        return estimate(note)
+    return estimate(words.content()) if words.searchable or "text" in data else 0
+
+
+def _store_image(image: Image) -> str:
+    if not image.data:
+        if not image.sha256 or not blobs.exists(image.sha256):
+            raise Invalid("An image needs `data`, in base64.")
+        return image.sha256
+    if len(image.data) > MAX_IMAGE_BYTES * 4 // 3 + 4:
+        raise TooLarge(f"An image may hold at most {MAX_IMAGE_BYTES:,} bytes.")
+    try:
+        content = b64decode("".join(image.data.split()), validate=True)
+    except (binascii.Error, ValueError) as error:
+        raise Invalid("An image's `data` is not valid base64.") from error
+    if not content.startswith(_SIGNATURES[image.media_type]):
+        # A provider would refuse every later request that held this image.
+        raise Invalid(f"An image's `data` is not {image.media_type}.")
+    return blobs.put(content)
+
+
+_SIGNATURES = {
+    "image/png": b"\x89PNG",
+    "image/jpeg": b"\xff\xd8\xff",
+    "image/gif": b"GIF8",
+    "image/webp": b"RIFF",
+}

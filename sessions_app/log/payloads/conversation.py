@@ -1,0 +1,154 @@
+"""What people, models and tools say to one another."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from sessions_app.llm.types import JsonObject, Thinking, Value
+from sessions_app.log.canonical import dumps
+from sessions_app.log.registry import Payload, register
+
+
+class Image(Value):
+    """Given with `data` in base64, which `append` swaps for the `sha256` of a blob."""
+
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: str = ""
+    sha256: str = Field("", pattern=r"^([0-9a-f]{64})?$")
+
+
+@register
+class UserMsg(Payload):
+    event_type = "USER_MSG"
+    postable = frozenset({"text", "images"})
+    searchable = True
+
+    text: str
+    images: tuple[Image, ...] = Field((), max_length=20)
+
+    def note(self) -> str:
+        return self.text
+
+
+@register
+class AssistantMsg(Payload):
+    event_type = "ASSISTANT_MSG"
+    postable = frozenset({"text"})
+    searchable = True
+    inline_chars = 128_000  # A signed block of reasoning is of use only when it is whole.
+
+    text: str
+    thinking: tuple[Thinking, ...] = ()
+
+
+@register
+class Observation(Payload):
+    event_type = "OBSERVATION"
+    postable = frozenset({"text", "source"})
+    searchable = True
+
+    text: str
+    source: str = Field("", max_length=200)
+    selected: str | None = None
+    """What the tool's `select` picked from `text` for the model."""
+    is_error: bool = False
+
+    def note(self) -> str:
+        label = f"Observation from {self.source}" if self.source else "Observation"
+        if self.is_error:
+            label += " (it failed, so the current state is unknown)"
+        return f"{label}:\n{self.text if self.selected is None else self.selected}"
+
+
+@register
+class Feedback(Payload):
+    event_type = "FEEDBACK"
+    postable = frozenset({"text"})
+    searchable = True
+    section = "orders"
+
+    text: str
+    order_id: str = ""
+    """Set on a standing order, and the same in every session that holds it."""
+    agent_wide: bool = False
+    expires_at: AwareDatetime | None = None
+
+    def note(self) -> str:
+        if self.order_id:
+            return f"Standing order from your operator, in force until withdrawn:\n{self.text}"
+        return f"Feedback from your operator:\n{self.text}"
+
+    def slot(self) -> str | None:
+        return f"order:{self.order_id}" if self.order_id else None
+
+
+@register
+class OrderRetired(Payload):
+    event_type = "ORDER_RETIRED"
+    section = "orders"
+
+    order_id: str
+    text: str
+    expired: bool = False
+
+    def note(self) -> str:
+        cause = "has expired" if self.expired else "was retired by your operator"
+        return f"This standing order {cause} and no longer applies:\n{self.text}"
+
+    def slot(self) -> str:
+        return f"order:{self.order_id}"
+
+    def empties_slot(self) -> bool:
+        return True
+
+
+@register
+class Notice(Payload):
+    """The console's own words to the model."""
+
+    event_type = "NOTICE"
+
+    text: str
+    kind: str
+
+    def note(self) -> str:
+        return f"Notice from the console: {self.text}"
+
+
+@register
+class ToolCall(Payload):
+    event_type = "TOOL_CALL"
+    postable = frozenset({"call_id", "name", "arguments"})
+    spelled_out = frozenset({"arguments"})
+    searchable = True
+
+    call_id: str = Field(max_length=500)
+    name: str = Field(max_length=500)
+    arguments: JsonObject = {}
+    provider_id: str = ""
+    problem: str = ""
+    """Why the call cannot be run as the model wrote it, in which case `raw_arguments` is kept."""
+    raw_arguments: str = ""
+
+    def content(self) -> str:
+        return f"{self.name} {dumps(self.arguments)}"
+
+
+@register
+class ToolResult(Payload):
+    event_type = "TOOL_RESULT"
+    postable = frozenset({"call_id", "text", "is_error"})
+    spelled_out = frozenset({"is_error"})
+    searchable = True
+    inline_chars = 16_000
+
+    call_id: str = Field(max_length=500)
+    text: str
+    is_error: bool = False
+    selected: str | None = None
+    """What the tool's `select` picked from `text` for the model."""
+    outcome: Literal["refused", "unknown"] | None = None
+    """Set when the call was never run, or when nobody knows whether it took effect."""
+    paged: bool = False
+    """A page of the log that a built-in tool read back. It is sized already, so it is not cut."""
+    latency_ms: int | None = None

@@ -1,0 +1,100 @@
+"""What frames a conversation: instructions, working state, and the checkpoints that shorten it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from sessions_app.context.limits import Limits
+from sessions_app.llm.types import JsonObject, ModelProfile, ToolSpec
+from sessions_app.log.canonical import dumps
+from sessions_app.log.registry import Payload, register
+
+CHECKPOINT = "checkpoint"
+
+
+@register
+class Instructions(Payload):
+    """All that shapes a request apart from its messages. Logged whenever any of it changes."""
+
+    event_type = "INSTRUCTIONS"
+    inline_chars = None
+
+    text: str
+    tools: tuple[ToolSpec, ...] = ()
+    model: ModelProfile | None = None
+    limits: Limits = Limits()
+
+    def slot(self) -> str:
+        return "instructions"
+
+
+@register
+class State(Payload):
+    event_type = "STATE"
+    section = "state"
+    spelled_out = frozenset({"values"})
+    inline_chars = None
+
+    values: JsonObject = {}
+
+    def note(self) -> str:
+        return f"Your working state is now:\n{dumps(self.values)}"
+
+    def slot(self) -> str:
+        return "state"
+
+
+class Checkpoint(Payload):
+    """Stands in, in the context only, for every event up to `through`."""
+
+    section = "summary"
+    inline_chars = None
+
+    through: int | None = None
+    """None, as when a client posts a summary, covers everything before the checkpoint."""
+    previous: int | None = None
+    """The checkpoint that this one was written from."""
+    in_force: tuple[int, ...] | None = None
+    """The events in force when it was written, so that nothing older has to be read."""
+    unseen: tuple[int, ...] = ()
+    """Covered feedback that no model had read yet, and which therefore stays word for word."""
+
+    def slot(self) -> str:
+        return CHECKPOINT
+
+
+@register
+class Summary(Checkpoint):
+    event_type = "SUMMARY"
+    postable = frozenset({"text"})
+
+    text: str = Field(max_length=1_000_000)
+    method: Literal["model", "digest", "correction"] | None = None
+    first: int | None = None
+    """The first event that this summary replaced, beyond those that earlier summaries had."""
+    tokens_before: int | None = None
+    """The size of the source: those events and the previous summary."""
+
+    def note(self) -> str:
+        if self.method == "digest":
+            label = "Digest of earlier events, made without a model and therefore incomplete"
+        else:
+            label = "Summary of earlier events"
+        return f"{label}:\n{self.text}"
+
+
+@register
+class Reset(Checkpoint):
+    event_type = "RESET"
+
+    def note(self) -> str:
+        return "Notice from the console: your operator cleared the earlier context."
+
+
+@register
+class SummaryRequested(Payload):
+    """Asks for a summary although the context is under its threshold."""
+
+    event_type = "SUMMARY_REQUESTED"
+
+    reason: Literal["operator", "overflow"]

@@ -1,0 +1,81 @@
+"""What the console notes for people and audits. No model reads these."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from sessions_app.llm.types import JsonObject, ModelProfile, Usage, Value
+from sessions_app.log.registry import Payload, register
+
+
+@register
+class ModelCall(Payload):
+    """One request to a model. It holds no messages: those are rebuilt from the log."""
+
+    event_type = "MODEL_CALL"
+    inline_chars = None
+
+    purpose: str
+    """`step` for an agent's turn, `summary`, or a purpose that another app registered."""
+    model: str
+    built_at: int
+    projection: int
+    digest: str
+    estimate: int
+    """The request's size by our own count, without help from the provider."""
+    step: int | None = None
+    profile: ModelProfile | None = None
+    inputs: JsonObject = {}
+    """With `profile`, what rebuilding takes when the purpose is not `step`."""
+
+    usage: Usage | None = None
+    truncated: bool = False
+    """The server counted far fewer tokens than it was sent, so `usage` calibrates nothing."""
+    cost: float | None = None
+    latency_ms: int = 0
+    finish: str = ""
+    error: str = ""
+
+    @property
+    def is_answered_step(self) -> bool:
+        return self.purpose == "step" and not self.error
+
+
+class Verdict(Value):
+    verdict: Literal["hold", "act", "escalate"]
+    reason: str
+    evidence: tuple[str, ...] = ()
+
+
+@register
+class RunEnded(Payload):
+    event_type = "RUN_ENDED"
+    inline_chars = None
+
+    status: Literal["done", "failed", "cancelled"]
+    trigger: str = ""
+    error: str = ""
+    verdict: Verdict | None = None
+    flag: str = ""
+    """Why the verdict deserves a look: it is missing, or it contradicts what the run did."""
+    quiet: bool = False
+    """Nobody asked for the run, it changed nothing, and nothing went wrong."""
+
+
+@register
+class WarningRaised(Payload):
+    event_type = "WARNING"
+
+    code: str
+    text: str
+
+
+@register
+class SystemAction(Payload):
+    event_type = "SYSTEM_ACTION"
+    postable = frozenset({"action", "details"})
+    spelled_out = frozenset({"details"})
+    searchable = True
+
+    action: str = Field(max_length=200)
+    details: JsonObject | str = {}

@@ -1,0 +1,73 @@
+"""Reading a session. Always by `seq`: on PostgreSQL, row ids can commit out of order."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django.db.models import QuerySet
+
+from sessions_app.errors import NotFound
+from sessions_app.log.chain import ENVELOPE
+from sessions_app.log.event import Event
+from sessions_app.models import EventRow, Session
+
+PAGE = 256
+
+
+def rows_of(session: Session) -> QuerySet[EventRow]:
+    return EventRow.objects.filter(session_id=session.pk)
+
+
+def to_events(rows: QuerySet[EventRow]) -> list[Event]:
+    return [Event(*row) for row in rows.values_list(*ENVELOPE, "payload")]
+
+
+def read_events(
+    session: Session, after: int = 0, through: int | None = None, **where: Any
+) -> Iterator[Event]:
+    """Oldest first, a page at a time, so that memory stays flat. `where` filters `EventRow`."""
+    rows = rows_of(session).filter(**where).order_by("seq")
+    if through is not None:
+        rows = rows.filter(seq__lte=through)
+    while True:
+        page = to_events(rows.filter(seq__gt=after)[:PAGE])
+        yield from page
+        if len(page) < PAGE:
+            return
+        after = page[-1].seq
+
+
+def read_backwards(
+    session: Session, through: int, after: int = 0, page_size: int = PAGE, **where: Any
+) -> Iterator[Event]:
+    """Newest first, reading only as far as the caller iterates."""
+    rows = rows_of(session).filter(seq__gt=after, **where).order_by("-seq")
+    while True:
+        page = to_events(rows.filter(seq__lte=through)[:page_size])
+        yield from page
+        if len(page) < page_size:
+            return
+        through = page[-1].seq - 1
+
+
+def get_event(session: Session, seq: int) -> Event:
+    found = events_at(session, [seq]) if 0 < seq < 2**63 else []
+    if not found:
+        raise NotFound(f"The session {session.name} has no event {seq}.")
+    return found[0]
+
+
+def events_at(session: Session, seqs: Sequence[int]) -> list[Event]:
+    return to_events(rows_of(session).filter(seq__in=seqs).order_by("seq"))
+
+
+def events_by_id(session: Session, ids: Sequence[str]) -> dict[str, Event]:
+    found = {}
+    for start in range(0, len(ids), 900):
+        page = to_events(rows_of(session).filter(event_id__in=ids[start : start + 900]))
+        found.update({event.event_id: event for event in page})
+    return found
+
+
+def head_seq(session: Session) -> int:
+    """The newest `seq` in the database, which the `session` object may not have heard of."""
+    return Session.objects.values_list("last_seq", flat=True).get(pk=session.pk)

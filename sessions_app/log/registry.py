@@ -1,0 +1,64 @@
+"""What an event type is, and how an app adds one."""
+
+import re
+from typing import ClassVar, TypeVar
+
+from django.core.exceptions import ImproperlyConfigured
+
+from sessions_app.llm.types import JsonObject, Value
+from sessions_app.log.canonical import dumps
+
+
+class Payload(Value):
+    """The content of one type of event. Subclass it, and decorate the class with `register`."""
+
+    event_type: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    template: ClassVar[str] = ""
+    """Draws the event in the thread. The default is `events/<type in lower case>.html`."""
+    section: ClassVar[str] = "history"
+    """Where the inspector counts the tokens of `note`."""
+    postable: ClassVar[frozenset[str]] = frozenset()
+    """The fields that a client of the API may set. With none, only the server writes the type."""
+    searchable: ClassVar[bool] = False
+    """Whether history search finds the event by its `content`."""
+    inline_chars: ClassVar[int | None] = 64_000
+    """A longer field moves to blob storage and leaves an excerpt. None keeps the payload whole."""
+    spelled_out: ClassVar[frozenset[str]] = frozenset()
+    """Fields that are stored even when empty."""
+
+    def note(self) -> str | None:
+        """The user message that a model reads in place of this event, if there is one."""
+        return None
+
+    def content(self) -> str:
+        """The event as plain text, for searching, reading back and counting tokens."""
+        text = getattr(self, "text", None)
+        return text if isinstance(text, str) else dumps(self.model_dump(exclude_defaults=True))
+
+    def slot(self) -> str | None:
+        """The latest event in each slot is *in force*: it outlives every summary and reset."""
+        return None
+
+    def empties_slot(self) -> bool:
+        return False
+
+    @classmethod
+    def upgrade(cls, data: JsonObject, version: int) -> JsonObject:
+        """Turn a payload that was stored under an older `version` into the current form."""
+        return data
+
+
+PAYLOAD_TYPES: dict[str, type[Payload]] = {}
+
+P = TypeVar("P", bound=Payload)
+
+
+def register(payload_type: type[P]) -> type[P]:
+    name = payload_type.event_type
+    if not re.fullmatch(r"[A-Z][A-Z0-9_]{0,63}", name):
+        raise ImproperlyConfigured(f"The event type {name!r} must look like USER_MSG.")
+    if PAYLOAD_TYPES.setdefault(name, payload_type) is not payload_type:
+        raise ImproperlyConfigured(f"The event type {name} is registered twice.")
+    return payload_type

@@ -1,0 +1,60 @@
+"""What every `harness` command shares: a ready database, and failures told in a sentence."""
+
+import os
+import re
+import sys
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+from filelock import FileLock
+
+from sessions_app.access.credentials import ensure_owner
+from sessions_app.errors import Refusal
+
+COMMAND_LINE = "command line"
+"""The actor of what is done with a command."""
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    """Spell out the characters that would command a terminal rather than show in it."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+class ConsoleCommand(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
+    }
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            _prepare_database()
+            return super().execute(*args, **options)
+        except Refusal as refusal:
+            raise CommandError(inert(str(refusal))) from refusal
+        except DatabaseError as error:
+            raise CommandError(f"The database cannot be used: {error}") from error
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:
+            # The reader has left, as `head` does. Python would complain again when it flushes.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)
+
+    def tell(self, progress: str) -> None:
+        """Standard output is for results, so this goes to standard error."""
+        self.stderr.write(inert(progress), style_func=str)
+
+
+def _prepare_database() -> None:
+    with FileLock(settings.HARNESS_HOME / "migrate.lock"):
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, skip_checks=True)
+        ensure_owner()

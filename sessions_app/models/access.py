@@ -1,0 +1,44 @@
+"""People, their sign-in links, and API tokens. Secrets are stored as hashes."""
+
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+
+
+class Role(models.TextChoices):
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+    AGENT = "agent"
+
+
+class User(AbstractUser):
+    role = models.CharField(
+        max_length=16,
+        choices=[choice for choice in Role.choices if choice[0] != Role.AGENT],
+        default=Role.VIEWER,
+    )
+
+
+class SignInLink(models.Model):
+    user = models.ForeignKey(User, models.CASCADE)
+    secret_hash = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+
+class Token(models.Model):
+    name = models.CharField(max_length=64)
+    role = models.CharField(max_length=16, choices=Role.choices)
+    agent = models.CharField(max_length=64, blank=True)
+    secret_hash = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["name"], condition=models.Q(revoked_at=None), name="token_live_name"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name

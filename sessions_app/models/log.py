@@ -1,0 +1,106 @@
+"""Sessions and their events. Only `sessions_app.log` touches the event rows."""
+
+from datetime import UTC, datetime
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+
+class Session(models.Model):
+    name = models.CharField(max_length=128, unique=True)
+    title = models.CharField(max_length=200, blank=True)
+    agent = models.CharField(max_length=64, blank=True, db_index=True)
+    user = models.CharField(max_length=128, blank=True, db_index=True)
+    model = models.CharField(max_length=64, blank=True, help_text="Replaces the agent's model.")
+    paused = models.BooleanField(default=False)
+    forked_from = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+")
+    forked_at = models.BigIntegerField(null=True, blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    # The head of the log. Only `append` moves it, so save a session with `update_fields`.
+    last_seq = models.BigIntegerField(default=0, editable=False)
+    last_timestamp = models.BigIntegerField(default=0, editable=False)
+    last_hash = models.BinaryField(default=b"")
+    # Set by every append, and cleared once the jobs that follow the log have been queued.
+    grown = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        db_table = "session"
+        indexes = [models.Index(fields=["grown"], condition=Q(grown=True), name="session_grown")]
+
+    def __str__(self) -> str:
+        return self.title or self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("thread", args=[self.name])
+
+    @property
+    def last_active(self) -> datetime:
+        if not self.last_timestamp:
+            return self.created_at
+        return datetime.fromtimestamp(self.last_timestamp / 1e9, UTC)
+
+
+class EventRow(models.Model):
+    """The stored form of `log.event.Event`. Triggers refuse every update and delete."""
+
+    session = models.ForeignKey(Session, models.PROTECT, db_index=False, related_name="+")
+    seq = models.BigIntegerField()
+    event_id = models.CharField(max_length=200)
+    timestamp = models.BigIntegerField()
+    event_type = models.CharField(max_length=64)
+    version = models.SmallIntegerField()
+    actor = models.CharField(max_length=200)
+    origin = models.CharField(max_length=16)
+    caused_by = models.CharField(max_length=200, null=True)
+    correlation_id = models.CharField(max_length=200, null=True)
+    retry_count = models.IntegerField()
+    run_id = models.CharField(max_length=200, null=True)
+    tokens = models.IntegerField()
+    occurred_at = models.BigIntegerField(null=True)
+    slot = models.CharField(max_length=255, null=True)
+    # Text, not JSONB, which would reorder keys and reject U+0000. These bytes are hashed.
+    payload = models.TextField()
+    salt = models.BinaryField()
+    digest = models.BinaryField()
+    hash = models.BinaryField()
+
+    class Meta:
+        db_table = "event"
+        constraints = [
+            models.UniqueConstraint(fields=["session", "seq"], name="event_session_seq"),
+            models.UniqueConstraint(fields=["session", "event_id"], name="event_session_id"),
+        ]
+        indexes = [
+            models.Index(fields=["event_type", "timestamp"], name="event_type_time"),
+            models.Index(
+                fields=["session", "seq"], condition=Q(slot__isnull=False), name="event_slot"
+            ),
+            models.Index(
+                fields=["session", "seq"], condition=Q(slot="checkpoint"), name="event_checkpoint"
+            ),
+            models.Index(
+                fields=["run_id", "session", "seq"],
+                condition=Q(run_id__isnull=False),
+                name="event_run",
+            ),
+            models.Index(
+                fields=["correlation_id"],
+                condition=Q(correlation_id__isnull=False),
+                name="event_correlation",
+            ),
+        ]
+
+
+class BlobReference(models.Model):
+    """Says that an event points to a blob, so that each can be found from the other."""
+
+    session = models.ForeignKey(Session, models.PROTECT, db_index=False, related_name="+")
+    seq = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64, db_index=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["session", "seq", "sha256"], name="blob_reference")
+        ]

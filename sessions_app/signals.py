@@ -1,0 +1,15 @@
+"""What the apps above may act on. Each is sent inside the transaction that made it true."""
+
+from django.dispatch import Signal
+
+session_opened = Signal()
+"""With `session`. A receiver may refuse, as when the session names an unknown agent."""
+
+attention_asked = Signal()
+"""With `session`, `event` and `trigger`: someone wants the agent to answer that event."""
+
+session_resumed = Signal()
+"""With `session`."""
+
+warning_raised = Signal()
+"""With `session` and `event`."""

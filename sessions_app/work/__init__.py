@@ -1,0 +1,1 @@
+"""Background work: leases on rows, and the jobs that follow the log."""

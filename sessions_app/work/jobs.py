@@ -1,0 +1,113 @@
+"""Background jobs. A job may run twice, so each handler must be safe to repeat."""
+
+import logging
+import threading
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from celery import shared_task
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from sessions_app.errors import Refusal
+from sessions_app.llm.errors import ModelError
+from sessions_app.log.canonical import well_formed
+from sessions_app.log.masking import mask_text
+from sessions_app.models import Job, Session
+from sessions_app.work.leases import Lease, claim
+
+logger = logging.getLogger(__name__)
+
+Handler = Callable[[Job], None]
+Follower = Callable[[Session], None]
+
+MAX_BACKOFF_SECONDS = 600
+SOON = timedelta(seconds=10)
+
+_handlers: dict[str, Handler] = {}
+_followers: list[Follower] = []
+# Jobs leave at least half of a process's threads to agents.
+_threads_for_jobs = threading.BoundedSemaphore(settings.HARNESS_WORKERS // 2)
+
+
+def handler(kind: str) -> Callable[[Handler], Handler]:
+    """Register the function that does jobs of this kind. If it raises, the job is retried."""
+    return lambda function: _handlers.setdefault(kind, function)
+
+
+def follower(function: Follower) -> Follower:
+    """Register a function to call soon after any session grows. It should only `enqueue`."""
+    _followers.append(function)
+    return function
+
+
+def enqueue(kind: str, subject: object, *, at: datetime | None = None) -> Job:
+    """Make sure that the job starts afresh by `at`, or now. A failing job keeps its backoff."""
+    due = at or timezone.now()
+    with transaction.atomic():
+        job, created = Job.objects.select_for_update().get_or_create(
+            kind=kind, subject=str(subject), defaults={"due_at": due}
+        )
+        if job.lease_until is not None:
+            job.again_at = min(due, job.again_at or due)
+            job.save(update_fields=["again_at"])
+        elif created or (due < job.due_at and not job.failures):
+            job.due_at = due
+            job.save(update_fields=["due_at"])
+            if at is None:
+                transaction.on_commit(lambda: run_job.delay(job.pk), robust=True)
+    return job
+
+
+def follow_logs() -> None:
+    """Queue the work that new events call for. This keeps that work off the append path."""
+    for session in Session.objects.filter(grown=True)[:500]:
+        with transaction.atomic():
+            Session.objects.filter(pk=session.pk, last_seq=session.last_seq).update(grown=False)
+            for function in _followers:
+                function(session)
+
+
+def backlog() -> int:
+    """The work that is under way or about to be. Sessions are read first, as they become jobs."""
+    grown = Session.objects.filter(grown=True).count()
+    return grown + Job.objects.filter(due_at__lte=timezone.now() + SOON).count()
+
+
+@shared_task(name="run_job")
+def run_job(job_id: int) -> None:
+    if not _threads_for_jobs.acquire(blocking=False):
+        return  # The scheduler will offer it again.
+    try:
+        with claim(Job.objects.all(), job_id, again_at=None) as lease:
+            if lease:
+                _work_on(lease)
+    finally:
+        _threads_for_jobs.release()
+
+
+def _work_on(lease: Lease[Job]) -> None:
+    job = lease.row
+    try:
+        _handlers[job.kind](job)
+    except Exception as error:
+        foreseen = isinstance(error, Refusal | ModelError)
+        logger.warning(
+            "The job %s %s failed: %s", job.kind, job.subject, error, exc_info=not foreseen
+        )
+        backoff = timedelta(seconds=min(2 ** min(job.failures, 10), MAX_BACKOFF_SECONDS))
+        lease.release(
+            failures=job.failures + 1,
+            last_error=mask_text(well_formed(str(error)))[:1000].replace("\0", ""),
+            due_at=timezone.now() + backoff,
+        )
+        return
+
+    with transaction.atomic():
+        lease.check()
+        job.refresh_from_db(fields=["again_at"])
+        if job.again_at is None:
+            job.delete()
+        else:
+            lease.release(failures=0, last_error="", due_at=job.again_at, created_at=job.again_at)
