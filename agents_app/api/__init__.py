@@ -1,0 +1,1 @@
+"""The HTTP API for agents. Each module has a `router`."""

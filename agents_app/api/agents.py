@@ -1,0 +1,129 @@
+"""Routes that show, pause and test agents."""
+
+from datetime import datetime
+
+from django.http import HttpRequest
+from ninja import Router
+from pydantic import BaseModel
+
+from agents_app.access import agent_for, agents_for
+from agents_app.definition.rules import Rule
+from agents_app.events import ToolStarted
+from agents_app.models import Agent
+from agents_app.oversight.backtest import backtest
+from agents_app.oversight.budgets import spent_today
+from agents_app.oversight.notifications import send_test
+from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
+from sessions_app.access.policy import asking
+from sessions_app.llm.types import JsonObject
+from sessions_app.models import Role
+
+router = Router(tags=["agents"])
+
+
+class ServedAgent(BaseModel):
+    name: str
+    model: str
+    paused: bool
+    pause_reason: str | None
+    next_run_at: datetime | None
+    tokens_today: int
+    cost_today: float
+
+    @classmethod
+    def of(cls, agent: Agent) -> "ServedAgent":
+        spend = spent_today(agent)
+        return cls(
+            name=agent.name,
+            model=agent.definition.model,
+            paused=agent.paused,
+            pause_reason=agent.pause_reason or None,
+            next_run_at=agent.next_run_at,
+            tokens_today=spend.tokens,
+            cost_today=spend.cost,
+        )
+
+
+class Agents(BaseModel):
+    agents: list[ServedAgent]
+
+
+class StoppedCall(BaseModel):
+    session: str
+    seq: int
+    tool: str
+    arguments: JsonObject
+    then: str
+    reason: str
+
+
+class BacktestResult(BaseModel):
+    checked: int
+    stopped: list[StoppedCall]
+
+
+class Sent(BaseModel):
+    sent: int
+
+
+@router.get("/agents", response=Agents)
+def list_agents(request: HttpRequest) -> Agents:
+    return Agents(agents=[ServedAgent.of(agent) for agent in agents_for(asking(request))])
+
+
+@router.get("/agents/{name}", response=ServedAgent)
+def get_agent(request: HttpRequest, name: str) -> ServedAgent:
+    return ServedAgent.of(agent_for(asking(request), name))
+
+
+@router.post("/agents/{name}/pause", response=ServedAgent)
+def pause(request: HttpRequest, name: str) -> ServedAgent:
+    principal = asking(request)
+    pause_agent(agent := agent_for(principal, name, Role.OPERATOR), actor=principal.actor)
+    return ServedAgent.of(agent)
+
+
+@router.post("/agents/{name}/resume", response=ServedAgent)
+def resume(request: HttpRequest, name: str) -> ServedAgent:
+    principal = asking(request)
+    resume_agent(agent := agent_for(principal, name, Role.OPERATOR), actor=principal.actor)
+    return ServedAgent.of(agent)
+
+
+@router.post("/pause", response=Agents)
+def pause_all(request: HttpRequest) -> Agents:
+    return _set_all_paused(request, True)
+
+
+@router.post("/resume", response=Agents)
+def resume_all(request: HttpRequest) -> Agents:
+    return _set_all_paused(request, False)
+
+
+@router.post("/agents/{name}/backtests", response=BacktestResult)
+def backtest_rule(request: HttpRequest, name: str, rule: Rule) -> BacktestResult:
+    """Which of the agent's past calls would this rule have stopped? Nothing is saved."""
+    result = backtest(agent_for(asking(request), name, Role.OPERATOR), rule)
+    stopped = [
+        StoppedCall(
+            session=each.session.name,
+            seq=each.start.seq,
+            then=each.judgement.then,
+            reason=" ".join(each.judgement.reasons),
+            **each.start.as_a(ToolStarted).model_dump(include={"tool", "arguments"}),
+        )
+        for each in result.stopped
+    ]
+    return BacktestResult(checked=result.checked, stopped=stopped)
+
+
+@router.post("/agents/{name}/test-notification", response=Sent)
+def test_notification(request: HttpRequest, name: str) -> Sent:
+    return Sent(sent=send_test(agent_for(asking(request), name, Role.OPERATOR)))
+
+
+def _set_all_paused(request: HttpRequest, paused: bool) -> Agents:
+    principal = asking(request)
+    principal.require(Role.OPERATOR)
+    set_all_paused(agents_for(principal), paused, actor=principal.actor)
+    return list_agents(request)

@@ -1,0 +1,117 @@
+"""Routes for the calls that wait for a person."""
+
+from datetime import datetime
+from typing import Annotated
+
+from django.http import HttpRequest
+from ninja import Router
+from pydantic import BaseModel, Field
+
+from agents_app.access import agents_for, approval_for
+from agents_app.models import Approval
+from agents_app.oversight.approvals import Choice, decide, decide_all
+from agents_app.oversight.inbox import request_of
+from sessions_app.access.policy import asking
+from sessions_app.api.forms import Body, PageSize
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.read import get_event
+from sessions_app.models import Role
+
+router = Router(tags=["approvals"])
+
+
+class Decision(Body):
+    decision: Choice = Field(description="An unknown outcome takes `happened` or `did_not_happen`.")
+    note: str = ""
+
+
+class OneDecision(Decision):
+    arguments: JsonObject | None = Field(None, description="Approve with these instead.")
+
+
+class BatchDecision(Decision):
+    ids: list[str] = Field(min_length=1, max_length=1000)
+
+
+class ServedApproval(BaseModel):
+    id: str
+    kind: Approval.Kind
+    status: Approval.Status
+    tool: str
+    arguments: JsonObject
+    reasons: list[str]
+    agent: str
+    session: str
+    run_id: str
+    seq: int
+    created_at: datetime
+    expires_at: datetime | None
+    decided_by: str | None
+    note: str | None
+
+    @classmethod
+    def of(cls, approval: Approval) -> "ServedApproval":
+        run, request = approval.run, request_of(approval)
+        decided = get_event(run.session, approval.decision_seq) if approval.decision_seq else None
+        return cls(
+            id=approval.id,
+            kind=Approval.Kind(approval.kind),
+            status=Approval.Status(approval.status),
+            tool=approval.tool,
+            arguments=decided.payload.get("arguments", {}) if decided else request.arguments,
+            reasons=list(request.reasons),
+            agent=run.agent.name,
+            session=run.session.name,
+            run_id=run.id,
+            seq=approval.request_seq,
+            created_at=approval.created_at,
+            expires_at=approval.expires_at,
+            decided_by=decided.actor if decided else None,
+            note=decided.payload.get("comment") if decided else None,
+        )
+
+
+class ApprovalPage(BaseModel):
+    approvals: list[ServedApproval]
+    next: str | None = None
+
+
+@router.get("/approvals", response=ApprovalPage)
+def list_approvals(
+    request: HttpRequest,
+    status: Approval.Status | None = None,
+    after: Annotated[str, Field(pattern=r"^[0-9a-f-]{0,36}$")] = "",
+    limit: PageSize = 100,
+) -> ApprovalPage:
+    """Oldest first. Pass `next` as `after` until it is null."""
+    rows = Approval.objects.filter(run__agent__in=agents_for(asking(request)), pk__gt=after)
+    if status:
+        rows = rows.filter(status=status)
+    found = list(rows.select_related("run__agent", "run__session").order_by("pk")[: limit + 1])
+    return ApprovalPage(
+        approvals=[ServedApproval.of(approval) for approval in found[:limit]],
+        next=found[limit - 1].pk if len(found) > limit else None,
+    )
+
+
+@router.post("/approvals", response=ApprovalPage)
+def decide_batch(request: HttpRequest, body: BatchDecision) -> ApprovalPage:
+    """Decide several alike, all or nothing."""
+    principal = asking(request)
+    approvals = [approval_for(principal, each, Role.OPERATOR) for each in dict.fromkeys(body.ids)]
+    decide_all(approvals, body.decision, actor=principal.actor, note=body.note)
+    return ApprovalPage(approvals=[ServedApproval.of(approval) for approval in approvals])
+
+
+@router.get("/approvals/{approval_id}", response=ServedApproval)
+def get_approval(request: HttpRequest, approval_id: str) -> ServedApproval:
+    return ServedApproval.of(approval_for(asking(request), approval_id))
+
+
+@router.post("/approvals/{approval_id}", response=ServedApproval)
+def decide_one(request: HttpRequest, approval_id: str, body: OneDecision) -> ServedApproval:
+    """The first decision wins; any later one gets 409."""
+    principal = asking(request)
+    approval = approval_for(principal, approval_id, Role.OPERATOR)
+    decide(approval, body.decision, actor=principal.actor, note=body.note, arguments=body.arguments)
+    return ServedApproval.of(approval)

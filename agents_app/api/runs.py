@@ -1,0 +1,93 @@
+"""Routes that start, read and cancel runs."""
+
+from datetime import datetime
+
+from django.http import HttpRequest
+from ninja import Router, Status
+from pydantic import BaseModel, Field, JsonValue
+
+from agents_app.access import agent_for, run_for
+from agents_app.events import Trigger
+from agents_app.models import Run
+from agents_app.running.endings import cancel_run
+from agents_app.runs import run_now
+from agents_app.triggers import fire_trigger
+from sessions_app.access.policy import asking
+from sessions_app.api.forms import Body
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.canonical import dumps
+from sessions_app.log.event import Draft, new_id
+from sessions_app.log.exchange import Identifier, ServedEvent, served
+from sessions_app.models import Role
+
+router = Router(tags=["runs"])
+
+
+class NewRun(Body):
+    input: str | None = Field(None, description="Logged as a user message.")
+    session: str | None = Field(None, description="By default, the agent's main session.")
+
+
+class NewTrigger(Body):
+    reason: str = Field("webhook", max_length=2000)
+    payload: JsonValue = None
+    event_id: Identifier | None = Field(None, description="Makes a retry add nothing.")
+
+
+class ServedRun(BaseModel):
+    id: str
+    status: Run.Status
+    agent: str
+    session: str
+    trigger: str
+    error: str | None
+    created_at: datetime
+    finished_at: datetime | None
+
+    @classmethod
+    def of(cls, run: Run) -> "ServedRun":
+        return cls(
+            id=run.id,
+            status=Run.Status(run.status),
+            agent=run.agent.name,
+            session=run.session.name,
+            trigger=run.trigger,
+            error=run.error or None,
+            created_at=run.created_at,
+            finished_at=run.finished_at,
+        )
+
+
+@router.post("/agents/{name}/runs", response=ServedRun)
+def start_run(request: HttpRequest, name: str, body: NewRun = NewRun()) -> ServedRun:  # noqa: B008
+    """Start a run at once, or join the one under way."""
+    principal = asking(request)
+    principal.require_writer()
+    agent = agent_for(principal, name)
+    session = principal.session(body.session) if body.session else None
+    return ServedRun.of(run_now(agent, actor=principal.actor, session=session, text=body.input))
+
+
+@router.get("/runs/{run_id}", response=ServedRun)
+def get_run(request: HttpRequest, run_id: str) -> ServedRun:
+    return ServedRun.of(run_for(asking(request), run_id))
+
+
+@router.post("/runs/{run_id}/cancel", response=ServedRun)
+def cancel(request: HttpRequest, run_id: str) -> ServedRun:
+    principal = asking(request)
+    cancel_run(run_for(principal, run_id, Role.OPERATOR), actor=principal.actor)
+    return ServedRun.of(run_for(principal, run_id))
+
+
+@router.post("/agents/{name}/triggers", response={202: ServedEvent})
+def trigger(request: HttpRequest, name: str, body: NewTrigger = NewTrigger()) -> Status:  # noqa: B008
+    """Wake the agent. A burst of triggers becomes one run, which sees all of them."""
+    principal = asking(request)
+    principal.require_writer()
+    given = {} if body.payload is None else body.payload
+    payload: JsonObject | str = given if isinstance(given, dict | str) else dumps(given)
+    draft = Draft(Trigger(reason=body.reason, payload=payload), event_id=body.event_id or new_id())
+    return Status(
+        202, served(fire_trigger(agent_for(principal, name), draft, actor=principal.actor))
+    )

@@ -1,0 +1,14 @@
+"""Registers the app's event types, jobs and signal receivers."""
+
+from importlib import import_module
+
+from django.apps import AppConfig
+
+
+class AgentsConfig(AppConfig):
+    name = "agents_app"
+    verbose_name = "Agents"
+
+    def ready(self) -> None:
+        for module in ("oversight.approvals", "receivers", "running.loop", "triggers"):
+            import_module(f"{self.name}.{module}")

@@ -1,0 +1,1 @@
+"""The agent file: what it may say, and how it is read and stored."""

@@ -1,0 +1,87 @@
+"""One `[agents.NAME]` table of the agent file."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, field_validator, model_validator
+
+from agents_app.definition.fields import Duration, Name, Variable
+from agents_app.definition.rules import EventTrigger, Rule
+from agents_app.definition.tools import McpServer, ToolDefinition
+from sessions_app.context.limits import Limits
+from sessions_app.llm.types import Value
+
+
+class Budget(Value):
+    tokens_per_day: int | None = Field(None, ge=0)
+    cost_per_day: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """In US dollars."""
+
+
+class AgentDefinition(Value):
+    model: Name
+    summary_model: Name | None = None
+    instructions: str = Field(min_length=1, max_length=1_000_000)
+    context: Limits = Limits()
+    summary_wait: Duration = 120
+
+    every: Duration | None = Field(None, ge=1)
+    cron: str | None = Field(None, max_length=200)
+    timezone: str = "UTC"
+    on: tuple[EventTrigger, ...] = Field((), max_length=50)
+    debounce: Duration = Field(2, le=3600)
+    observe: str | None = None
+    ignore_changes: tuple[str, ...] = ()
+    max_quiet: Duration = 3600
+
+    tools: tuple[ToolDefinition, ...] = Field((), max_length=120)
+    mcp: tuple[McpServer, ...] = Field((), max_length=20)
+    builtin_tools: tuple[str, ...] | None = None
+    """None offers them all."""
+    folders: tuple[str, ...] = ()
+    """Where Python tools are imported from. MCP commands start in the first."""
+
+    rules: tuple[Rule, ...] = Field((), max_length=200)
+    verdict: bool = False
+    approval_timeout: Duration = Field(1800, ge=1)
+    stale_after: Duration = 30
+    budget: Budget = Budget()
+    max_steps: int = Field(20, ge=1, le=1000)
+    max_repeats: int = Field(4, ge=1)
+    max_failed_runs: int = Field(10, ge=1)
+    notify_env: Variable | None = None
+
+    @field_validator("cron")
+    @classmethod
+    def _fires(cls, expression: str | None) -> str | None:
+        try:
+            next(CronSim(expression or "* * * * *", datetime.now(UTC)))
+        except (CronSimError, StopIteration) as error:
+            raise ValueError(f"Not a cron expression that ever fires. {error}") from None
+        return expression
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError('Expected a time zone such as "Europe/Berlin"') from None
+        return name
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.every and self.cron:
+            raise ValueError("Give `every` or `cron`, not both")
+        for kind, named in (("tools", self.tools), ("MCP servers", self.mcp)):
+            for name, count in Counter(each.name for each in named).items():
+                if count > 1:
+                    raise ValueError(f"Two {kind} are named {name}")
+        return self
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)

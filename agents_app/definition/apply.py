@@ -1,0 +1,94 @@
+"""Creates and updates models and agents, all or nothing."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from agents_app.briefing import changed_instructions
+from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.changes import describe_changes
+from agents_app.definition.checks import mistakes_in
+from agents_app.definition.file import AgentFile
+from agents_app.definition.stored import dump_definition
+from agents_app.events import SettingsChanged
+from agents_app.models import Agent
+from agents_app.schedule import next_due
+from agents_app.tools.python import described
+from agents_app.tools.toolbox import declared_tools
+from agents_app.triggers import watch_sources
+from sessions_app.connections import save_connection
+from sessions_app.errors import Invalid, Refusal
+from sessions_app.log.append import append
+from sessions_app.models import Session
+from sessions_app.sessions import open_session
+from sessions_app.vault import SecretMissing
+
+
+def apply_file(file: AgentFile, *, actor: str) -> list[str]:
+    """Return a line for each model and agent, saying what became of it."""
+    # Importing a tool runs its module, which must not happen inside a transaction.
+    definitions = {name: _with_signatures(name, each) for name, each in file.agents.items()}
+
+    with transaction.atomic():
+        report = [
+            f"model {name}: {save_connection(name, entry.spec, entry.api_key)}"
+            for name, entry in file.models.items()
+        ]
+        before = {name: _store(name, definition) for name, definition in definitions.items()}
+        mistakes = [
+            f"agents.{name}.{key}: {problem}"
+            for name, definition in definitions.items()
+            for key, problem in mistakes_in(definition)
+        ]
+        if mistakes:
+            raise Invalid("; ".join(mistakes))
+
+        agents = Agent.objects.in_bulk(list(definitions), field_name="name")
+        for name in definitions:
+            report.append(f"agent {name}: {_announce(agents[name], before[name], actor)}")
+        for name, definition in definitions.items():
+            watch_sources(agents[name], definition)
+    return report
+
+
+def _with_signatures(name: str, definition: AgentDefinition) -> AgentDefinition:
+    tools = []
+    for index, tool in enumerate(definition.tools):
+        try:
+            tools.append(described(tool, definition.folders) if tool.python else tool)
+        except Refusal as refusal:
+            raise Invalid(f"agents.{name}.tools[{index}].python: {refusal}") from refusal
+    return definition.model_copy(update={"tools": tuple(tools)})
+
+
+def _store(name: str, definition: AgentDefinition) -> AgentDefinition | None:
+    """Return the definition that this one replaces, if there is one that can be read."""
+    if Session.objects.filter(name=name).exclude(agent=name).exists():
+        raise Invalid(f"agents.{name}: A session has this name, and is not this agent's")
+    agent, created = Agent.objects.get_or_create(name=name)
+    try:
+        old = None if created else agent.definition
+    except SecretMissing:
+        old = None
+
+    agent.stored_definition = dump_definition(definition)
+    timing = ("every", "cron", "timezone")
+    if old is None or any(getattr(old, key) != getattr(definition, key) for key in timing):
+        agent.next_run_at = next_due(definition, timezone.now())
+        agent.save(update_fields=["next_run_at"])
+    agent.save(update_fields=["stored_definition"])
+    return old
+
+
+def _announce(agent: Agent, old: AgentDefinition | None, actor: str) -> str:
+    """Open the agent's main session, or tell it what has changed."""
+    session = open_session(agent.name, agent=agent.name)
+    new = agent.definition
+    if old == new:
+        return "unchanged"
+    if instructions := changed_instructions(new, session, declared_tools(new)):
+        append(session, instructions, actor=actor)
+    if old is None:
+        return "created"
+    if changes := tuple(describe_changes(old, new)):
+        append(session, SettingsChanged(changes=changes), actor=actor)
+    return "updated"

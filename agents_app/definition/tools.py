@@ -1,0 +1,122 @@
+"""An agent's tools and MCP servers, as the agent file gives them."""
+
+import re
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+import jmespath
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from agents_app.definition.fields import (
+    Duration,
+    HeaderName,
+    HeaderValue,
+    Name,
+    ToolName,
+    Variable,
+)
+from sessions_app.llm.types import JsonObject, Value
+
+Effect = Literal["read", "write", "destructive"]
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+
+PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or not url.isprintable():
+        raise ValueError("Expected an http or https address")
+    if "{" in parts.netloc or parts.port == 0:
+        raise ValueError("The host and port must be fixed; only the path and query take arguments")
+    return url
+
+
+WebAddress = Annotated[str, Field(max_length=4000), AfterValidator(_web_address)]
+
+
+class Reach(Value):
+    """What tools and MCP servers have in common."""
+
+    url: WebAddress | None = None
+    bearer_env: Variable | None = None
+    headers: dict[HeaderName, HeaderValue] = {}
+    timeout: Duration = Field(30, gt=0, le=3600)
+    max_bytes: int = Field(8_000_000, ge=1, le=8_000_000)
+    keep_keys: tuple[str, ...] = ()
+
+
+class ToolDefinition(Reach):
+    name: ToolName
+    description: str = ""
+    python: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    method: Annotated[Method, BeforeValidator(lambda word: str(word).upper())] = "POST"
+    parameters: JsonObject | None = None
+    select: str | None = Field(None, max_length=4000)
+    effect: Effect | None = None
+
+    @field_validator("parameters")
+    @classmethod
+    def _is_a_schema(cls, schema: JsonObject | None) -> JsonObject | None:
+        from jsonschema import Draft202012Validator, SchemaError
+
+        if schema is None:
+            return None
+        try:
+            Draft202012Validator.check_schema(schema)
+        except SchemaError as error:
+            raise ValueError(f"Not a JSON Schema at {error.json_path}: {error.message}") from None
+        if schema.get("type", "object") != "object":
+            raise ValueError('A tool\'s parameters must have type = "object"')
+        return {"type": "object", "properties": {}} | schema
+
+    @field_validator("select")
+    @classmethod
+    def _is_jmespath(cls, expression: str | None) -> str | None:
+        try:
+            jmespath.compile(expression or "@")
+        except jmespath.exceptions.JMESPathError as error:
+            raise ValueError(f"Not JMESPath: {str(error).splitlines()[0]}") from None
+        return expression
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.url is None) == (self.python is None):
+            raise ValueError("A tool needs either `url` or `python`")
+        if self.python and (unused := self.model_fields_set & {"method", "bearer_env", "headers"}):
+            raise ValueError(f"`{min(unused)}` applies only to a tool with a `url`")
+        if self.parameters is not None:
+            for name in self.placeholders:
+                if name not in self.parameters["properties"]:
+                    raise ValueError(f"The url has {{{name}}}, which is not among the parameters")
+        return self
+
+    @property
+    def placeholders(self) -> list[str]:
+        return list(dict.fromkeys(PLACEHOLDER.findall(self.url or "")))
+
+    @property
+    def resolved_effect(self) -> Effect:
+        by_method: dict[str, Effect] = {"GET": "read", "DELETE": "destructive"}
+        return self.effect or by_method.get(self.method, "write")
+
+
+class McpServer(Reach):
+    name: Name
+    command: tuple[str, ...] | None = Field(None, min_length=1)
+    env: dict[Variable, str] = {}
+    pass_env: tuple[Variable, ...] = ()
+    effect: Effect | None = None
+    effects: dict[str, Effect] = {}
+    """By the server's own tool names. A tool with no effect given asks before every call."""
+    tools: tuple[str, ...] | None = None
+    """Offer only these."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.url is None) == (self.command is None):
+            raise ValueError("An MCP server needs either `url` or `command`")
+        others = {"bearer_env", "headers"} if self.command else {"env", "pass_env"}
+        if unused := self.model_fields_set & others:
+            raise ValueError(f"`{min(unused)}` does not apply to this kind of server")
+        return self

@@ -1,0 +1,129 @@
+"""The event types that runs and their oversight add to a session."""
+
+from typing import Any, Literal
+
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.canonical import dumps
+from sessions_app.log.registry import Payload, register
+
+
+@register
+class ToolStarted(Payload):
+    """Logged before a tool runs, so that a crash cannot lead to running it twice."""
+
+    event_type = "TOOL_STARTED"
+    inline_chars = None
+
+    call_id: str
+    tool: str
+    effect: str
+    arguments: JsonObject = {}
+    """As it is run, which after an edit by the approver is not as it was called."""
+    resources: tuple[str, ...] = ()
+    """What its rules say that it acts on. Cooldowns on these hold across agents."""
+
+
+@register
+class ApprovalRequested(Payload):
+    event_type = "APPROVAL_REQUESTED"
+    inline_chars = None
+
+    approval_id: str
+    kind: Literal["permission", "outcome"]
+    call_id: str
+    tool: str
+    arguments: JsonObject = {}
+    reasons: tuple[str, ...] = ()
+    rules: tuple[JsonObject, ...] = ()
+    observation_seq: int | None = None
+    reasoning_seq: int | None = None
+    """The agent's words that came with the call."""
+
+
+Severity = Literal["info", "warning", "critical"]
+Decision = Literal["approved", "denied", "expired", "withdrawn", "happened", "did_not_happen"]
+
+_DECISIONS = {
+    "approved": "Your operator approved your call to {tool}.",
+    "denied": "Your operator denied your call to {tool}.",
+    "expired": "Nobody approved your call to {tool} in time, so it counts as denied.",
+    "happened": "Your operator checked your call to {tool} with {arguments}: it took effect.",
+    "did_not_happen": "Your operator checked your call to {tool} with {arguments}: it did not "
+    "take effect.",
+}
+
+
+@register
+class ApprovalDecided(Payload):
+    event_type = "APPROVAL_DECIDED"
+    searchable = True
+    inline_chars = None
+
+    approval_id: str
+    call_id: str
+    tool: str
+    decision: Decision
+    arguments: JsonObject = {}
+    """The decision binds to these."""
+    edited: bool = False
+    comment: str = ""
+
+    def note(self) -> str | None:
+        if self.decision == "withdrawn":
+            return None
+        arguments = dumps(self.arguments)
+        lines = [_DECISIONS[self.decision].format(tool=self.tool, arguments=arguments)]
+        if self.edited:
+            lines.append(f"They changed its arguments to {arguments}.")
+        if self.comment:
+            lines.append(f"Their note: {self.comment}")
+        return "\n".join(lines)
+
+
+@register
+class Trigger(Payload):
+    event_type = "TRIGGER"
+    searchable = True
+
+    reason: str
+    payload: JsonObject | str = {}
+    source: str = ""
+    """The session whose event caused it; empty for a webhook."""
+
+    def note(self) -> str:
+        origin = f"an event in {self.source}" if self.source else "a webhook"
+        details: Any = self.payload if isinstance(self.payload, str) else dumps(self.payload)
+        return f"Trigger from {origin}: {self.reason}" + (f"\n{details}" if self.payload else "")
+
+
+@register
+class AlertRaised(Payload):
+    event_type = "ALERT"
+    searchable = True
+
+    text: str
+    severity: Severity = "warning"
+
+
+@register
+class AlertAcknowledged(Payload):
+    event_type = "ALERT_ACKNOWLEDGED"
+
+    text: str
+    count: int
+    comment: str = ""
+
+    def note(self) -> str:
+        note = f"\nTheir note: {self.comment}" if self.comment else ""
+        return f"Your operator acknowledged this alert: {self.text}{note}"
+
+
+@register
+class SettingsChanged(Payload):
+    event_type = "SETTINGS_CHANGED"
+
+    changes: tuple[str, ...]
+    """A short sentence for each."""
+
+    def note(self) -> str:
+        return "Your operator changed your settings:\n" + "\n".join(f"- {c}" for c in self.changes)

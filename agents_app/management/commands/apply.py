@@ -1,0 +1,36 @@
+"""`harness apply`"""
+
+import os
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from agents_app.definition.apply import apply_file
+from agents_app.definition.file import AgentFile, read_agent_file
+from sessions_app.errors import Invalid, Refusal
+from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
+
+
+class Command(ConsoleCommand):
+    help = "Create or update the models and agents of a TOML file, all or nothing."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *, file: Path, **options: Any) -> None:
+        try:
+            content = read_agent_file(file)
+            report = apply_file(content, actor=COMMAND_LINE)
+        except Refusal as refusal:
+            raise Invalid(f"{file}: {refusal}") from refusal
+        self.stdout.write("\n".join(report))
+        for variable in sorted(_variables(content)):
+            if not os.environ.get(variable):
+                self.tell(f"Note: {variable} is not set here. Set it where the console runs.")
+
+
+def _variables(file: AgentFile) -> set[str]:
+    named = [model.api_key_env for model in file.models.values()]
+    for agent in file.agents.values():
+        named += [agent.notify_env, *(reach.bearer_env for reach in (*agent.tools, *agent.mcp))]
+    return set(filter(None, named))

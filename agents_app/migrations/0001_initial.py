@@ -1,0 +1,288 @@
+import django.db.models.deletion
+import django.utils.timezone
+from django.db import migrations, models
+
+import sessions_app.log.event
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("sessions_app", "0002_append_only"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Agent",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=64, unique=True)),
+                ("stored_definition", models.TextField(editable=False)),
+                ("paused", models.BooleanField(default=False)),
+                ("pause_reason", models.TextField(blank=True)),
+                ("next_run_at", models.DateTimeField(blank=True, null=True)),
+                ("failed_runs", models.PositiveIntegerField(default=0, help_text="In a row.")),
+                (
+                    "overdue",
+                    models.BooleanField(
+                        default=False, help_text="An alert has gone out for missed runs."
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Run",
+            fields=[
+                ("due_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("lease_until", models.DateTimeField(blank=True, null=True)),
+                ("generation", models.PositiveIntegerField(default=0)),
+                (
+                    "id",
+                    models.CharField(
+                        default=sessions_app.log.event.new_id,
+                        max_length=36,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("waiting", "Waiting"),
+                            ("done", "Done"),
+                            ("skipped", "Skipped"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="queued",
+                        max_length=16,
+                    ),
+                ),
+                ("trigger", models.CharField(max_length=16)),
+                ("correlation_id", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("finished_at", models.DateTimeField(blank=True, null=True)),
+                ("error", models.TextField(blank=True)),
+                (
+                    "wake_seq",
+                    models.BigIntegerField(
+                        default=0, help_text="It does not end before reading this."
+                    ),
+                ),
+                (
+                    "trigger_seq",
+                    models.BigIntegerField(default=0, help_text="If unread, another run follows."),
+                ),
+                (
+                    "depth",
+                    models.PositiveIntegerField(
+                        default=0, help_text="Agents in the chain that woke it."
+                    ),
+                ),
+                (
+                    "blocked_since",
+                    models.DateTimeField(blank=True, help_text="Awaiting a summary.", null=True),
+                ),
+                ("cancelled_by", models.CharField(blank=True, max_length=200)),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="runs",
+                        to="agents_app.agent",
+                    ),
+                ),
+                (
+                    "session",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="sessions_app.session",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Approval",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=sessions_app.log.event.new_id,
+                        max_length=36,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("permission", "Permission"), ("outcome", "Outcome")],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("approved", "Approved"),
+                            ("denied", "Denied"),
+                            ("expired", "Expired"),
+                            ("withdrawn", "Withdrawn"),
+                            ("settled", "Settled"),
+                        ],
+                        default="pending",
+                        max_length=16,
+                    ),
+                ),
+                ("tool", models.CharField(max_length=64)),
+                (
+                    "request_seq",
+                    models.BigIntegerField(
+                        help_text="The event that holds the arguments and reason."
+                    ),
+                ),
+                ("decision_seq", models.BigIntegerField(blank=True, null=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="approvals",
+                        to="agents_app.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Spend",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("day", models.DateField()),
+                ("tokens", models.BigIntegerField(default=0)),
+                ("cost", models.FloatField(default=0)),
+                (
+                    "alerted",
+                    models.JSONField(
+                        default=list, help_text="The levels that have had their alert."
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="agents_app.agent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Watch",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("source", models.CharField(db_index=True, max_length=128)),
+                ("seq", models.BigIntegerField()),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="agents_app.agent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("seq", models.BigIntegerField(help_text="The event that holds its text.")),
+                (
+                    "key",
+                    models.CharField(
+                        help_text="A digest of what makes two alerts the same.", max_length=64
+                    ),
+                ),
+                ("count", models.PositiveIntegerField(default=1)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("last_raised_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("acknowledged_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="alerts",
+                        to="agents_app.agent",
+                    ),
+                ),
+                (
+                    "session",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="sessions_app.session",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("acknowledged_at", None)),
+                        fields=("agent", "key"),
+                        name="one_open_alert",
+                    )
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["session", "created_at"], name="run_by_session"),
+        ),
+        migrations.AddConstraint(
+            model_name="run",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("finished_at", None)),
+                fields=("session",),
+                name="one_run_at_a_time",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approval",
+            index=models.Index(fields=["status", "created_at"], name="approval_inbox"),
+        ),
+        migrations.AddConstraint(
+            model_name="spend",
+            constraint=models.UniqueConstraint(fields=("agent", "day"), name="spend_per_day"),
+        ),
+        migrations.AddConstraint(
+            model_name="watch",
+            constraint=models.UniqueConstraint(fields=("agent", "source"), name="watch_once"),
+        ),
+    ]

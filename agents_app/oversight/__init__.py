@@ -1,0 +1,1 @@
+"""What makes an agent safe to leave alone: rules, approvals, budgets and alerts."""

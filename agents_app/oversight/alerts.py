@@ -1,0 +1,84 @@
+"""Alerts. While one is open, raising it again only counts."""
+
+from collections.abc import Callable
+from hashlib import sha256
+
+from django.db import IntegrityError, transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from agents_app.events import AlertAcknowledged, AlertRaised, Severity
+from agents_app.models import Agent, Alert
+from agents_app.oversight.notifications import notify
+from sessions_app.errors import Conflict, Invalid
+from sessions_app.log.append import CONSOLE, append, locked
+from sessions_app.log.event import Draft, Event
+from sessions_app.log.read import get_event
+from sessions_app.log.tokens import clip
+from sessions_app.models import Session
+
+MAX_TEXT_CHARS = 4_000
+
+
+def open_alerts() -> QuerySet[Alert]:
+    rows = Alert.objects.filter(acknowledged_at=None).select_related("agent", "session")
+    return rows.order_by("-last_raised_at")
+
+
+def raise_alert(
+    agent: Agent,
+    session: Session,
+    text: str,
+    *,
+    key: str,
+    severity: Severity = "warning",
+    cause: Event | None = None,
+    actor: str = CONSOLE,
+) -> Alert:
+    def log() -> Event:
+        body = AlertRaised(text=clip(text, MAX_TEXT_CHARS, " […] "), severity=severity)
+        draft = Draft(body, cause=cause, run_id=cause.run_id if cause else None)
+        return append(session, draft, actor=actor)[0]
+
+    # An alert that grows more severe is news, although its key is the same.
+    return open_alert(agent, session, f"{severity}:{key}", log)
+
+
+def open_alert(agent: Agent, session: Session, key: str, log: Callable[[], Event]) -> Alert:
+    """Count the open alert with this key, or open one on the event that `log` returns."""
+    if session.forked_from_id:
+        key = f"{key}:fork:{session.pk}"
+    digest = sha256(" ".join(key.casefold().split()).encode(errors="replace")).hexdigest()
+    same = Alert.objects.filter(agent=agent, key=digest, acknowledged_at=None)
+    with locked(session):
+        while not same.update(count=F("count") + 1, last_raised_at=timezone.now()):
+            try:
+                with transaction.atomic():
+                    alert = Alert.objects.create(
+                        agent=agent, session=session, seq=log().seq, key=digest
+                    )
+            except IntegrityError:
+                continue  # Another of the agent's sessions has just opened it.
+            notify(agent, "alert", alert.pk)
+            return alert
+        return same.get()
+
+
+def acknowledge(alert: Alert, *, actor: str, note: str = "") -> None:
+    """Close the alert and tell the agent. Raising it again then opens a new one."""
+    if len(note) > MAX_TEXT_CHARS:
+        raise Invalid(f"A note may hold at most {MAX_TEXT_CHARS:,} characters.")
+    with locked(alert.session):
+        if not open_alerts().filter(pk=alert.pk).update(acknowledged_at=timezone.now()):
+            raise Conflict("That alert has been acknowledged already.")
+        alert.refresh_from_db(fields=["count", "acknowledged_at"])
+        event = event_of(alert)
+        body = AlertAcknowledged(
+            text=event.payload["text"], count=alert.count, comment=note.strip()
+        )
+        append(alert.session, Draft(body, cause=event), actor=actor)
+
+
+def event_of(alert: Alert) -> Event:
+    """An ALERT or a WARNING. Both have a `text`."""
+    return get_event(alert.session, alert.seq)

@@ -1,0 +1,121 @@
+"""What a person does with a call in the inbox, and what happens when nobody does."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents_app.events import Decision
+from agents_app.models import Approval, Run
+from agents_app.oversight.inbox import keep_keys_of, record_decision
+from agents_app.oversight.notifications import notify
+from agents_app.runs import dispatch
+from agents_app.tools.tool import mistake_in
+from sessions_app.context.derive import instructions_in, now_in_force
+from sessions_app.errors import Conflict, Invalid, NotFound
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.append import CONSOLE, locked
+from sessions_app.log.canonical import dumps, storable
+from sessions_app.log.masking import contains_mask, mask_value
+from sessions_app.models import Job, Session
+from sessions_app.work import jobs
+
+Choice = Literal["approve", "deny", "happened", "did_not_happen"]
+MAX_NOTE_CHARS = 10_000
+
+_DECISIONS: dict[str, dict[Choice, Decision]] = {
+    Approval.Kind.PERMISSION: {"approve": "approved", "deny": "denied"},
+    Approval.Kind.OUTCOME: {"happened": "happened", "did_not_happen": "did_not_happen"},
+}
+
+
+def pending() -> QuerySet[Approval]:
+    waiting = Approval.objects.filter(status=Approval.Status.PENDING)
+    return waiting.select_related("run__agent", "run__session").order_by("created_at")
+
+
+def find_approval(approval_id: str) -> Approval:
+    rows = Approval.objects.select_related("run__agent", "run__session")
+    approval = rows.filter(pk=approval_id).first() if approval_id.isprintable() else None
+    if approval is None:
+        raise NotFound(f"There is no approval {approval_id[:64]!r}.")
+    return approval
+
+
+def decide(
+    approval: Approval,
+    choice: Choice,
+    *,
+    actor: str,
+    note: str = "",
+    arguments: JsonObject | None = None,
+) -> None:
+    """The first decision wins. An approval binds to `arguments`, by default those on the card."""
+    decisions = _DECISIONS[approval.kind]
+    if len(note) > MAX_NOTE_CHARS:
+        raise Invalid(f"A note may hold at most {MAX_NOTE_CHARS:,} characters.")
+    with locked(approval.run.session):
+        approval.refresh_from_db(fields=["status"])
+        if approval.status != Approval.Status.PENDING:
+            raise Conflict(f"The request for {approval.tool} is {approval.status} already.")
+        if approval.expires_at and approval.expires_at <= timezone.now():
+            raise Conflict(f"The request for {approval.tool} has expired.")
+        if choice not in decisions:
+            raise Invalid(f"This request takes {' or '.join(decisions)}.")
+        if arguments is not None:
+            arguments = _checked_edit(approval, choice, arguments)
+        record_decision(
+            approval, decisions[choice], actor=actor, arguments=arguments, comment=note.strip()
+        )
+        _resume(approval.run)
+
+
+def decide_all(
+    approvals: Sequence[Approval], choice: Choice, *, actor: str, note: str = ""
+) -> None:
+    """All of them or none."""
+    with transaction.atomic():
+        for approval in sorted(approvals, key=lambda each: (each.run.session_id, each.request_seq)):
+            decide(approval, choice, actor=actor, note=note)
+
+
+def deny_pending(session: Session, *, actor: str) -> None:
+    """Deny whatever holds up the session's run, as when an operator has other plans for it."""
+    with locked(session):
+        held = pending().filter(run__session=session, expires_at__gt=timezone.now())
+        decide_all(list(held), "deny", actor=actor)
+
+
+def _checked_edit(approval: Approval, choice: Choice, arguments: JsonObject) -> JsonObject:
+    if choice != "approve":
+        raise Invalid("Only an approval can change the arguments.")
+    arguments = storable(arguments, depth=8)
+    if contains_mask(dumps(mask_value(arguments, keep_keys_of(approval.run.agent, approval.tool)))):
+        raise Invalid("The arguments hold a secret, which would be masked before the call.")
+    for spec in instructions_in(now_in_force(approval.run.session)).tools:
+        if spec.name == approval.tool and (mistake := mistake_in(spec, arguments)):
+            raise Invalid(mistake)
+    return arguments
+
+
+def _resume(run: Run) -> None:
+    parked = Run.objects.filter(pk=run.pk, status=Run.Status.WAITING)
+    if parked.update(status=Run.Status.QUEUED, due_at=timezone.now()):
+        dispatch(run)
+
+
+@jobs.handler("remind")
+def _remind(job: Job) -> None:
+    if approval := pending().filter(pk=job.subject).first():
+        notify(approval.run.agent, "reminder", approval.id)
+
+
+@jobs.handler("expire")
+def _expire(job: Job) -> None:
+    approval = find_approval(job.subject)
+    with locked(approval.run.session):
+        if pending().filter(pk=approval.pk).exists():
+            record_decision(approval, "expired", actor=CONSOLE)
+            _resume(approval.run)

@@ -1,0 +1,59 @@
+"""Tries a rule on the calls that an agent has already made."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from agents_app.definition.rules import Rule
+from agents_app.events import ToolStarted
+from agents_app.models import Agent
+from agents_app.oversight.facts import gather_facts
+from agents_app.oversight.rules import Judgement, judge
+from sessions_app.log.event import Event
+from sessions_app.log.read import get_event
+from sessions_app.models import EventRow, Session
+
+MAX_CALLS = 500
+MAX_SCANNED = 20_000
+
+
+@dataclass(frozen=True)
+class Stopped:
+    session: Session
+    start: Event
+    judgement: Judgement
+
+
+@dataclass(frozen=True)
+class Backtest:
+    checked: int
+    stopped: list[Stopped]
+    """Oldest first: the calls that the rule would have denied, or asked about."""
+
+
+def backtest(agent: Agent, rule: Rule) -> Backtest:
+    """Judge the newest calls that the rule covers, each by the facts at its own time."""
+    denied: set[str] = set()
+    stopped = []
+    calls = _covered_calls(agent, rule)
+    for session, event in calls:
+        started = event.as_a(ToolStarted)
+        # A call that this rule had denied would not have used up its limits.
+        facts = gather_facts(agent, session, [rule], event, started.arguments, never_made=denied)
+        judgement = judge([rule], facts)
+        if judgement.then != "allow":
+            stopped.append(Stopped(session, event, judgement))
+        if judgement.then == "deny":
+            denied.add(started.call_id)
+    return Backtest(len(calls), stopped)
+
+
+def _covered_calls(agent: Agent, rule: Rule) -> list[tuple[Session, Event]]:
+    rows = EventRow.objects.filter(event_type="TOOL_STARTED", origin="live", actor=agent.actor)
+    newest = rows.order_by("-timestamp").values_list("session_id", "seq", "payload")[:MAX_SCANNED]
+    places = [
+        (pk, seq) for pk, seq, payload in newest if rule.covers(orjson.loads(payload)["tool"])
+    ]
+    places = places[:MAX_CALLS][::-1]
+    sessions = Session.objects.in_bulk({pk for pk, _ in places})
+    return [(sessions[pk], get_event(sessions[pk], seq)) for pk, seq in places]

@@ -1,0 +1,105 @@
+"""An agent's daily budget, checked before every call of its models, whatever the purpose."""
+
+import math
+from dataclasses import dataclass
+from datetime import date
+
+from django.db.models import F
+from django.utils import timezone
+
+from agents_app.events import Severity
+from agents_app.models import Agent, Spend
+from agents_app.oversight.alerts import raise_alert
+from sessions_app.errors import Refusal
+from sessions_app.log.append import locked
+from sessions_app.log.payloads import ModelCall
+from sessions_app.models import Session
+from sessions_app.warnings import warn
+
+WARN_AT = 0.8
+
+
+class OverBudget(Refusal):
+    status = 429
+
+
+def spent_today(agent: Agent) -> Spend:
+    today = _today(agent)
+    return Spend.objects.filter(agent=agent, day=today).first() or Spend(agent=agent, day=today)
+
+
+def tokens_of(call: ModelCall) -> int:
+    """What a call is charged: the provider's count, or ours if it gave none."""
+    if call.usage:
+        return call.usage.input + call.usage.output
+    return 0 if call.error else call.estimate
+
+
+@dataclass(frozen=True)
+class DailyBudget:
+    agent: Agent
+    session: Session
+
+    def permit(self, tokens: int) -> None:
+        """Refuse a request that would take the day past its budget."""
+        budget = self.agent.definition.budget
+        if budget.tokens_per_day is None and budget.cost_per_day is None:
+            return
+        spend = spent_today(self.agent)
+        # The next tokens are taken to cost what today's have.
+        cost = spend.cost / spend.tokens * tokens if spend.tokens else 0
+        if budget.tokens_per_day is not None and spend.tokens + tokens > budget.tokens_per_day:
+            self._refuse(f"{budget.tokens_per_day:,} tokens")
+        if budget.cost_per_day is not None and spend.cost + cost >= budget.cost_per_day:
+            self._refuse(f"${budget.cost_per_day:,.2f}")
+
+    def charge(self, call: ModelCall) -> None:
+        spend, _ = Spend.objects.get_or_create(agent=self.agent, day=_today(self.agent))
+        tokens, cost = tokens_of(call), call.cost or 0
+        Spend.objects.filter(pk=spend.pk).update(tokens=F("tokens") + tokens, cost=F("cost") + cost)
+
+        budget = self.agent.definition.budget
+        if budget.cost_per_day is not None and call.cost is None and not call.error:
+            text = (
+                f"The cost of {call.model} is unknown, so cost_per_day cannot hold. Give `prices`."
+            )
+            warn(self.session, "no-price", text)
+        spend.refresh_from_db()
+        used = max(
+            spend.tokens / (budget.tokens_per_day or math.inf),
+            spend.cost / (budget.cost_per_day or math.inf),
+        )
+        if used >= 1:
+            self._alert_once(100, f"{self.agent.name} has used all of today's budget, and stops.")
+        elif used >= WARN_AT:
+            self._alert_once(80, f"{self.agent.name} has used {used:.0%} of today's budget.")
+
+    def _refuse(self, budget: str) -> None:
+        text = (
+            f"{self.agent.name} has reached its budget of {budget} a day. No model is called "
+            f"until midnight ({self.agent.definition.timezone}), or until the budget is raised."
+        )
+        self._alert_once(100, text)
+        raise OverBudget(text)
+
+    def _alert_once(self, percent: int, text: str) -> None:
+        """Once for each level, day and budget, even if the alert is acknowledged at once."""
+        budget = self.agent.definition.budget
+        mark = f"{percent}% of {budget.tokens_per_day}, {budget.cost_per_day}"
+        spend = spent_today(self.agent)
+        if mark in spend.alerted:
+            return
+        with locked(self.session):
+            spend, _ = Spend.objects.select_for_update().get_or_create(
+                agent=self.agent, day=spend.day
+            )
+            if mark not in spend.alerted:
+                spend.alerted.append(mark)
+                spend.save(update_fields=["alerted"])
+                severity: Severity = "critical" if percent == 100 else "warning"
+                key = f"budget:{spend.day}:{mark}"
+                raise_alert(self.agent, self.session, text, key=key, severity=severity)
+
+
+def _today(agent: Agent) -> date:
+    return timezone.now().astimezone(agent.definition.zone).date()

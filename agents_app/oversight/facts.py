@@ -1,0 +1,115 @@
+"""Reads from the log what rules need to know about a call, now or at any time in the past."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+
+import orjson
+from django.db import connection
+
+from agents_app.definition.rules import Rule
+from agents_app.events import ToolStarted
+from agents_app.models import Agent
+from agents_app.oversight.rules import Facts, PastCall
+from sessions_app.context.window import in_force, load_window
+from sessions_app.llm.types import JsonObject
+from sessions_app.log import blobs
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import Observation, State, ToolResult
+from sessions_app.log.read import read_backwards, to_events
+from sessions_app.models import EventRow, Session
+
+RECENT_EVENTS = 500
+"""`calls` holds all of this run's calls, and those among so many events before."""
+_RULES_LOCK = 0x52554C45
+
+
+def gather_facts(
+    agent: Agent,
+    session: Session,
+    rules: Sequence[Rule],
+    call: Event,
+    arguments: JsonObject,
+    *,
+    never_made: Collection[str] = (),
+) -> Facts:
+    """For a TOOL_CALL, the facts now; for a TOOL_STARTED, the facts as they were then."""
+    is_past = isinstance(call.body, ToolStarted)
+    tool = call.payload["tool" if is_past else "name"]
+    if not rules:
+        return Facts(tool, arguments, {})
+    at, now = (call.seq - 1, call.timestamp) if is_past else (session.last_seq, 0)
+    lookback = max(max(rule.per or 0, rule.cooldown or 0) for rule in rules)
+    if lookback and not is_past and connection.vendor == "postgresql":
+        # These limits span sessions, so the session's own lock is not enough.
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_RULES_LOCK])
+    now = now or time.time_ns()
+    ignored = {call.payload["call_id"], *never_made}
+
+    return Facts(
+        tool,
+        arguments,
+        variables=_variables(session, at),
+        in_session=list(_calls_in_session(agent, session, call.run_id, at, now, ignored))[::-1],
+        everywhere=_calls_everywhere(agent, now, lookback, ignored) if lookback else (),
+    )
+
+
+def latest_observation(session: Session, at: int) -> Event | None:
+    return next(read_backwards(session, at, page_size=1, event_type="OBSERVATION"), None)
+
+
+def _variables(session: Session, at: int) -> JsonObject:
+    state = in_force(load_window(session, at).slotted).get("state")
+    variables: JsonObject = {"state": state.as_a(State).values if state else {}}
+    if event := latest_observation(session, at):
+        try:
+            observation = blobs.whole(event).as_a(Observation)
+            if not observation.is_error:
+                variables["observation"] = observation.text
+                variables["observation"] = orjson.loads(observation.text)
+        except (blobs.BlobUnreadable, orjson.JSONDecodeError):
+            pass
+    return variables
+
+
+def _calls_in_session(
+    agent: Agent, session: Session, run_id: str | None, at: int, now: int, ignored: set[str]
+) -> Iterator[PastCall]:
+    """Newest first. A call that was started twice, around a crash, counts once."""
+    where = {"actor": agent.actor, "event_type__in": ("OBSERVATION", "TOOL_STARTED", "TOOL_RESULT")}
+    horizon = max(0, at - RECENT_EVENTS)
+    events = (
+        *read_backwards(session, at, horizon, **where),
+        *read_backwards(session, horizon, run_id=run_id, **where),
+    )
+    succeeded, counted = set(), set(ignored)
+    for event in events:
+        body, ago, this_run = event.body, (now - event.timestamp) / 1e9, event.run_id == run_id
+        if isinstance(body, ToolResult) and not body.is_error:
+            succeeded.add(body.call_id)
+        elif isinstance(body, ToolStarted) and body.call_id not in counted:
+            counted.add(body.call_id)
+            yield PastCall(
+                body.tool, body.arguments, ago, this_run, succeeded=body.call_id in succeeded
+            )
+        elif isinstance(body, Observation) and this_run and not body.is_error:
+            yield PastCall(body.source, {}, ago, this_run, succeeded=True)
+
+
+def _calls_everywhere(agent: Agent, now: int, seconds: float, ignored: set[str]) -> list[PastCall]:
+    rows = EventRow.objects.filter(
+        event_type="TOOL_STARTED", origin="live", timestamp__range=(now - int(seconds * 1e9), now)
+    )
+    starts = {event.payload["call_id"]: event for event in to_events(rows)}
+    return [
+        PastCall(
+            body.tool,
+            body.arguments,
+            (now - event.timestamp) / 1e9,
+            this_agent=event.actor == agent.actor,
+            resources=body.resources,
+        )
+        for call_id, event in starts.items()
+        if call_id not in ignored and isinstance(body := event.body, ToolStarted)
+    ]

@@ -1,0 +1,131 @@
+"""Puts calls in front of a person, and takes them away again. Call under the session's lock."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from agents_app.events import ApprovalDecided, ApprovalRequested, Decision
+from agents_app.models import Agent, Approval, Run
+from agents_app.oversight.facts import latest_observation
+from agents_app.oversight.notifications import notify
+from agents_app.oversight.rules import Judgement
+from agents_app.running.progress import CallState
+from agents_app.running.shift import log_in_run
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.append import CONSOLE, append
+from sessions_app.log.event import Draft, Event, new_id
+from sessions_app.log.payloads import ToolResult
+from sessions_app.log.read import get_event
+from sessions_app.work import jobs
+
+
+def ask_permission(
+    run: Run, state: CallState, arguments: JsonObject, judgement: Judgement, said: Event | None
+) -> None:
+    observation = latest_observation(run.session, run.session.last_seq)
+    request = ApprovalRequested(
+        approval_id=new_id(),
+        kind="permission",
+        call_id=state.call.call_id,
+        tool=state.name,
+        arguments=arguments,
+        reasons=judgement.reasons,
+        rules=judgement.rules,
+        observation_seq=observation.seq if observation else None,
+        reasoning_seq=said.seq if said else None,
+    )
+    timeout = timedelta(seconds=run.agent.definition.approval_timeout)
+    approval = _file(run, state, request, timeout)
+    jobs.enqueue("remind", approval.id, at=approval.created_at + timeout / 2)
+    jobs.enqueue("expire", approval.id, at=approval.expires_at)
+
+
+def report_unknown_outcome(run: Run, state: CallState, cause: str) -> None:
+    """Give the call its result, and ask a person what really happened."""
+    text = (
+        f"Error: outcome unknown. {cause} It may or may not have taken effect. It will not be "
+        "repeated until your operator has checked."
+    )
+    call_id = state.call.call_id
+    result = ToolResult(call_id=call_id, text=text, is_error=True, outcome="unknown")
+    log_in_run(run, result, cause=state.event)
+    request = ApprovalRequested(
+        approval_id=new_id(),
+        kind="outcome",
+        call_id=call_id,
+        tool=state.name,
+        arguments=state.starts[-1].arguments,
+        reasons=(cause,),
+    )
+    _file(run, state, request, timeout=None)
+
+
+def is_unsettled(agent: Agent, tool: str, arguments: JsonObject) -> bool:
+    unknown = Approval.objects.filter(
+        status=Approval.Status.PENDING, kind=Approval.Kind.OUTCOME, run__agent=agent, tool=tool
+    )
+    return any(request_of(approval).arguments == arguments for approval in unknown)
+
+
+def withdraw_requests(run: Run) -> None:
+    for approval in run.approvals.filter(status="pending", kind=Approval.Kind.PERMISSION):
+        record_decision(approval, "withdrawn", actor=CONSOLE)
+
+
+def record_decision(
+    approval: Approval,
+    decision: Decision,
+    *,
+    actor: str,
+    arguments: JsonObject | None = None,
+    comment: str = "",
+) -> Event:
+    run = approval.run
+    asked = get_event(run.session, approval.request_seq)
+    request = asked.as_a(ApprovalRequested)
+    decided = ApprovalDecided(
+        approval_id=approval.id,
+        call_id=request.call_id,
+        tool=request.tool,
+        decision=decision,
+        arguments=request.arguments if arguments is None else arguments,
+        edited=arguments not in (None, request.arguments),
+        comment=comment,
+    )
+    # Settling an outcome is news for whichever run comes next, not a part of the old one.
+    run_id = run.id if approval.kind == Approval.Kind.PERMISSION else None
+    keep_keys = keep_keys_of(run.agent, request.tool)
+    draft = Draft(decided, cause=asked, run_id=run_id, keep_keys=keep_keys)
+    [event] = append(run.session, draft, actor=actor)
+
+    approval.status = decision if run_id else Approval.Status.SETTLED
+    approval.decision_seq = event.seq
+    approval.save(update_fields=["status", "decision_seq"])
+    return event
+
+
+def request_of(approval: Approval) -> ApprovalRequested:
+    return get_event(approval.run.session, approval.request_seq).as_a(ApprovalRequested)
+
+
+def keep_keys_of(agent: Agent, tool: str) -> set[str]:
+    """The exemptions from masking that applied to the call, and so must to every quote of it."""
+    own = [each for each in agent.definition.tools if each.name == tool]
+    return {key for reach in own or agent.definition.mcp for key in reach.keep_keys}
+
+
+def _file(
+    run: Run, state: CallState, request: ApprovalRequested, timeout: timedelta | None
+) -> Approval:
+    keep_keys = keep_keys_of(run.agent, state.name)
+    [event] = log_in_run(run, Draft(request, cause=state.event, keep_keys=keep_keys))
+    approval = Approval.objects.create(
+        id=request.approval_id,
+        run=run,
+        kind=request.kind,
+        tool=request.tool,
+        request_seq=event.seq,
+        expires_at=timeout and timezone.now() + timeout,
+    )
+    notify(run.agent, "approval", approval.id)
+    return approval

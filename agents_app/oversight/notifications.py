@@ -1,0 +1,127 @@
+"""Reaches people who are not looking: through Apprise, and by the absence of a heartbeat."""
+
+import re
+from datetime import timedelta
+from typing import Literal
+
+from django.conf import settings
+from django.utils import timezone
+
+from agents_app.events import ApprovalRequested
+from agents_app.models import Agent, Alert, Approval
+from agents_app.tools.http import client_options
+from sessions_app import vault
+from sessions_app.access.links import absolute
+from sessions_app.errors import Conflict, Refusal
+from sessions_app.log.canonical import dumps
+from sessions_app.log.masking import hold_secret, mask_text
+from sessions_app.log.read import get_event
+from sessions_app.log.tokens import clip
+from sessions_app.models import Job, Session
+from sessions_app.work import jobs
+
+HEARTBEAT_INTERVAL = timedelta(minutes=1)
+
+
+class Undelivered(Refusal):
+    status = 502
+
+
+def notify(agent: Agent, about: Literal["alert", "approval", "reminder"], key: object) -> None:
+    if agent.definition.notify_env:
+        jobs.enqueue("notify", f"{about} {key}")
+
+
+def send_test(agent: Agent) -> int:
+    """Send a message to each of the agent's addresses, and return how many there are."""
+    addresses = _addresses(agent)
+    link = absolute(agent.main_session.get_absolute_url())
+    for address in addresses:
+        _send(address, f"Test from {agent.name}", f"Notifications work.\n{link}")
+    return len(addresses)
+
+
+@jobs.handler("notify")
+def _notify(job: Job) -> None:
+    """Fan out to a job for each address, so that a broken one is retried alone."""
+    about, key, *place = job.subject.split()
+    message = _alert(int(key)) if about == "alert" else _approval(key, about == "reminder")
+    if message is None:
+        return  # A person has dealt with it meanwhile.
+    agent, title, body = message
+    addresses = _addresses(agent) if agent.definition.notify_env else []
+    if not place:
+        for index in range(len(addresses)):
+            jobs.enqueue("notify", f"{job.subject} {index}")
+    elif int(place[0]) < len(addresses):
+        _send(addresses[int(place[0])], title, body)
+
+
+def _alert(pk: int) -> tuple[Agent, str, str] | None:
+    alert = Alert.objects.filter(pk=pk, acknowledged_at=None).first()
+    if alert is None:
+        return None
+    payload = get_event(alert.session, alert.seq).payload
+    title = f"{payload.get('severity', 'warning').capitalize()} from {alert.agent.name}"
+    return alert.agent, title, f"{payload['text']}\n{_link(alert.session, alert.seq)}"
+
+
+def _approval(pk: str, is_reminder: bool) -> tuple[Agent, str, str] | None:
+    approval = Approval.objects.filter(pk=pk, status=Approval.Status.PENDING).first()
+    if approval is None:
+        return None
+    run = approval.run
+    request = get_event(run.session, approval.request_seq).as_a(ApprovalRequested)
+    if approval.expires_at:
+        title = f"{'Reminder: ' * is_reminder}{run.agent.name} asks to run {request.tool}"
+        closing = f"Unanswered, it is denied at {approval.expires_at:%Y-%m-%d %H:%M} UTC."
+    else:
+        title = f"Did {request.tool} take effect for {run.agent.name}?"
+        closing = "Its outcome is unknown, and it is not repeated until someone settles it."
+    arguments = clip(dumps(request.arguments), 500, " […] ")
+    lines = [arguments, *request.reasons, closing, _link(run.session, approval.request_seq)]
+    return run.agent, title, "\n".join(lines)
+
+
+def _link(session: Session, seq: int) -> str:
+    return absolute(f"{session.get_absolute_url()}?at={seq}")
+
+
+def _addresses(agent: Agent) -> list[str]:
+    variable = agent.definition.notify_env
+    if variable is None:
+        raise Conflict(f"The agent {agent.name} has no notify_env, so it notifies nobody.")
+    addresses = re.split(r"[\s,]+(?=[A-Za-z][A-Za-z0-9+.-]*://)", vault.from_environment(variable))
+    for address in addresses:
+        hold_secret(address)
+    return addresses
+
+
+def _send(address: str, title: str, body: str) -> None:
+    import apprise
+
+    service = address.partition("://")[0][:20] if "://" in address else "unknown"
+    sender = apprise.Apprise()
+    if not sender.add(address):
+        raise Undelivered(f"Apprise does not understand the {service} address.")
+    if not sender.notify(title=title, body=mask_text(body), body_format=apprise.NotifyFormat.TEXT):
+        raise Undelivered(f"The {service} notification was not delivered.")
+
+
+def keep_heartbeat() -> None:
+    """The ping is a job, so it stops if the scheduler, the database or the workers do."""
+    if settings.HARNESS_HEARTBEAT_URL and not Job.objects.filter(kind="heartbeat").exists():
+        jobs.enqueue("heartbeat", "")
+
+
+@jobs.handler("heartbeat")
+def _ping(job: Job) -> None:
+    import httpx2
+
+    if url := settings.HARNESS_HEARTBEAT_URL:
+        hold_secret(url)
+        try:
+            httpx2.get(url, timeout=10, **client_options(url)).raise_for_status()
+        except httpx2.HTTPError as error:
+            raise Undelivered(f"The heartbeat was not delivered: {error}") from None
+        jobs.enqueue("heartbeat", "", at=timezone.now() + HEARTBEAT_INTERVAL)

@@ -1,0 +1,155 @@
+"""Judges one tool call by an agent's rules. Pure, and failing closed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from agents_app.definition.fields import spoken
+from agents_app.definition.rules import Rule
+from agents_app.events import ApprovalRequested
+from agents_app.expressions import Unevaluable, evaluate, holds
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.canonical import dumps
+from sessions_app.log.masking import mask_value
+
+Then = Literal["allow", "ask", "deny"]
+_STRICTNESS: tuple[Then, ...] = ("allow", "ask", "deny")
+
+
+@dataclass(frozen=True)
+class PastCall:
+    tool: str
+    args: JsonObject
+    seconds_ago: float
+    this_run: bool = False
+    this_agent: bool = True
+    succeeded: bool = False
+    resources: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Facts:
+    tool: str
+    args: JsonObject
+    variables: JsonObject
+    """`state`, and `observation` if there is one that succeeded."""
+    in_session: Sequence[PastCall] = ()
+    """All of this run's calls and some before, oldest first."""
+    everywhere: Sequence[PastCall] = ()
+    """Every agent's calls, as far back as any of the rules looks."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    then: Then
+    reasons: tuple[str, ...] = ()
+    rules: tuple[JsonObject, ...] = ()
+    """Those that gave `then`."""
+    resources: tuple[str, ...] = ()
+    counts_calls: bool = False
+
+    def at_least_asking(self, reason: str) -> "Judgement":
+        if self.then == "allow":
+            return replace(self, then="ask", reasons=(reason,), rules=())
+        return replace(self, reasons=(*self.reasons, reason)) if self.then == "ask" else self
+
+    def is_covered_by(self, approved: Sequence[ApprovalRequested]) -> bool:
+        """An approval answers the rules that were on its card, and no others."""
+        shown = [rule for request in approved for rule in request.rules]
+        return bool(approved) and all(rule in shown for rule in self.rules)
+
+
+def judge(rules: Sequence[Rule], facts: Facts, ask_by_default: str = "") -> Judgement:
+    """The strictest rule that matches wins. `ask_by_default` is a reason to ask if none does."""
+    cooling = (_resource_or_none(rule, facts.args) for rule in rules if rule.cooldown)
+    matches = [(rule, *match) for rule in rules if (match := _match(rule, facts))]
+    then = max((each for _, each, _ in matches), key=_STRICTNESS.index, default="allow")
+    deciding = [(rule, reason) for rule, each, reason in matches if each == then]
+    judgement = Judgement(
+        then,
+        reasons=tuple(reason for _, reason in deciding),
+        rules=tuple(mask_value(rule.model_dump(exclude_unset=True)) for rule, _ in deciding),
+        resources=tuple(dict.fromkeys(filter(None, cooling))),
+        counts_calls=bool(rules),
+    )
+    return (
+        judgement.at_least_asking(ask_by_default) if ask_by_default and not matches else judgement
+    )
+
+
+def _match(rule: Rule, facts: Facts) -> tuple[Then, str] | None:
+    try:
+        if rule.when and not holds(rule.when, _variables(facts)):
+            return None
+        broken = list(_broken_bounds(rule, facts))
+    except Unevaluable as cause:
+        label = rule.when or rule.resource
+        return "ask", f"The rule `{label}` cannot be evaluated: {cause}. {rule.reason}".strip()
+    if rule.has_bounds and not broken:
+        return None
+    plain = f"The rule `{rule.when}` matched." if rule.when else f"There is a rule on {rule.tool}."
+    return rule.then, " ".join([rule.reason, *broken]).strip() or plain
+
+
+def _variables(facts: Facts) -> dict[str, Any]:
+    calls = [
+        {
+            key: getattr(call, key)
+            for key in ("tool", "args", "seconds_ago", "this_run", "succeeded")
+        }
+        for call in facts.in_session
+    ]
+    return facts.variables | {"tool": facts.tool, "args": facts.args, "calls": calls}
+
+
+def _broken_bounds(rule: Rule, facts: Facts) -> Iterator[str]:
+    this_run = [call for call in facts.in_session if call.this_run]
+    if rule.max_per_run is not None and _count(rule, this_run) >= rule.max_per_run:
+        yield f"The limit is {rule.max_per_run} per run."
+
+    if rule.max_calls is not None and rule.per:
+        period = [c for c in facts.everywhere if c.this_agent and c.seconds_ago < rule.per]
+        if _count(rule, period) >= rule.max_calls:
+            yield f"The limit is {rule.max_calls} per {spoken(rule.per)}."
+
+    resource = _resource(rule, facts.args) if rule.resource else None
+    if rule.cooldown:
+        waits = [
+            rule.cooldown - call.seconds_ago
+            for call in facts.everywhere
+            if call.seconds_ago < rule.cooldown and _shares_cooldown(rule, call, resource)
+        ]
+        if waits:
+            yield f"{resource or rule.tool} is cooling down for {max(waits):.0f}s more."
+
+    if rule.requires:
+        checks = (call for call in this_run if call.tool == rule.requires and call.succeeded)
+        if not any(resource is None or _resource_or_none(rule, c.args) == resource for c in checks):
+            subject = f" for {resource}" if resource else ""
+            yield f"{rule.requires} must succeed{subject} in this run first."
+
+
+def _count(rule: Rule, calls: Sequence[PastCall]) -> int:
+    return sum(rule.covers(call.tool) for call in calls)
+
+
+def _shares_cooldown(rule: Rule, call: PastCall, resource: str | None) -> bool:
+    if resource is None:
+        return call.this_agent and rule.covers(call.tool)
+    same_tool = rule.covers(call.tool) and _resource_or_none(rule, call.args) == resource
+    return same_tool or resource in call.resources
+
+
+def _resource(rule: Rule, args: JsonObject) -> str:
+    assert rule.resource is not None
+    value = evaluate(rule.resource, {"args": args})
+    if not isinstance(value, str | int | float | list | dict):
+        raise Unevaluable("it names no resource")
+    return value if isinstance(value, str) else dumps(value)
+
+
+def _resource_or_none(rule: Rule, args: JsonObject) -> str | None:
+    try:
+        return _resource(rule, args) if rule.resource else None
+    except Unevaluable:
+        return None

@@ -1,0 +1,48 @@
+"""How agents answer what happens in their sessions."""
+
+from typing import Any
+
+from django.dispatch import receiver
+
+from agents_app.briefing import changed_instructions
+from agents_app.oversight.alerts import open_alert
+from agents_app.runs import active_run, dispatch, find_agent, wake
+from agents_app.summaries import summarise_soon
+from agents_app.tools.toolbox import declared_tools
+from sessions_app import signals
+from sessions_app.log.append import append, locked
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import WarningRaised
+from sessions_app.models import Session
+from sessions_app.orders import refresh_orders
+
+
+@receiver(signals.session_opened)
+def brief(session: Session, **details: Any) -> None:
+    if session.agent:
+        definition = find_agent(session.agent).definition
+        if instructions := changed_instructions(definition, session, declared_tools(definition)):
+            append(session, instructions)
+        refresh_orders(session)
+
+
+@receiver(signals.attention_asked)
+def answer(session: Session, event: Event, trigger: str, **details: Any) -> None:
+    if session.agent:
+        with locked(session):
+            wake(find_agent(session.agent), session, trigger, event)
+
+
+@receiver(signals.session_resumed)
+def carry_on(session: Session, **details: Any) -> None:
+    if session.agent:
+        summarise_soon(session)
+    if run := active_run(session):
+        dispatch(run)
+
+
+@receiver(signals.warning_raised)
+def alert(session: Session, event: Event, **details: Any) -> None:
+    if session.agent:
+        code = event.as_a(WarningRaised).code
+        open_alert(find_agent(session.agent), session, f"warning:{code}", lambda: event)

@@ -1,0 +1,1 @@
+"""The agent loop. Start reading at `loop`."""

@@ -1,0 +1,147 @@
+"""Takes each tool call to its result: refused, held for a person, or run at most once."""
+
+import time
+
+from agents_app.events import ToolStarted
+from agents_app.models import Run
+from agents_app.oversight.facts import gather_facts, latest_observation
+from agents_app.oversight.inbox import ask_permission, is_unsettled, report_unknown_outcome
+from agents_app.oversight.rules import Judgement, judge
+from agents_app.running.opening import observe
+from agents_app.running.progress import CallState, Progress, read_progress
+from agents_app.running.shift import LetGo, Shift
+from agents_app.tools.tool import Invocation, Outcome, Tool, invoke, mistake_in
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.canonical import dumps
+from sessions_app.log.event import Draft
+from sessions_app.log.masking import contains_mask
+from sessions_app.log.payloads import ToolResult
+
+MAX_STARTS = 3
+"""A read tool is run again after a crash, but not for ever: it may be what causes the crash."""
+
+
+def settle_next_call(shift: Shift, progress: Progress) -> None:
+    """Take one call a stage further. If all of them wait for a person, park the run."""
+    behind_a_held_call = False
+    for state in progress.open_calls:
+        if state.awaits_a_person:
+            behind_a_held_call = True
+        elif _advance(shift, progress, state, behind_a_held_call):
+            return
+
+    with shift.writing():
+        shift.catch_up()
+        if read_progress(shift.run).last_seq != progress.last_seq:
+            return  # A decision has just come in.
+        shift.lease.release(status=Run.Status.WAITING)
+    raise LetGo
+
+
+def _advance(shift: Shift, progress: Progress, state: CallState, behind_a_held_call: bool) -> bool:
+    if state.may_have_acted:
+        with shift.writing():
+            report_unknown_outcome(shift.run, state, "The console stopped while the tool ran.")
+        return True
+
+    arguments = state.decision.arguments if state.decision else state.call.arguments
+    if reason := _why_not(shift, state, arguments):
+        _refuse(shift, state, reason)
+        return True
+
+    tool = shift.tools[state.name]
+    if (tool.effect != "read" or state.decision) and _observation_is_stale(shift):
+        shift.log(observe(shift))
+        return True
+
+    # Rules are checked in the transaction that logs the start, which is what their limits count.
+    with shift.writing():
+        judgement = _judge(shift, state, tool, arguments)
+        if judgement.then == "deny":
+            _refuse(shift, state, f"A rule forbids this call. {' '.join(judgement.reasons)}")
+            return True
+        if judgement.then == "ask" and not judgement.is_covered_by(state.requests):
+            ask_permission(shift.run, state, arguments, judgement, progress.steps[-1].said)
+            return True
+        if behind_a_held_call and tool.effect != "read" and not state.decision:
+            return False  # The model may have meant it to follow the held one.
+
+        invocation = Invocation(shift.agent, shift.session, arguments, state.event)
+        if not tool.transactional or judgement.counts_calls:
+            started = ToolStarted(
+                call_id=state.call.call_id,
+                tool=state.name,
+                effect=tool.effect,
+                arguments=arguments,
+                resources=judgement.resources,
+            )
+            shift.log(Draft(started, cause=state.event, keep_keys=tool.keep_keys))
+            state.starts.append(started)
+        if tool.transactional:
+            _log_result(shift, state, tool, invoke(tool, invocation))
+            return True
+
+    _log_result(shift, state, tool, invoke(tool, invocation))
+    return True
+
+
+def _why_not(shift: Shift, state: CallState, arguments: JsonObject) -> str | None:
+    tool, decision = shift.tools.get(state.name), state.decision
+    if decision and decision.decision != "approved":
+        return " ".join((decision.note() or "").splitlines())
+    if tool is None:
+        return f"There is no tool {state.name[:100]!r}. You have: {', '.join(shift.tools)}."
+    if state.call.problem:
+        return state.call.problem
+    if not tool.transactional and contains_mask(dumps(arguments)):
+        return "An argument holds a masked secret. You do not have its value, so it cannot be sent."
+    if len(state.starts) >= MAX_STARTS:
+        return f"The console stopped each of the {MAX_STARTS} times that this call was started."
+    if tool.effect != "read" and is_unsettled(shift.agent, state.name, arguments):
+        return (
+            "The outcome of the same call earlier is unknown. Your operator must settle it first."
+        )
+    return mistake_in(tool.spec, arguments)
+
+
+def _judge(shift: Shift, state: CallState, tool: Tool, arguments: JsonObject) -> Judgement:
+    rules = [rule for rule in shift.definition.rules if rule.covers(state.name)]
+    facts = gather_facts(shift.agent, shift.session, rules, state.event, arguments)
+    judgement = judge(
+        rules, facts, ask_by_default=tool.why_ask if tool.effect == "destructive" else ""
+    )
+    if shift.session.forked_from_id and tool.effect != "read":
+        return judgement.at_least_asking("This session is a fork, but the tool is real.")
+    return judgement
+
+
+def _observation_is_stale(shift: Shift) -> bool:
+    """Only a run that was parked, paused or interrupted since it observed looks again."""
+    if not shift.definition.observe or shift.has_observed:
+        return False
+    event = latest_observation(shift.session, shift.session.last_seq)
+    return event is None or time.time_ns() - event.timestamp > shift.definition.stale_after * 1e9
+
+
+def _refuse(shift: Shift, state: CallState, reason: str) -> None:
+    result = ToolResult(
+        call_id=state.call.call_id, text=f"Not run. {reason}", is_error=True, outcome="refused"
+    )
+    shift.log(result, cause=state.event)
+
+
+def _log_result(shift: Shift, state: CallState, tool: Tool, outcome: Outcome) -> None:
+    if outcome.interrupted and tool.effect != "read":
+        with shift.writing():
+            report_unknown_outcome(shift.run, state, outcome.text)
+        return
+    result = ToolResult(
+        call_id=state.call.call_id,
+        text=outcome.text,
+        is_error=outcome.is_error,
+        selected=outcome.selected,
+        paged=outcome.paged,
+        latency_ms=outcome.latency_ms,
+    )
+    shown = shift.definition.context.tool_result_chars
+    shift.log(Draft(result, cause=state.event, keep_keys=tool.keep_keys, inline_chars=shown))

@@ -1,0 +1,74 @@
+"""How a run begins: with an observation, a word from the console, or not at all."""
+
+from django.utils import timezone
+
+from agents_app.briefing import changed_instructions
+from agents_app.oversight.budgets import DailyBudget, OverBudget
+from agents_app.running.endings import skip_run
+from agents_app.running.quiet import is_quiet
+from agents_app.running.shift import LetGo, RunFailed, Shift
+from agents_app.tools.tool import Invocation, invoke, unfit_to_observe
+from sessions_app.context.derive import derive_context
+from sessions_app.log.event import Draft
+from sessions_app.log.payloads import Notice, Observation
+from sessions_app.orders import refresh_orders
+
+
+def open_run(shift: Shift) -> None:
+    """Log what the model needs for its first step. A scheduled run may be skipped instead."""
+    if shift.run.trigger == "schedule":
+        try:
+            DailyBudget(shift.agent, shift.session).permit(derive_context(shift.session).tokens)
+        except OverBudget as refusal:
+            _skip(shift, str(refusal))
+    brief(shift)
+
+    if shift.definition.observe:
+        draft = observe(shift)
+        if shift.run.trigger == "schedule" and is_quiet(shift.session, draft, shift.definition):
+            _skip(shift, "")
+        shift.log(draft)
+    elif not _ends_with_input(shift):
+        now = timezone.now().astimezone(shift.definition.zone)
+        cause = "your schedule" if shift.run.trigger == "schedule" else "your operator"
+        text = f"It is {now:%A %Y-%m-%d %H:%M:%S %Z}. You were woken by {cause}."
+        shift.log(Notice(text=text, kind="wake"))
+
+
+def brief(shift: Shift) -> None:
+    """Bring the instructions and standing orders in the log up to date."""
+    if instructions := changed_instructions(shift.definition, shift.session, shift.tools):
+        shift.log(instructions)
+    refresh_orders(shift.session)
+
+
+def observe(shift: Shift) -> Draft:
+    name = shift.definition.observe or ""
+    if problem := unfit_to_observe(shift.tools.get(name)):
+        raise RunFailed(f"Cannot observe with {name}. {problem}.")
+    tool = shift.tools[name]
+    outcome = invoke(tool, Invocation(shift.agent, shift.session, {}))
+    shift.has_observed = True
+    observation = Observation(
+        text=outcome.text, source=name, selected=outcome.selected, is_error=outcome.is_error
+    )
+    inline_chars = shift.definition.context.message_tokens * 5
+    return Draft(observation, keep_keys=tool.keep_keys, inline_chars=inline_chars)
+
+
+def _skip(shift: Shift, reason: str) -> None:
+    """Skip the run, unless someone has asked for it in the meantime."""
+    with shift.writing():
+        shift.catch_up()
+        if shift.run.trigger != "schedule" or shift.run.wake_seq or shift.run.trigger_seq:
+            return
+        skip_run(shift.run, reason)
+    raise LetGo
+
+
+def _ends_with_input(shift: Shift) -> bool:
+    if shift.run.wake_seq or shift.run.trigger_seq:
+        return True
+    turns = derive_context(shift.session).turns
+    ends_with_user = bool(turns) and turns[-1].entries[0].message.role == "user"
+    return ends_with_user and shift.run.trigger != "schedule"

@@ -1,0 +1,77 @@
+"""One worker's hold on a run, from claiming it to letting it go."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cached_property
+
+from django.utils import timezone
+
+from agents_app.definition.agent import AgentDefinition
+from agents_app.models import Agent, Run
+from agents_app.tools.tool import Tool
+from agents_app.tools.toolbox import declared_tools
+from sessions_app.log.append import append, locked
+from sessions_app.log.event import Draft, Event
+from sessions_app.log.registry import Payload
+from sessions_app.work.leases import Lease
+
+
+class RunFailed(Exception):
+    """The run cannot go on. The message is a sentence for the operator."""
+
+
+class LetGo(Exception):
+    """The worker has released the run, finished or not, and has nothing more to do."""
+
+
+def log_in_run(run: Run, *items: Payload | Draft, cause: Event | None = None) -> list[Event]:
+    drafts = [item if isinstance(item, Draft) else Draft(item, cause=cause) for item in items]
+    for draft in drafts:
+        draft.run_id = run.id
+        draft.correlation_id = draft.correlation_id or run.correlation_id
+    return append(run.session, *drafts, actor=run.agent.actor)
+
+
+class Shift:
+    def __init__(self, lease: Lease[Run]) -> None:
+        self.lease = lease
+        self.run = lease.row
+        self.session = self.run.session
+        self.has_observed = False
+
+    @property
+    def agent(self) -> Agent:
+        return self.run.agent
+
+    @property
+    def definition(self) -> AgentDefinition:
+        return self.agent.definition
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        return declared_tools(self.definition)
+
+    def catch_up(self) -> None:
+        """Learn of feedback, a pause, a cancellation or new settings since the last look."""
+        before = self.agent.stored_definition
+        now = Run.objects.select_related("agent", "session").get(pk=self.run.pk)
+        self.run, self.session = now, now.session
+        if self.agent.stored_definition != before:
+            self.__dict__.pop("tools", None)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A transaction that holds the session, and that commits only if the run is still ours."""
+        with locked(self.session):
+            self.lease.check()
+            yield
+
+    def log(self, *items: Payload | Draft, cause: Event | None = None) -> list[Event]:
+        with self.writing():
+            return log_in_run(self.run, *items, cause=cause)
+
+    def requeue(self, seconds: float = 0) -> LetGo:
+        due_at = timezone.now() + timedelta(seconds=seconds)
+        self.lease.release(status=Run.Status.QUEUED, due_at=due_at)
+        return LetGo()

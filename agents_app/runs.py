@@ -1,0 +1,97 @@
+"""Asking for runs. A session has at most one at a time, which later requests join."""
+
+from datetime import datetime
+
+from celery import signature
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents_app.models import Agent, Run
+from sessions_app.errors import Conflict, NotFound
+from sessions_app.feedback import checked_message, name_conversation
+from sessions_app.log.append import append, locked
+from sessions_app.log.event import Draft, Event, new_id
+from sessions_app.log.payloads import UserMsg
+from sessions_app.models import Session
+
+
+def find_agent(name: str) -> Agent:
+    agent = Agent.objects.filter(name=name).first() if name.isprintable() else None
+    if agent is None:
+        raise NotFound(f"There is no agent {name[:64]!r}. Define it with `harness apply`.")
+    return agent
+
+
+def active_run(session: Session) -> Run | None:
+    return Run.objects.filter(session=session, finished_at=None).first()
+
+
+def runnable() -> QuerySet[Run]:
+    """The runs that a worker may take, once they are due."""
+    unfinished = Run.objects.filter(finished_at=None).exclude(status=Run.Status.WAITING)
+    return unfinished.filter(agent__paused=False, session__paused=False)
+
+
+def runs_under_way() -> int:
+    return runnable().count()
+
+
+def run_now(
+    agent: Agent, *, actor: str, session: Session | None = None, text: str | None = None
+) -> Run:
+    """Start a run at once, or join the one under way. `text` is logged as a user message."""
+    session = session or agent.main_session
+    if session.agent != agent.name:
+        raise Conflict(f"The session {session.name} does not belong to the agent {agent.name}.")
+    if agent.paused or session.paused:
+        subject = f"agent {agent.name}" if agent.paused else f"session {session.name}"
+        raise Conflict(f"The {subject} is paused. Resume it first.")
+    with locked(session):
+        run = wake(agent, session, "manual")
+        if text is not None:
+            message = UserMsg(text=checked_message(text))
+            draft = Draft(message, run_id=run.id, correlation_id=run.correlation_id)
+            [event] = append(session, draft, actor=actor)
+            name_conversation(session, text)
+            run.wake_seq = event.seq
+            run.save(update_fields=["wake_seq"])
+    return run
+
+
+def wake(agent: Agent, session: Session, trigger: str, cause: Event | None = None) -> Run:
+    """Have a run start now, and not end before it has read `cause`. Call under the lock."""
+    run = active_run(session) or new_run(agent, session, trigger, cause=cause)
+    if run.generation == 0 or run.trigger == "schedule":
+        # Now that someone has asked for it, it is neither put off nor skipped.
+        run.trigger, run.due_at = trigger, timezone.now()
+    if cause:
+        run.wake_seq = cause.seq
+    run.save(update_fields=["trigger", "due_at", "wake_seq"])
+    dispatch(run)
+    return run
+
+
+def new_run(
+    agent: Agent,
+    session: Session,
+    trigger: str,
+    *,
+    cause: Event | None = None,
+    due_at: datetime | None = None,
+) -> Run:
+    run_id = new_id()
+    return Run.objects.create(
+        id=run_id,
+        agent=agent,
+        session=session,
+        trigger=trigger,
+        correlation_id=(cause and cause.correlation_id) or run_id,
+        due_at=due_at or timezone.now(),
+    )
+
+
+def dispatch(run: Run) -> None:
+    """Offer the run to a worker now, rather than at the scheduler's next sweep."""
+    task = signature("advance_run", args=[run.id])
+    transaction.on_commit(task.delay, robust=True)

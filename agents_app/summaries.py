@@ -1,0 +1,51 @@
+"""Has each agent's summary model keep its sessions' contexts short."""
+
+from contextlib import suppress
+
+from django.utils import timezone
+
+from agents_app.briefing import model_of
+from agents_app.oversight.budgets import DailyBudget
+from agents_app.runs import dispatch, find_agent, runnable
+from sessions_app.connections import connect
+from sessions_app.context.compaction import compact
+from sessions_app.context.projection import ContextTooLarge
+from sessions_app.errors import Refusal
+from sessions_app.llm.errors import ModelError
+from sessions_app.models import Job, Session
+from sessions_app.warnings import warn
+from sessions_app.work import jobs
+
+FAILURES_TO_GIVE_UP_WAITING = 2
+
+
+@jobs.follower
+def _notice_growth(session: Session) -> None:
+    if session.agent and not session.paused:
+        summarise_soon(session)
+
+
+def summarise_soon(session: Session) -> Job:
+    """The job itself decides whether a summary is needed."""
+    return jobs.enqueue("summarise", session.pk)
+
+
+@jobs.handler("summarise")
+def _summarise(job: Job) -> None:
+    session = Session.objects.get(pk=job.subject)
+    agent = find_agent(session.agent)
+    if session.paused or agent.paused:
+        return
+    model = agent.definition.summary_model or model_of(agent.definition, session)
+    try:
+        # No summary can mend instructions that are too long. The next run reports those.
+        with suppress(ContextTooLarge):
+            compact(session, lambda: connect(model), DailyBudget(agent, session))
+    except (ModelError, Refusal) as error:
+        if job.failures + 1 == FAILURES_TO_GIVE_UP_WAITING:
+            warn(session, "summariser", f"Summaries keep failing, and will be retried. {error}")
+        raise
+
+    for run in runnable().filter(session=session, blocked_since__isnull=False, lease_until=None):
+        runnable().filter(pk=run.pk).update(due_at=timezone.now())
+        dispatch(run)

@@ -1,0 +1,1 @@
+"""What an agent can call: HTTP APIs, Python functions, MCP servers and built-in tools."""

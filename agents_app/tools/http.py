@@ -1,0 +1,134 @@
+"""Tools that are HTTP APIs."""
+
+import re
+import ssl
+import time
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+from agents_app.definition.tools import PLACEHOLDER, Reach, ToolDefinition
+from agents_app.tools.tool import Invocation, Outcome, Tool, timed_out, too_large
+from sessions_app import vault
+from sessions_app.errors import Invalid
+from sessions_app.llm.types import JsonObject, ToolSpec
+from sessions_app.log.canonical import dumps
+
+if TYPE_CHECKING:
+    import httpx2
+
+
+def http_tool(definition: ToolDefinition) -> Tool:
+    names = definition.placeholders
+    implied: JsonObject = {"type": "object", "properties": {n: {"type": "string"} for n in names}}
+    parameters = definition.parameters or (implied | {"required": names} if names else implied)
+    return Tool(
+        ToolSpec(name=definition.name, description=definition.description, parameters=parameters),
+        definition.resolved_effect,
+        partial(_request, definition),
+        timeout=definition.timeout,
+        select=definition.select,
+        keep_keys=definition.keep_keys,
+    )
+
+
+def headers_for(reach: Reach) -> dict[str, str]:
+    headers = {name.lower(): value for name, value in reach.headers.items()}
+    if reach.bearer_env:
+        headers["authorization"] = f"Bearer {vault.from_environment(reach.bearer_env)}"
+    return headers
+
+
+def client_options(url: str) -> dict[str, Any]:
+    """A proxy in the environment is for the outside world, not for this machine."""
+    is_local = re.fullmatch(r"localhost|::1|127(\.\d+){3}", urlsplit(url).hostname or "")
+    return {"verify": _tls(), "trust_env": not is_local}
+
+
+def _request(definition: ToolDefinition, invocation: Invocation) -> Outcome:
+    import httpx2
+
+    url, body = _address_and_body(definition, invocation.arguments)
+    headers = {"user-agent": "harness-console", "accept-encoding": "identity"}
+    if body is not None:
+        headers["content-type"] = "application/json"
+    if invocation.call:
+        headers["idempotency-key"] = invocation.call.event_id
+    deadline = time.monotonic() + definition.timeout
+    # Redirects are not followed: they would take the credentials, or a write, somewhere else.
+    # Nor are connections reused, since a stale one would leave a write's outcome unknown.
+    timeout = httpx2.Timeout(definition.timeout, connect=definition.timeout / 2)
+    try:
+        with (
+            httpx2.Client(timeout=timeout, **client_options(url)) as client,
+            client.stream(
+                definition.method, url, content=body, headers=headers | headers_for(definition)
+            ) as response,
+        ):
+            return _read(response, definition, deadline)
+    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+        return Outcome(f"Could not connect to {urlsplit(url).hostname}: {error}", is_error=True)
+    except httpx2.TimeoutException:
+        return timed_out(definition.timeout)
+    except httpx2.TransportError as error:
+        return Outcome(f"The connection broke: {error}", is_error=True, interrupted=True)
+
+
+def _read(response: "httpx2.Response", definition: ToolDefinition, deadline: float) -> Outcome:
+    content = bytearray()
+    for chunk in response.iter_bytes():
+        content += chunk
+        if len(content) > definition.max_bytes:
+            return too_large(definition.max_bytes)
+        if time.monotonic() > deadline:
+            return timed_out(definition.timeout)
+
+    text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+    status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
+    if response.is_success:
+        return Outcome(text or status)
+    if response.is_redirect:
+        text = f"Redirects are not followed. Location: {response.headers.get('location')}"
+    # A gateway that gave up waiting cannot say what the server behind it went on to do.
+    return Outcome(f"{status}\n{text}".strip(), True, interrupted=response.status_code == 504)
+
+
+def _address_and_body(definition: ToolDefinition, arguments: JsonObject) -> tuple[str, str | None]:
+    assert definition.url is not None
+    template = definition.url.partition("#")[0]
+    url = PLACEHOLDER.sub(lambda found: _escaped(found[1], arguments), template)
+    rest = {name: value for name, value in arguments.items() if name not in definition.placeholders}
+    if definition.method != "GET":
+        return url, dumps(rest) if rest or definition.method != "DELETE" else None
+
+    if fixed := rest.keys() & dict(parse_qsl(urlsplit(url).query, keep_blank_values=True)).keys():
+        raise Invalid(f"The argument {min(fixed)} is fixed by the tool, and cannot be given.")
+    pairs = [
+        (name, _as_text(item))
+        for name, value in rest.items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+    separator = "&" if "?" in url else "?"
+    return (url + separator + urlencode(pairs, quote_via=quote) if pairs else url), None
+
+
+def _escaped(name: str, arguments: JsonObject) -> str:
+    if arguments.get(name) is None:
+        raise Invalid(f"The argument {name} is missing.")
+    text = _as_text(arguments[name])
+    if text in ("", ".", ".."):
+        raise Invalid(f"The argument {name} cannot be {text!r}: that would name another address.")
+    return quote(text, safe="")
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the certificates takes tens of milliseconds, so it is done once."""
+    import httpx2
+
+    return httpx2.create_ssl_context()

@@ -1,0 +1,72 @@
+"""Tools that are Python functions. They are trusted code, and run inside the worker."""
+
+import asyncio
+import importlib
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic_core import to_json
+
+from agents_app.definition.tools import ToolDefinition
+from agents_app.tools.tool import Invocation, Outcome, Tool, too_large
+from sessions_app.errors import Invalid
+from sessions_app.llm.types import ToolSpec
+
+
+def python_tool(definition: ToolDefinition, folders: Sequence[str]) -> Tool:
+    """For a definition that has been through `described`, so nothing is imported until a call."""
+    assert definition.parameters is not None
+    return Tool(
+        ToolSpec(**definition.model_dump(include={"name", "description", "parameters"})),
+        definition.resolved_effect,
+        partial(_call, definition, folders),
+        timeout=definition.timeout,
+        select=definition.select,
+        keep_keys=definition.keep_keys,
+    )
+
+
+def described(definition: ToolDefinition, folders: Sequence[str]) -> ToolDefinition:
+    """Check that the function exists, and take what the file leaves out from its signature."""
+    function = _find(definition, folders)
+    parameters = definition.parameters
+    if parameters is None:
+        try:
+            parameters = TypeAdapter(function).json_schema()
+        except (PydanticUserError, ValueError, TypeError, NameError):
+            parameters = {}
+        if parameters.get("type") != "object":
+            raise Invalid("The function's signature gives no JSON Schema, so add `parameters`.")
+        for field in parameters["properties"].values():
+            field.pop("title", None)
+    description = definition.description or inspect.getdoc(function) or ""
+    return definition.model_copy(update={"parameters": parameters, "description": description})
+
+
+def _find(definition: ToolDefinition, folders: Sequence[str]) -> Callable[..., Any]:
+    assert definition.python is not None
+    if definition.python.partition(":")[0] not in sys.modules:
+        sys.path.extend(folder for folder in folders if folder not in sys.path)
+        importlib.invalidate_caches()
+    try:
+        function: Callable[..., Any] = pkgutil.resolve_name(definition.python)
+    except (Exception, SystemExit) as error:
+        raise Invalid(f"Cannot import {definition.python}: {error}") from error
+    if not callable(function):
+        raise Invalid(f"{definition.python} is not a function.")
+    return function
+
+
+def _call(definition: ToolDefinition, folders: Sequence[str], invocation: Invocation) -> Outcome:
+    value = _find(definition, folders)(**invocation.arguments)
+    if inspect.iscoroutine(value):
+        value = asyncio.run(value)
+    text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
+    if len(text.encode(errors="replace")) > definition.max_bytes:
+        return too_large(definition.max_bytes)
+    return Outcome(text)

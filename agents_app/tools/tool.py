@@ -1,0 +1,138 @@
+"""What every kind of tool looks like to the loop, and the limits that all of them run under."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import jmespath
+import orjson
+from django.db import connections
+
+from agents_app.definition.fields import spoken
+from agents_app.definition.tools import Effect
+from sessions_app.errors import Refusal
+from sessions_app.llm.types import JsonObject, ToolSpec
+from sessions_app.log.canonical import dumps
+from sessions_app.log.event import Event
+from sessions_app.models import Session
+
+if TYPE_CHECKING:
+    from agents_app.models import Agent
+
+
+@dataclass(frozen=True)
+class Invocation:
+    agent: "Agent"
+    session: Session
+    arguments: JsonObject
+    call: Event | None = None
+    """None when the tool gives a run its observation."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    is_error: bool = False
+    interrupted: bool = False
+    """The tool was reached but never answered, so it may or may not have acted."""
+    paged: bool = False
+    selected: str | None = None
+    latency_ms: int | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    effect: Effect
+    run: Callable[[Invocation], Outcome]
+    timeout: float = 30
+    select: str | None = None
+    keep_keys: tuple[str, ...] = ()
+    transactional: bool = False
+    """It changes only the console's own database, in the transaction that logs its result."""
+    why_ask: str = "The tool is destructive."
+
+
+def mistake_in(spec: ToolSpec, arguments: JsonObject) -> str | None:
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    # An empty registry keeps a `$ref` in a schema from fetching anything.
+    validator = Draft202012Validator(spec.parameters, registry=Registry())
+    try:
+        error = best_match(validator.iter_errors(arguments))
+    except Unresolvable as unresolvable:
+        return f"The tool's own schema cannot be read: {unresolvable.ref} is missing."
+    if error is None:
+        return None
+    place = error.json_path.replace("$", "arguments", 1)
+    return f"The arguments do not fit the schema. {place}: {error.message[:500]}"
+
+
+def invoke(tool: Tool, invocation: Invocation) -> Outcome:
+    """Run the tool. Whatever it does, there is an outcome within its time limit."""
+    if tool.transactional:
+        try:
+            return tool.run(invocation)
+        except Refusal as refusal:
+            return Outcome(str(refusal), is_error=True)
+
+    started = time.monotonic()
+    answer: Future[Outcome] = Future()
+    # A thread cannot be killed, so one that overruns is left behind.
+    threading.Thread(target=_work, args=(tool, invocation, answer), daemon=True).start()
+    try:
+        outcome = answer.result(tool.timeout)
+    except TimeoutError:
+        outcome = timed_out(tool.timeout)
+    outcome = replace(outcome, latency_ms=round((time.monotonic() - started) * 1000))
+    return _selecting(tool.select, outcome) if tool.select and not outcome.is_error else outcome
+
+
+def timed_out(seconds: float) -> Outcome:
+    return Outcome(f"No answer within {spoken(seconds)}.", is_error=True, interrupted=True)
+
+
+def too_large(max_bytes: int) -> Outcome:
+    text = f"The tool ran, but its answer was over the limit of {max_bytes:,} bytes."
+    return Outcome(text, is_error=True)
+
+
+def _work(tool: Tool, invocation: Invocation, answer: "Future[Outcome]") -> None:
+    try:
+        answer.set_result(tool.run(invocation))
+    except Refusal as refusal:
+        answer.set_result(Outcome(str(refusal), is_error=True))
+    except BaseException as error:  # Even `sys.exit` in a tool is only that tool's failure.
+        answer.set_result(Outcome(f"{type(error).__name__}: {str(error)[:4000]}", is_error=True))
+    finally:
+        connections.close_all()
+
+
+def _selecting(expression: str, outcome: Outcome) -> Outcome:
+    try:
+        picked = jmespath.search(expression, orjson.loads(outcome.text))
+        if picked is not None:
+            return replace(outcome, selected=picked if isinstance(picked, str) else dumps(picked))
+        cause = "matched nothing"
+    except orjson.JSONDecodeError:
+        cause = "needs JSON"
+    except (ValueError, TypeError) as error:
+        cause = f"failed ({str(error)[:120]})"
+    return replace(outcome, selected=f"The tool's `select` {cause}. The answer:\n{outcome.text}")
+
+
+def unfit_to_observe(tool: Tool | None) -> str | None:
+    """Why this tool cannot open a run, if it cannot."""
+    if tool is None:
+        return "The agent has no such tool"
+    if tool.effect != "read" or tool.transactional:
+        return 'An observation needs a tool with effect = "read"'
+    return (
+        "An observation needs a tool that takes no arguments" if mistake_in(tool.spec, {}) else None
+    )
