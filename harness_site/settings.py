@@ -14,6 +14,7 @@ env.prefix = "HARNESS_"
 
 HARNESS_HOME = open_home()
 HARNESS_PUBLIC_URL = env.str("PUBLIC_URL", "").rstrip("/")
+HARNESS_HEARTBEAT_URL = env.str("HEARTBEAT_URL", "")
 HARNESS_WORKERS = max(2, env.int("WORKERS", 32))
 HARNESS_LEASE_SECONDS = env.float("LEASE_SECONDS", 30.0)
 
@@ -53,6 +54,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "sessions_app.pages.responses.RefusalMiddleware",
 ]
 
 ROOT_URLCONF = "harness_site.urls"
@@ -137,8 +139,9 @@ CONTENT_SECURITY_POLICY = {
 
 # Background work. Rows are the queue's truth, so messages need no acknowledgement and no result.
 
-CELERY_BROKER_URL = "memory://"
+CELERY_BROKER_URL = "memory://localhost/"
 CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.02}
+CELERY_TASK_ROUTES = {"advance_run": {"queue": "runs"}, "run_job": {"queue": "jobs"}}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

@@ -3,12 +3,12 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from harness_site.api import api
+from harness_site.api import api_routes
 from harness_site.pages import health, signing_in
 
 urlpatterns = [
     path("healthz", health.healthz),
-    path("api/v1/", api.urls),
+    path("api/v1/", api_routes()),
     path("sign-in/", signing_in.sign_in, name="sign-in"),
     path("sign-in/<str:secret>", signing_in.redeem_link, name="redeem-link"),
     path("sign-out/", signing_in.sign_out, name="sign-out"),

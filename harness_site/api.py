@@ -1,0 +1,134 @@
+"""The HTTP API: authentication, errors, and the routers of every app."""
+
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import RequestDataTooBig
+from django.db import DatabaseError
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, URLResolver, re_path
+from django.views.decorators.csrf import csrf_exempt
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.parser import Parser
+from ninja.security import HttpBearer
+from pydantic import BaseModel
+
+from agents_app.api import agents, alerts, approvals, runs
+from agents_app.runs import runs_under_way
+from sessions_app.access.credentials import find_token
+from sessions_app.api import context, events, search, sessions, steering
+from sessions_app.errors import Refusal, TooLarge, explain
+from sessions_app.log.canonical import storable
+from sessions_app.models import Token
+from sessions_app.work import jobs
+
+logger = logging.getLogger(__name__)
+
+
+class BearerToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Token | None:
+        return find_token(token.strip())
+
+
+def _for_users_and_tokens(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        if request.user.is_authenticated or BearerToken()(request):
+            return view(request, **arguments)
+        return _unauthenticated(request, AuthenticationError())
+
+    return guarded
+
+
+class JsonParser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        # Not orjson, which refuses half a surrogate pair, a BOM and UTF-16.
+        return storable(json.loads(request.body))
+
+
+api = NinjaAPI(
+    title="Harness Console",
+    version="1",
+    auth=BearerToken(),
+    parser=JsonParser(),
+    docs_url=None,
+    docs_decorator=_for_users_and_tokens,
+)
+for module in (sessions, events, steering, context, search, agents, runs, approvals, alerts):
+    api.add_router("", module.router)
+
+
+class Status(BaseModel):
+    backlog: int
+
+
+@api.get("/status", response=Status, tags=["status"])
+def status(request: HttpRequest) -> Status:
+    """How much background work is under way, or due within seconds."""
+    return Status(backlog=runs_under_way() + jobs.backlog())
+
+
+def api_routes() -> tuple[list[URLPattern | URLResolver], str, str]:
+    """For `path()`. These routes ask for a token, so the pages' redirect to sign in skips them."""
+    patterns, app, namespace = api.urls
+    patterns = [*patterns, re_path("", _no_such_route)]
+    for pattern in patterns:
+        assert isinstance(pattern, URLPattern)
+        login_not_required(pattern.callback)
+    return patterns, app, namespace
+
+
+@csrf_exempt
+def _no_such_route(request: HttpRequest) -> HttpResponse:
+    return _error(request, 404, "There is no such route. See /api/v1/openapi.json.")
+
+
+def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
+    return api.create_response(request, {"detail": detail}, status=status)
+
+
+@api.exception_handler(Refusal)
+def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    return _error(request, refusal.status, str(refusal))
+
+
+@api.exception_handler(AuthenticationError)
+def _unauthenticated(request: HttpRequest, error: Exception) -> HttpResponse:
+    detail = "Send a valid token as `Authorization: Bearer TOKEN`; see `harness token create`."
+    response = _error(request, 401, detail)
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(ValidationError)
+def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    # Ninja's places begin with the source, and for a body also with the view's parameter.
+    placed = [e | {"loc": e["loc"][2 if e["loc"][0] == "body" else 1 :]} for e in error.errors]
+    return _error(request, 422, explain(placed) or "The request needs a JSON body.")
+
+
+@api.exception_handler(HttpError)
+def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
+    cause = error.__cause__
+    if isinstance(cause, Refusal):
+        return _refused(request, cause)
+    if isinstance(cause, RecursionError):
+        return _error(request, 422, "The JSON is nested too deeply.")
+    return _error(request, error.status_code, f"{error}: {cause}" if cause else str(error))
+
+
+@api.exception_handler(RequestDataTooBig)
+def _too_large(request: HttpRequest, error: Exception) -> HttpResponse:
+    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    return _refused(request, TooLarge(f"A request may hold at most {limit:,} bytes."))
+
+
+@api.exception_handler(DatabaseError)
+@api.exception_handler(OSError)
+def _storage_failed(request: HttpRequest, error: Exception) -> HttpResponse:
+    logger.error("Storage failed during %s %s.", request.method, request.path, exc_info=error)
+    return _error(request, 503, "The console's storage failed, so nothing was stored. Try again.")

@@ -1,0 +1,55 @@
+"""The sweep: queues what has come due, and offers it to the workers until one takes it."""
+
+import logging
+import threading
+import time
+
+from celery import Task
+from django.db import connection
+from django.db.models import QuerySet
+
+from agents_app.oversight.notifications import keep_heartbeat
+from agents_app.running.loop import advance_run
+from agents_app.runs import runnable
+from agents_app.schedule import queue_due_runs
+from sessions_app.models import Job, Leased
+from sessions_app.work.jobs import follow_logs, run_job
+from sessions_app.work.leases import claimable
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.5
+OFFER_AGAIN_SECONDS = 3
+
+
+class Scheduler:
+    """Any number may run at once, since each change that one makes is guarded by its row."""
+
+    def __init__(self) -> None:
+        self._offered: dict[tuple[str, object, int], float] = {}
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                self.tick()
+            except Exception:
+                logger.exception("The scheduler's sweep failed; it will try again.")
+                connection.close()
+            stop.wait(TICK_SECONDS)
+
+    def tick(self) -> None:
+        keep_heartbeat()
+        queue_due_runs()
+        follow_logs()
+        recently = time.monotonic() - OFFER_AGAIN_SECONDS
+        self._offered = {key: when for key, when in self._offered.items() if when > recently}
+        self._offer(advance_run, runnable())
+        self._offer(run_job, Job.objects.all())
+
+    def _offer(self, task: Task, rows: QuerySet[Leased]) -> None:
+        for pk, generation in (
+            claimable(rows).order_by("due_at").values_list("pk", "generation")[:500]
+        ):
+            if (key := (task.name, pk, generation)) not in self._offered:
+                task.delay(pk)
+                self._offered[key] = time.monotonic()

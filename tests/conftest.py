@@ -1,0 +1,100 @@
+"""Fixtures for every test: a real database that starts empty, a scripted model, and the console."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from django.conf import settings
+from django.db import connection, connections
+
+from harness_site.celery import app as celery
+from sessions_app.sessions import open_session
+from tests.support.api import Api
+from tests.support.console import Console
+from tests.support.model_server import ModelServer
+from tests.support.tool_server import ToolServer
+
+
+@pytest.fixture(scope="session")
+def empty_the_database(django_db_setup, django_db_blocker):
+    """Django's own ways will not do: threads need real commits, and the log refuses deletes."""
+    with django_db_blocker.unblock():
+        connection.ensure_connection()
+        if connection.vendor == "sqlite":
+            empty = sqlite3.connect(":memory:")
+            connection.connection.backup(empty)
+
+    def restore_sqlite():
+        with closing(sqlite3.connect(connection.settings_dict["NAME"], timeout=30)) as file:
+            empty.backup(file)
+
+    def truncate_postgresql():
+        kept = {"django_migrations", "django_content_type", "auth_permission"}
+        tables = [
+            f'"{name}"' for name in connection.introspection.table_names() if name not in kept
+        ]
+        with connection.cursor() as cursor:
+            cursor.execute("SET session_replication_role = replica")
+            cursor.execute(";".join(f"DELETE FROM {table}" for table in tables))
+            cursor.execute("RESET session_replication_role")
+
+    return restore_sqlite if connection.vendor == "sqlite" else truncate_postgresql
+
+
+@pytest.fixture
+def db(empty_the_database, django_db_blocker):
+    """Replaces pytest-django's fixture of the same name. Do not use its `django_db` mark."""
+    with django_db_blocker.unblock():
+        yield
+        empty_the_database()
+        connections.close_all()
+        shutil.rmtree(settings.HARNESS_HOME / "blobs", ignore_errors=True)
+        with celery.connection_for_write() as broker:
+            for queue in ("runs", "jobs"):
+                broker.default_channel.queue_purge(queue)
+
+
+@pytest.fixture
+def session(db):
+    """A session with no agent."""
+    return open_session("notes")
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+    assert server.violations == []
+
+
+@pytest.fixture
+def tools():
+    with ToolServer() as server:
+        yield server
+
+
+@pytest.fixture
+def api(db):
+    """The API, through Django's request handling, with an admin's token."""
+    return Api.with_role("admin")
+
+
+@pytest.fixture
+def console(tmp_path):
+    """A console in processes of its own, on an empty data folder. Call `start()` to run it."""
+    with Console(tmp_path / "home") as console:
+        yield console
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """`needs(found, what)` skips a test that lacks a program, but fails it in CI."""
+
+    def check(found, what):
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"This test needs {what}.")
+        return found
+
+    return check

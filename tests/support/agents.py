@@ -1,0 +1,95 @@
+"""Agents for tests that run in this process, on the product's own scheduler and tasks."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from django.db.models import F
+from django.utils import timezone
+
+from agents_app.definition.apply import apply_file
+from agents_app.definition.file import parse_agent_file
+from agents_app.models import Agent, Approval, Run
+from agents_app.running.loop import advance_run
+from agents_app.runs import run_now, runnable
+from agents_app.schedule import queue_due_runs
+from sessions_app.log.read import read_events
+from sessions_app.models import Job
+from sessions_app.work.jobs import follow_logs, run_job
+from sessions_app.work.leases import claimable
+
+OPERATOR = "user:owner"
+
+
+def agent_file(model, extra="", *, name="fleet", protocol="openai", model_extra=""):
+    """`extra` continues the agent's table, and `model_extra` the model's."""
+    url = model.url + ("/v1" if protocol == "openai" else "")
+    return f"""
+[models.main]
+protocol = "{protocol}"
+base_url = "{url}"
+model = "scripted"
+{model_extra}
+
+[agents.{name}]
+model = "main"
+instructions = "Keep the fleet healthy."
+{extra}
+"""
+
+
+def apply_text(toml):
+    return apply_file(parse_agent_file(toml, folders=[Path.cwd()]), actor=OPERATOR)
+
+
+def make_agent(model, extra="", **options):
+    apply_text(agent_file(model, extra, **options))
+    return Agent.objects.get(name=options.get("name", "fleet"))
+
+
+def work(*, runs=True, jobs=True):
+    """Do all that is due, one task at a time, as a worker would."""
+    for _ in range(500):
+        queue_due_runs()
+        follow_logs()
+        due = [(advance_run, row.pk) for row in claimable(runnable()) if runs]
+        due += [(run_job, row.pk) for row in claimable(Job.objects.all()) if jobs]
+        if not due:
+            return
+        for task, pk in due:
+            task(pk)
+    raise AssertionError("The work never ends.")
+
+
+def skip_ahead(seconds):
+    """Bring every deadline that is kept in a row this much nearer."""
+    gap = timedelta(seconds=seconds)
+    for table in (Run, Job):
+        table.objects.update(due_at=F("due_at") - gap, lease_until=F("lease_until") - gap)
+    Run.objects.update(blocked_since=F("blocked_since") - gap)
+    Agent.objects.update(next_run_at=F("next_run_at") - gap)
+    Approval.objects.update(expires_at=F("expires_at") - gap)
+
+
+def run(agent, text=None, session=None):
+    """Run the agent until it ends or waits for a person, sitting out any wait for a summary."""
+    started = run_now(agent, actor=OPERATOR, session=session, text=text)
+    for _ in range(50):
+        work()
+        started.refresh_from_db()
+        if started.status != "queued" or started.due_at <= timezone.now():
+            return started
+        skip_ahead(1)
+    raise AssertionError("The run never ends.")
+
+
+def events(session, event_type=None):
+    return list(read_events(session, **({"event_type": event_type} if event_type else {})))
+
+
+def types(session):
+    return [event.event_type for event in events(session)]
+
+
+def said(request, role=None):
+    """The text of a Chat Completions request's messages, optionally of one role only."""
+    return [m.get("content") or "" for m in request["messages"] if role in (None, m["role"])]
