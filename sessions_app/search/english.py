@@ -13,6 +13,18 @@ _STOP_WORDS = """
 """
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 
+_IRREGULAR = """
+    begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
+    child children, choose chose chosen, come came, draw drew drawn, drive drove driven,
+    eat ate eaten, fall fell fallen, feel felt, find found, fly flew flown,
+    forget forgot forgotten, get got gotten, give gave given, go went gone goes going,
+    grow grew grown, hear heard, hold held, keep kept, know knew known, lose lost, make made,
+    meet met, pay paid, person people, run ran, say said, see saw seen, sell sold, send sent,
+    speak spoke spoken, spend spent, take took taken, teach taught, tell told, think thought,
+    win won, write wrote written
+"""
+_BASE_FORMS = {form: forms[0] for forms in map(str.split, _IRREGULAR.split(",")) for form in forms}
+
 _PLURAL = re.compile(r"(?<=..[^su])s$")
 _ENDING = re.compile(r"(.*[aeiouy].*?)(?:(?<!e)ed|ing|e)")
 _SHORT_SYLLABLE = re.compile(r"[^aeiou]*[aeiou][^aeiouwxy]")
@@ -25,9 +37,15 @@ def stem(word: str) -> str:
     """One form for `retry`, `retries` and `retrying`. It need not be a word."""
     if not (word.isascii() and word.isalpha()):
         return word
-    word = _PLURAL.sub("", word)
+    word = _PLURAL.sub("", _BASE_FORMS.get(word, word))
     if inflected := _ENDING.fullmatch(word):
         word = inflected[1]
         if _SHORT_SYLLABLE.fullmatch(word):
             return word + "e"  # Keeps `note` and `noted` apart from `not`.
     return _DOUBLED.sub(r"\1", _FINAL_Y.sub("i", word))
+
+
+def spellings(term: str) -> list[str]:
+    """Every word whose stem is `term` begins with one of these."""
+    irregular = [form for form in _BASE_FORMS if stem(form) == term]
+    return [re.sub(r"(?<=..)[ie]$", "", term), *irregular]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from heapq import nlargest
 
+from sessions_app.search.english import spellings
 from sessions_app.search.passages import passages
 from sessions_app.search.ranking import rarity
 from sessions_app.search.terms import MAX_TERM_CHARS, Query, fold, terms_of
@@ -41,14 +42,14 @@ def best_stretch(text: str, query: Query, chars: int) -> str:
 
 def _sightings(text: str, query: Query) -> dict[range, frozenset[str]]:
     """The terms that each passage seems to hold. On megabytes, only substrings are fast enough."""
-    # A stem's last `i` or `e` may not be in the word, and an overlong term has lost its middle.
-    needles = {
-        term: re.sub(r"(?<=..)[ie]$", "", term[: MAX_TERM_CHARS // 2]) for term in query.terms
-    }
+    # An overlong term has lost its middle, so only its first half is in the text.
+    needles = [
+        (needle[: MAX_TERM_CHARS // 2], term) for term in query.terms for needle in spellings(term)
+    ]
     sightings, start = {}, 0
     for passage in passages(text):
         folded = fold(passage)
-        seen = frozenset(term for term, needle in needles.items() if needle in folded)
+        seen = frozenset(term for needle, term in needles if needle in folded)
         # `node-170` is not `node-17`, and only reading the passage can tell.
         if seen & query.identifiers:
             seen &= terms_of(passage)

@@ -1,0 +1,1 @@
+"""Measurements of the real product. Run them with `python -m benchmarks`."""
