@@ -4,6 +4,7 @@ from django.contrib import admin
 from django.urls import include, path
 
 from harness_site.api import api_routes
+from harness_site.demo import panel
 from harness_site.pages import health, signing_in
 
 urlpatterns = [
@@ -15,6 +16,8 @@ urlpatterns = [
     # Nobody has a password, so the admin's own form could never succeed.
     path("admin/login/", signing_in.sign_in),
     path("admin/", admin.site.urls),
+    path("demo/", panel.show_fleet, name="demo-fleet"),
+    path("demo/<slug:name>", panel.cause_mishap, name="demo-mishap"),
     path("", include("agents_app.urls")),
     path("", include("sessions_app.urls")),
 ]

@@ -19,6 +19,7 @@ export function follow(path, cursor, onMessage, onConnected) {
       socket.close();
       if (closing?.code === RELOAD) return location.reload();
       onConnected(false);
+      if (failures > 2) leaveIfSignedOut();
       setTimeout(connect, Math.min(250 * 2 ** failures++, LONGEST_WAIT_MS));
     }
 
@@ -35,4 +36,10 @@ export function follow(path, cursor, onMessage, onConnected) {
   }
 
   connect();
+}
+
+/** A refused socket does not say why. Someone who was signed out should not wait for ever. */
+async function leaveIfSignedOut() {
+  const answer = await fetch(location.pathname, { method: "HEAD", redirect: "manual" }).catch(() => null);
+  if (answer?.type === "opaqueredirect") location.reload();
 }

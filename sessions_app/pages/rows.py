@@ -5,7 +5,7 @@ the last event that it depends on. A viewer who has read up to some event theref
 the rows of a later version, and then sees what a reload would show.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from django.db.models import Min
@@ -124,18 +124,15 @@ class Thread:
         events = read_events(self.session, max(after, 0), min(through, self.head))
         return self.principal.visible(self.session, events)
 
-    def _headings(self, run_ids: Iterable[str | None]) -> list[RunHeading]:
-        wanted = [run_id for run_id in run_ids if run_id]
-        # With an order or a bound on `seq`, SQLite would walk the session instead of the runs.
-        rows = rows_of(self.session).filter(run_id__in=wanted)
-        starts = list(rows.values("run_id").annotate(first=Min("seq")).values_list("first"))
-        firsts = self.principal.visible(
-            self.session, events_at(self.session, [s for (s,) in starts])
-        )
+    def _headings(self, run_ids: set[str | None]) -> list[RunHeading]:
+        # Unless it is ordered by run, SQLite walks the whole session instead of the runs' index.
+        rows = rows_of(self.session).filter(run_id__in=run_ids - {None}).order_by("run_id")
+        starts = rows.values("run_id").annotate(first=Min("seq")).values_list("first", flat=True)
+        firsts = self.principal.visible(self.session, events_at(self.session, list(starts)))
         headings = {first.run_id: RunHeading(first, version=first.seq) for first in firsts}
 
-        records = to_events(rows.filter(event_type__in=("MODEL_CALL", "RUN_ENDED")))
-        for event in self.principal.visible(self.session, sorted(records, key=lambda e: e.seq)):
+        records = rows.filter(event_type__in=("MODEL_CALL", "RUN_ENDED")).order_by("run_id", "seq")
+        for event in self.principal.visible(self.session, to_events(records)):
             if event.seq <= self.head and (heading := headings.get(event.run_id)):
                 heading.version = event.seq
                 if isinstance(event.body, ModelCall):

@@ -1,0 +1,107 @@
+"""Reading a thread in a browser: long ones, hostile ones, and over a poor connection."""
+
+import pytest
+from playwright.sync_api import expect
+
+SEQS = "[...document.querySelectorAll('#thread .row')].map((row) => Number(row.dataset.seq))"
+
+
+@pytest.fixture
+def post(page, console):
+    console.post("/sessions", {"name": "notes"})
+    page.goto(console.link)
+
+    def post(*events):
+        batch = [{"event_type": kind, "payload": payload, **rest} for kind, payload, rest in events]
+        console.post("/sessions/notes/events", {"events": batch})
+
+    return post
+
+
+def lines(count):
+    return [("USER_MSG", {"text": "A line"}, {})] * count
+
+
+def open_thread(page, query=""):
+    page.goto(f"/sessions/notes/{query}")
+    expect(page.locator("#connection")).to_have_text("Live")
+
+
+def test_a_long_thread_pages_and_follows_only_a_reader_at_its_end(page, post):
+    post(*lines(400))
+    open_thread(page)
+    post(*lines(1))
+    expect(page.locator("#event-401")).to_be_in_viewport()
+
+    page.evaluate("document.getElementById('scroller').scrollTop = 0")
+    expect(page.locator("#event-201")).to_be_attached()
+    expect(page.locator("#event-301")).to_be_in_viewport()
+    post(*lines(3))
+    expect(page.locator("#jump")).to_have_text("3 new ↓")
+    expect(page.locator("#event-301")).to_be_in_viewport()
+    page.locator("#jump").click()
+    expect(page.locator("#event-404")).to_be_in_viewport()
+    assert page.evaluate(SEQS) == list(range(201, 405))
+
+    open_thread(page, "?at=40")
+    expect(page.locator("#event-40[aria-current]")).to_be_in_viewport()
+    for last in (190, 290, 304):
+        page.get_by_role("button", name="Show later").click()
+        expect(page.locator(f"#event-{last}")).to_be_attached()
+    assert page.evaluate(SEQS) == list(range(1, 405))
+
+    # A page that is left open lets go of its oldest rows, and can fetch them again.
+    page.locator("#jump").click()
+    for last in (904, 1404, 1904):
+        post(*lines(500))
+        expect(page.locator(f"#event-{last}")).to_be_in_viewport()
+    first = page.evaluate(SEQS)[0]
+    assert first > 1000
+    page.evaluate("document.getElementById('scroller').scrollTop = 0")
+    expect(page.locator(f"#event-{first - 100}")).to_be_attached()
+    assert page.evaluate(SEQS) == list(range(first - 100, 1905))
+
+
+def test_it_reconnects_after_any_close_code_and_shows_what_it_missed(page, post):
+    sockets = []
+
+    def relay(route):
+        route.connect_to_server()
+        sockets.append(route)
+
+    page.route_web_socket("**/live*", relay)
+    post(*lines(40))
+    open_thread(page)
+    for code, last in ((1000, 45), (1001, 50), (1011, 55)):
+        sockets[-1].close(code=code)
+        post(*lines(5))
+        expect(page.locator(f"#event-{last}")).to_be_visible()
+        assert sockets[-1].url.endswith(f"after={last - 5}")
+        assert page.evaluate(SEQS) == list(range(1, last + 1))
+
+
+def test_markup_in_any_text_is_inert_on_the_page_and_over_the_socket(page, post, tools):
+    text = (
+        f"[a](javascript:document.title='hit') ![chart]({tools.url}/chart.png) "
+        f'"><img class=planted src="{tools.url}/x" onerror="document.title=\'hit\'">'
+        '<p class=planted hx-post="/sessions/notes/reset" hx-trigger="load"></p>'
+    )
+    spoken = ("USER_MSG", "ASSISTANT_MSG", "OBSERVATION", "FEEDBACK", "SUMMARY")
+    events = [
+        *((kind, {"text": text}, {"timestamp": "2024-03-01T10:00:00Z"}) for kind in spoken),
+        ("TOOL_CALL", {"call_id": text, "name": text, "arguments": {text: text}}, {}),
+        ("TOOL_RESULT", {"call_id": text, "text": text}, {}),
+        ("SYSTEM_ACTION", {"action": text[-200:], "details": text}, {"run_id": text[-200:]}),
+    ]
+    asked = []
+    page.on("request", lambda request: asked.append((request.method, request.url)))
+    post(*events)
+    open_thread(page)
+    post(*events)
+
+    expect(page.locator("#event-16")).to_contain_text("hx-post")
+    expect(page.locator(".planted, #thread img, [href^=javascript]")).to_have_count(0)
+    assert [(m, url) for m, url in asked if m != "GET" or url.startswith(tools.url)] == []
+    assert page.title() != "hit"
+    for seq in (1, 9):
+        expect(page.locator(f"#event-{seq} time")).to_contain_text("19:00")
