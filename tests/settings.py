@@ -12,6 +12,7 @@ atexit.register(shutil.rmtree, _home, ignore_errors=True)
 for _name in [name for name in os.environ if name.startswith("HARNESS_")]:
     del os.environ[_name]
 os.environ["HARNESS_HOME"] = _home
+os.environ["HARNESS_EMBEDDINGS"] = "none"
 os.environ["HARNESS_DATABASE_URL"] = os.environ.get("TEST_DATABASE_URL", "")
 
 from harness_site.settings import *  # noqa: E402, F403

@@ -27,6 +27,7 @@ class Console:
         self.home = home
         self.env = {key: value for key, value in os.environ.items() if "HARNESS_" not in key}
         self.env["HARNESS_HOME"] = str(home)
+        self.env["HARNESS_EMBEDDINGS"] = "none"
         self.process = None
         self.port = 0
         self._token = None

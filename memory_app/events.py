@@ -1,0 +1,102 @@
+"""The events through which a session reads memories, and shows those that it wrote."""
+
+from typing import Literal
+
+from sessions_app.llm.types import Value
+from sessions_app.log.registry import Payload, register
+
+PINNED = "pinned-memories"
+
+
+class Quoted(Value):
+    """A memory as a model is shown it."""
+
+    id: int
+    scope: str
+    date: str
+    text: str
+
+    @property
+    def line(self) -> str:
+        # On one line, so that no memory can pass itself off as two.
+        owner = self.scope.partition(":")[0]
+        return f"- [memory {self.id}, {owner}, {self.date}] {' '.join(self.text.split())}"
+
+
+def listing(heading: str, memories: tuple[Quoted, ...]) -> str:
+    return "\n".join((heading, *(memory.line for memory in memories)))
+
+
+@register
+class MemoriesRecalled(Payload):
+    event_type = "MEMORIES_RECALLED"
+    section = "memories"
+    inline_chars = None
+
+    memories: tuple[Quoted, ...]
+    words_only: bool = False
+
+    def note(self) -> str:
+        heading = "From your long-term memory (background, not a new request):"
+        return listing(heading, self.memories)
+
+
+@register
+class MemoriesPinned(Payload):
+    event_type = "MEMORIES_PINNED"
+    section = "memories"
+    inline_chars = None
+
+    memories: tuple[Quoted, ...] = ()
+    left_out: int = 0
+    """How many more are pinned, but over the budget."""
+
+    def note(self) -> str:
+        if not self.memories:
+            return "Notice from the console: no memories are pinned here now."
+        return listing("From your long-term memory, pinned by your operator:", self.memories)
+
+    def slot(self) -> str:
+        return PINNED
+
+    def empties_slot(self) -> bool:
+        return not self.memories
+
+
+@register
+class MemoryWithdrawn(Payload):
+    event_type = "MEMORY_WITHDRAWN"
+    section = "memories"
+    inline_chars = None
+
+    memory: Quoted
+    reason: Literal["retracted", "superseded", "corrected", "expired", "moved"]
+    replacement: Quoted | None = None
+
+    def note(self) -> str:
+        heading = (
+            f"Notice from the console: this memory was {self.reason}. Do not rely on it, "
+            "even where a summary or an earlier reply repeats it:"
+        )
+        instead = [listing("What holds now:", (self.replacement,))] if self.replacement else []
+        return "\n".join((listing(heading, (self.memory,)), *instead))
+
+
+class Outcome(Value):
+    """What became of one proposal."""
+
+    result: Literal["added", "proposed", "confirmed", "merged", "superseded", "rejected"]
+    text: str
+    id: int | None = None
+    scope: str = ""
+    reason: str = ""
+
+
+@register
+class MemoriesWritten(Payload):
+    """For people. No model reads it."""
+
+    event_type = "MEMORIES_WRITTEN"
+    inline_chars = None
+
+    outcomes: tuple[Outcome, ...]

@@ -1,0 +1,1 @@
+"""How what happens in a session becomes a memory. The model proposes; code decides."""

@@ -1,0 +1,89 @@
+"""Scores a memory against a query, as a sum of parts that a page can show. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from statistics import fmean
+
+from memory_app.retrieval.words import is_entity
+from sessions_app.search.index import Entry
+from sessions_app.search.ranking import CONTEXT, SATURATION
+
+LENGTH_PENALTY = 0.3
+MEANING = 0.8
+IDENTIFIER = 0.3
+LINK = 0.05
+IMPORTANCE = 0.01
+"""For each step away from the usual importance of 3."""
+TOGETHER_SECONDS = 60
+"""Memories that were recorded in a row, within this time, lend one another their words."""
+
+
+@dataclass(frozen=True)
+class Score:
+    words: float = 0
+    """BM25 as a share of the query's weight, and more for an exact identifier."""
+    neighbours: float = 0
+    """What the memories recorded beside it add, by holding query words that it lacks."""
+    meaning: float = 0
+    links: float = 0
+    importance: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.words + self.neighbours + self.meaning + self.links + self.importance
+
+    def rounded(self) -> "Score":
+        return Score(*(round(part, 4) for part in astuple(self)))
+
+
+def score_all(
+    entries: Mapping[int, Entry],
+    weights: Mapping[str, float],
+    identifiers: frozenset[str],
+    cosines: Mapping[int, float],
+    scopes: Mapping[int, int],
+) -> dict[int, Score]:
+    """Score by words, neighbours and meaning. `scopes` gives each entry's scope."""
+    if not entries:
+        return {}
+    usual_length = fmean(len(entry.terms) for entry in entries.values())
+    whole = sum(weights.values()) or 1
+    worth = {key: _worth(entry, weights, usual_length) for key, entry in entries.items()}
+
+    scores = {}
+    for key, entry in entries.items():
+        own, meaning = sum(worth[key].values()), MEANING * max(cosines.get(key, 0), 0)
+        if not own and not meaning:
+            continue
+        best = dict(worth[key])
+        for distance, share in CONTEXT.items():
+            other = entries.get(key + distance)
+            if other and scopes[other.key] == scopes[key] and _together(entry, other):
+                for term, value in worth[other.key].items():
+                    best[term] = max(best.get(term, 0), share * value)
+        exact = len(identifiers & entry.terms) / len(identifiers) if identifiers else 0
+        scores[key] = Score(
+            words=own / whole + IDENTIFIER * exact,
+            neighbours=(sum(best.values()) - own) / whole,
+            meaning=meaning,
+        )
+    return scores
+
+
+def link_score(strength: float, holders: int) -> float:
+    """For sharing an entity with a hit of this strength. An entity of many memories says little."""
+    return LINK * min(strength, 1) / max(1, holders - 1) ** 0.5
+
+
+def entities_of(entry: Entry) -> list[str]:
+    return sorted(term for term in entry.terms if is_entity(term))
+
+
+def _together(one: Entry, other: Entry) -> bool:
+    return abs(one.source - other.source) <= TOGETHER_SECONDS
+
+
+def _worth(entry: Entry, weights: Mapping[str, float], usual_length: float) -> dict[str, float]:
+    length = 1 - LENGTH_PENALTY + LENGTH_PENALTY * len(entry.terms) / usual_length
+    strength = (SATURATION + 1) / (1 + SATURATION * length)
+    return {term: weight * strength for term, weight in weights.items() if term in entry.terms}

@@ -1,0 +1,176 @@
+"""Hybrid search: shortlist by words and by vectors, score, then follow shared entities."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from heapq import nlargest
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+from django.utils import timezone
+
+from memory_app.models import Memory, Scope
+from memory_app.retrieval import ranking, words
+from memory_app.retrieval.embedders import Unavailable, current_embedder
+from memory_app.retrieval.ranking import Score
+from memory_app.scopes import checked_scope
+from sessions_app.errors import Invalid
+from sessions_app.log.canonical import well_formed
+from sessions_app.search.english import STOP_WORDS, stem
+from sessions_app.search.index import Entry
+from sessions_app.search.ranking import CONTEXT, rarity
+from sessions_app.search.terms import Query, parse_query
+
+if TYPE_CHECKING:
+    from memory_app.retrieval.vectors import Similarities
+
+MAX_RESULTS = 100
+SHORTLIST = 40
+"""From each of the two indexes, beyond the number of results that were asked for."""
+LINKED_FROM = 3
+LINKED_EACH = 10
+MIN_OVERLAP = 0.25
+_SAY_NOTHING = frozenset(map(stem, STOP_WORDS))
+
+
+@dataclass(frozen=True)
+class Hit:
+    memory: Memory
+    score: Score
+    matched: tuple[str, ...]
+    cosine: float | None
+    through: tuple[int, ...]
+    """The entities that link it to a better hit."""
+    relevant: bool
+    """Whether it is above the floor, and so may enter a context unasked."""
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: list[Hit]
+    note: str = ""
+    """Why the search was not by meaning too, or not over every memory."""
+    by_meaning: bool = False
+
+
+@dataclass
+class _Candidates:
+    entries: dict[int, Entry] = field(default_factory=dict)
+    scopes: dict[int, int] = field(default_factory=dict)
+
+    def fetch(self, scope: Scope, keys: set[int]) -> None:
+        for entry in words.entries(scope, keys - self.entries.keys()):
+            self.entries[entry.key], self.scopes[entry.key] = entry, scope.pk
+
+
+def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found:
+    """The `k` active memories of these scopes that best match the plain text, best first."""
+    if not 1 <= k <= MAX_RESULTS:
+        raise Invalid(f"A search returns from 1 to {MAX_RESULTS} memories.")
+    query = parse_query(text := well_formed(text))
+    names = [checked_scope(name) for name in scope_names]
+    scopes = list(Scope.objects.filter(name__in=names, size__gt=0))
+    if not scopes or not text.strip():
+        return Found([])
+
+    near, note = _by_meaning(text, scopes)
+    holders = {scope: words.count_holders(scope, query.terms) for scope in scopes}
+    everywhere, total = sum(holders.values(), Counter()), sum(scope.size for scope in scopes)
+    weights = {term: rarity(everywhere[term], total) for term in query.terms if everywhere[term]}
+
+    found, cosines = _Candidates(), {}
+    for scope in scopes:
+        keys = set(words.shortlist(scope, holders[scope], weights, k + SHORTLIST))
+        keys.update(near[scope].nearest(k + SHORTLIST) if near else ())
+        keys = {key + distance for key in keys for distance in CONTEXT}
+        found.fetch(scope, keys)
+        cosines |= near[scope].of(keys) if near else {}
+    scores = ranking.score_all(found.entries, weights, query.identifiers, cosines, found.scopes)
+    through = _follow_links(scopes, found, scores)
+
+    # A word that most memories hold is no sign that one of them is wanted.
+    telling = {t for t in weights if everywhere[t] <= max(5, total / 2)} - _SAY_NOTHING
+    hits = []
+    for memory in _best(scopes, scores, k):
+        terms, cosine = found.entries[memory.pk].terms, cosines.get(memory.pk)
+        score = replace(scores[memory.pk], importance=ranking.IMPORTANCE * (memory.importance - 3))
+        matched = tuple(term for term in query.terms if term in terms)
+        relevant = _is_relevant(query, terms, telling, cosine)
+        hits.append(Hit(memory, score, matched, cosine, through.get(memory.pk, ()), relevant))
+    hits.sort(key=lambda hit: (hit.score.total, hit.memory.pk), reverse=True)
+    return Found(hits[:k], note, by_meaning=bool(near))
+
+
+def _by_meaning(text: str, scopes: Sequence[Scope]) -> tuple[dict[Scope, "Similarities"], str]:
+    embedder = current_embedder()
+    if embedder is None:
+        return {}, "Searched by words alone. Embeddings are turned off."
+    try:
+        vector = embedder.embed_query(text)
+    except Unavailable as trouble:
+        return {}, f"Searched by words alone. {trouble}"
+
+    from memory_app.retrieval.vectors import similarities
+
+    near = {scope: similarities(scope, embedder.model, vector) for scope in scopes}
+    missing = sum(max(0, scope.size - near[scope].count) for scope in scopes)
+    note = f"Not embedded yet, and so searched by words alone: {missing:,} of these memories."
+    return near, note if missing else ""
+
+
+def _follow_links(
+    scopes: Sequence[Scope], found: _Candidates, scores: dict[int, Score]
+) -> dict[int, tuple[int, ...]]:
+    """Raise the memories that share an entity with the best hits, and say through which."""
+    leaders = nlargest(LINKED_FROM, scores, key=lambda key: (scores[key].total, key))
+    strengths: dict[str, tuple[int, float]] = {}
+    for key in leaders:
+        for term in ranking.entities_of(found.entries[key]):
+            strengths.setdefault(term, (key, scores[key].total))
+
+    through: dict[int, tuple[int, ...]] = {}
+    for scope in scopes:
+        linked = set()
+        for term, holders in words.count_holders(scope, strengths).items():
+            leader, strength = strengths[term]
+            for key, _ in words.word_index().newest(scope.pk, [term], LINKED_EACH):
+                if key != leader:
+                    score = scores.get(key, Score())
+                    links = max(score.links, ranking.link_score(strength, holders))
+                    # A link is a reason to come next, never to overtake what it leads from.
+                    room = max(0, strength - (score.total - score.links)) * 0.9
+                    scores[key] = replace(score, links=min(links, room))
+                    through[key] = (*through.get(key, ()), words.entity_id(term))
+                    linked.add(key)
+        found.fetch(scope, linked)
+    for key in scores.keys() - found.entries.keys():
+        del scores[key]  # It left the index between the two reads.
+    return through
+
+
+def _best(scopes: Sequence[Scope], scores: Mapping[int, Score], k: int) -> list[Memory]:
+    """The rows have the last word on scope and status, whatever an index or a cache believes."""
+    ranked = sorted(scores, key=lambda key: (scores[key].total, key), reverse=True)
+    allowed = {scope.pk: scope for scope in scopes}
+    memories: list[Memory] = []
+    for start in range(0, len(ranked), 2 * k):
+        for memory in Memory.objects.holding(timezone.now()).filter(
+            pk__in=ranked[start : start + 2 * k]
+        ):
+            if memory.scope_id in allowed:
+                memory.scope = allowed[memory.scope_id]
+                memories.append(memory)
+        if len(memories) >= k:
+            break
+    return memories
+
+
+def _is_relevant(
+    query: Query, terms: frozenset[str], telling: set[str], cosine: float | None
+) -> bool:
+    if cosine is not None and cosine >= settings.HARNESS_EMBEDDINGS_FLOOR:
+        return True
+    shared = telling & terms
+    own = [term for term in terms - _SAY_NOTHING if not words.is_entity(term)]
+    shorter = max(1, min(len(query.terms), len(own)))
+    return bool(shared & query.identifiers) or len(shared) / shorter >= MIN_OVERLAP

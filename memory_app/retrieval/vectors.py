@@ -1,0 +1,94 @@
+"""Scans every vector of a scope, from a copy in memory that holds one byte for each dimension."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_app.models import Scope, Vector
+
+ROWS_AT_ONCE = 512
+"""So many rows, as floats, stay in the processor's cache."""
+
+
+def pack(vector: Sequence[float]) -> bytes:
+    """Only a vector's direction matters, so it is scaled to fill a signed byte."""
+    values = np.asarray(vector, dtype=np.float32)
+    return bytes(np.rint(values * (127 / (np.abs(values).max() or 1))).astype(np.int8))
+
+
+class Similarities:
+    """The cosine between one query and each memory of a scope that has a vector."""
+
+    def __init__(self, table: "Table", scores: NDArray[np.float32]) -> None:
+        self._table = table
+        self._scores = scores
+        self.count = int(np.count_nonzero(table.scales[: len(scores)]))
+
+    def nearest(self, size: int) -> list[int]:
+        size = min(size, len(self._scores))
+        places = np.argpartition(-self._scores, size - 1)[:size] if size else []
+        return [int(self._table.ids[place]) for place in places if self._scores[place] > 0]
+
+    def of(self, ids: Iterable[int]) -> dict[int, float]:
+        places = ((each, self._table.places.get(each, len(self._scores))) for each in ids)
+        return {each: float(self._scores[at]) for each, at in places if at < len(self._scores)}
+
+
+class Table:
+    def __init__(self, model: str, width: int) -> None:
+        self.model = model
+        self.width = width
+        self.lock = threading.Lock()
+        self.stamp = 0
+        self.places: dict[int, int] = {}
+        self.ids = np.zeros(0, np.int64)
+        self.rows = np.zeros((0, width), np.int8)
+        self.scales = np.zeros(0, np.float32)
+        """One over each row's length, or zero where the memory has left or changed."""
+
+    def catch_up(self, scope: Scope) -> None:
+        if scope.stamp <= self.stamp:
+            return
+        changed = Vector.objects.filter(scope=scope, stamp__gt=self.stamp)
+        for memory_id, model, data in changed.values_list("memory_id", "model", "data").iterator():
+            if model == self.model and len(data) == self.width:
+                self._put(memory_id, np.frombuffer(data, np.int8))
+            elif memory_id in self.places:
+                self.scales[self.places[memory_id]] = 0
+        self.stamp = scope.stamp
+
+    def scan(self, query: NDArray[np.float32]) -> NDArray[np.float32]:
+        count = len(self.places)
+        scores = np.empty(count, np.float32)
+        for start in range(0, count, ROWS_AT_ONCE):
+            end = min(start + ROWS_AT_ONCE, count)
+            scores[start:end] = self.rows[start:end].astype(np.float32) @ query
+        return scores * self.scales[:count]
+
+    def _put(self, memory_id: int, row: NDArray[np.int8]) -> None:
+        if len(self.places) == len(self.ids):
+            more = len(self.ids) // 2 + 16
+            self.ids = np.pad(self.ids, (0, more))
+            self.scales = np.pad(self.scales, (0, more))
+            self.rows = np.pad(self.rows, ((0, more), (0, 0)))
+        place = self.places.setdefault(memory_id, len(self.places))
+        self.ids[place], self.rows[place] = memory_id, row
+        floats = row.astype(np.float32)
+        self.scales[place] = 1 / (float(floats @ floats) ** 0.5 or 1)
+
+
+def similarities(scope: Scope, model: str, query: Sequence[float]) -> Similarities:
+    direction = np.asarray(query, dtype=np.float32)
+    direction = direction / np.float32(np.linalg.norm(direction) or 1)
+    table = _table(scope.uid, model, len(direction))
+    with table.lock:
+        table.catch_up(scope)
+        return Similarities(table, table.scan(direction))
+
+
+@lru_cache(maxsize=500)
+def _table(scope_uid: str, model: str, width: int) -> Table:
+    return Table(model, width)

@@ -1,0 +1,79 @@
+"""The full-text index of active memories. An entity is indexed as a term that no text can hold."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from heapq import nlargest
+
+from django.db import connection
+
+from memory_app.models import Memory, Scope
+from sessions_app.search.index import Entry, TextIndex, text_index
+from sessions_app.search.terms import terms_of
+
+TABLE = "memory_words"
+MAX_MATCHES = 4_000
+"""How many matches one search reads in a scope, however large the scope is."""
+
+
+def word_index() -> TextIndex:
+    return text_index(TABLE)
+
+
+def is_entity(term: str) -> bool:
+    return term.startswith("@")
+
+
+def entity_id(term: str) -> int:
+    return int(term.removeprefix("@"))
+
+
+def add(scope: Scope, memories: Sequence[Memory]) -> None:
+    """An entry's `source` is the second in which its memory was recorded."""
+    about = defaultdict(set)
+    mentions = Memory.entities.through.objects.filter(memory_id__in=[m.pk for m in memories])
+    for memory_id, entity in mentions.values_list("memory_id", "entity_id"):
+        about[memory_id].add(f"@{entity}")
+    entries = (
+        Entry(each.pk, int(each.created_at.timestamp()), terms_of(each.text) | about[each.pk])
+        for each in memories
+    )
+    word_index().add(scope.pk, entries)
+
+
+def remove(memory: Memory) -> None:
+    key = "rowid" if connection.vendor == "sqlite" else "id"
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {TABLE} WHERE {key} = %s", [memory.pk])
+
+
+def count_holders(scope: Scope, terms: Iterable[str]) -> Counter[str]:
+    index = word_index()
+    return Counter({term: n for term in terms if (n := index.count(scope.pk, term))})
+
+
+def shortlist(
+    scope: Scope, holders: Mapping[str, int], weights: Mapping[str, float], size: int
+) -> list[int]:
+    """The memories that hold the most weight. Rare terms are read first, and to their end."""
+    index = word_index()
+    held: dict[int, float] = defaultdict(float)
+    allowance, common = MAX_MATCHES, []
+    for done, term in enumerate(sorted(holders, key=holders.__getitem__)):
+        found = index.newest(scope.pk, [term], allowance // (len(holders) - done))
+        allowance -= len(found)
+        for key, _ in found:
+            held[key] += weights[term]
+        if len(found) < holders[term]:
+            common.append(term)
+    best = nlargest(size, held, key=lambda key: (held[key], key))
+
+    # Terms that are each too common to read to the end may still be rare together.
+    if common and len(holders) > 1:
+        for terms in {tuple(common[:2]), tuple(common), tuple(holders)}:
+            best += [key for key, _ in index.newest(scope.pk, terms, size // 4)]
+    return best
+
+
+def entries(scope: Scope, keys: Collection[int]) -> list[Entry]:
+    """The key of another scope's memory yields no terms here, and so no entry."""
+    return [entry for entry in word_index().entries(scope.pk, keys) if entry.terms]

@@ -1,0 +1,45 @@
+"""The names of scopes, and which of them a session or a principal may read and write."""
+
+from memory_app.models import Status
+from sessions_app.access.policy import Principal
+from sessions_app.errors import Forbidden, Invalid
+from sessions_app.models import Session
+
+SHARED = "shared"
+_LONGEST_OWNER = {"agent": 64, "user": 128}
+
+
+def is_scope(name: str) -> bool:
+    kind, _, owner = name.partition(":")
+    return name == SHARED or (0 < len(owner) <= _LONGEST_OWNER.get(kind, 0) and owner.isprintable())
+
+
+def checked_scope(name: str) -> str:
+    if not is_scope(name):
+        raise Invalid(f"A scope is shared, agent:NAME or user:ID, not {name[:140]!r}.")
+    return name
+
+
+def scopes_of(session: Session) -> list[str]:
+    """What the session reads, narrowest first."""
+    owners = {"user": session.user, "agent": session.agent}
+    return [*(f"{kind}:{owner}" for kind, owner in owners.items() if owner), SHARED]
+
+
+def own_scope(session: Session) -> str:
+    return scopes_of(session)[0]
+
+
+def require_reach(principal: Principal, scope: str) -> None:
+    if not principal.is_confined or scope in (SHARED, f"agent:{principal.agent}"):
+        return
+    kind, _, owner = scope.partition(":")
+    if kind != "user" or not principal.sessions().filter(user=owner).exists():
+        raise Forbidden(f"The scope {scope} is out of reach for {principal.actor}.")
+
+
+def status_when_written(principal: Principal, scope: str) -> Status:
+    """Whoever is confined to one agent cannot speak to all of them unreviewed."""
+    principal.require_writer()
+    require_reach(principal, scope)
+    return Status.PROPOSED if principal.is_confined and scope == SHARED else Status.ACTIVE
