@@ -127,7 +127,7 @@ follow(
       update(document.getElementById(region.id), region);
     }
     if ("provisional" in message) {
-      provisional.querySelector(".content").textContent = message.provisional;
+      provisional.querySelector(".content").replaceChildren(parse(message.provisional));
       provisional.hidden = !message.provisional;
     }
     thread.dataset.cursor = message.cursor;

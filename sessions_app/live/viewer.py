@@ -16,6 +16,7 @@ from sessions_app.models import User
 from sessions_app.pages import paging
 from sessions_app.pages.overview import overview
 from sessions_app.pages.rows import Thread
+from sessions_app.templatetags.prose import markdown
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Viewer:
             if regions != self._regions:
                 message["regions"] = self._regions = regions
         if (reply := unfinished(thread.session.pk)) is not self._reply:
-            message["provisional"] = reply.text if reply else ""
+            message["provisional"] = markdown(reply.text) if reply else ""
 
         self.cursor, self._reply = thread.head, reply
         return message

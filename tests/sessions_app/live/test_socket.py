@@ -123,10 +123,10 @@ async def test_a_socket_outlives_the_expiry_of_its_group(person, session, monkey
 @asynchronous
 async def test_an_unfinished_reply_is_shown_masked_and_then_withdrawn(person, session):
     async with watching(person) as line:
-        provisional.publish(session, "The key is " + "sk-" + "a1" * 20 + ", or sk-a1a1")
+        provisional.publish(session, "**The** <b>key is " + "sk-" + "a1" * 20 + ", or sk-a1a1")
         shown = await next_of(line, "provisional")
         provisional.publish(session, "")
-        assert shown.startswith("The key is")
+        assert shown.startswith("<p><strong>The</strong> &lt;b&gt;key is")
         assert "a1a1" not in shown
         assert await next_of(line, "provisional") == ""
 
