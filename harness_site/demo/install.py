@@ -25,7 +25,7 @@ from sessions_app.models import ModelConnection, Session
 AGENT = "fleet"
 MODEL = "demo-stand-in"
 MODEL_ID = "rule-based-stand-in"
-LABEL = "This is a rule-based stand-in, not a language model. The fleet is simulated."
+LABEL = "A rule-based stand-in, not a language model. The fleet is simulated."
 RESTING = "The console was started without --demo. Resume the agent to run the demo anyway."
 
 ON_A_REAL_MODEL = {"every": 60.0, "budget": Budget(tokens_per_day=1_000_000, cost_per_day=2)}
@@ -47,8 +47,7 @@ def start_demo(stand_in: StandIn, model: str | None = None) -> list[str]:
     edits = _edits_in(agent.definition) if agent else {}
     apply_file(AgentFile(agents={AGENT: shipped.model_copy(update=edits)}), actor=CONSOLE)
     write_whole(_installed_path(), shipped.model_dump_json(exclude_unset=True))
-    with open_world() as world:
-        world.ticked_at = None
+    with open_world(restarting=True) as world:
         world.seconds_per_tick = 1 if model == MODEL else REAL_SECONDS_PER_TICK
 
     # This also keeps the time that the console was down from counting as missed runs.

@@ -58,7 +58,7 @@ class Fleet(BaseModel):
     def target(self) -> int:
         """Two waves of unrelated lengths, so that the demand never quite repeats."""
         step = self.tick // DEMAND_TICKS
-        usual = 120 + 28 * sin(step * 0.8) + 10 * sin(step * 2.1) if step else 100
+        usual = 130 + 25 * sin(step * 0.8) + 8 * sin(step * 2.1) if step else 100
         return 5 * round(usual / 5) + (SPIKE_SIZE if self.is_spiking else 0)
 
     @property
@@ -87,7 +87,7 @@ class Fleet(BaseModel):
 
     @property
     def cost_per_hour(self) -> float:
-        return round(sum(each.price for each in self.listed), 2)
+        return round(sum(each.price for each in self.instances), 2)
 
     def state_of(self, instance: Instance) -> Literal["loading", "running", "unresponsive"]:
         if instance.stuck:

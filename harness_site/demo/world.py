@@ -43,11 +43,13 @@ def demo_folder() -> Path:
 
 
 @contextmanager
-def open_world() -> Iterator[World]:
+def open_world(*, restarting: bool = False) -> Iterator[World]:
     """The world as it is now, to one caller at a time. Changes are kept unless it raises."""
     path = demo_folder() / "world.json"
     with FileLock(path.with_suffix(".lock")):
         world = _read(path)
+        if restarting:
+            world.ticked_at = None
         world.catch_up(time.time())
         yield world
         write_whole(path, world.model_dump_json())

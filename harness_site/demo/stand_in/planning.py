@@ -9,6 +9,8 @@ from harness_site.demo.stand_in.wishes import Wishes
 LOW, HIGH = 95, 120
 """It holds between these percentages of the target."""
 MAX_LAUNCHES = 4
+PREFERRED_CAPACITY = 20
+"""Modest instances follow the demand more closely than large ones."""
 
 
 @dataclass(frozen=True)
@@ -50,21 +52,22 @@ class Outlook:
         return {gpu: size for gpu, size in sizes if gpu not in self.wishes.banned}
 
     def to_launch(self) -> tuple[str, int] | None:
-        """A GPU and how many of it: the fewest instances that close the gap, then the smallest."""
+        """A GPU and how many of it: the smallest that closes the gap in the room there is."""
         gap, gpus = self.status.target - self.capacity, self.allowed_gpus
         if gap <= 0 or self.room <= 0 or not gpus:
             return None
         largest = max(gpus, key=gpus.__getitem__)
-        count = min(ceil(gap / gpus[largest]), self.room, MAX_LAUNCHES)
+        count = min(ceil(gap / min(PREFERRED_CAPACITY, gpus[largest])), self.room, MAX_LAUNCHES)
         return next((gpu for gpu, size in gpus.items() if size * count >= gap), largest), count
 
     def spare(self) -> list[str]:
-        """As many as leave the target met, and never most of the fleet at once."""
+        """The oldest that leave the target met, and never most of the fleet at once."""
         surplus, chosen = self.capacity - self.status.target, []
-        for machine in self.stoppable[: len(self.status.instances) // 2]:
-            if (surplus := surplus - self._size(machine)) >= 0:
+        for machine in self.status.instances:
+            if machine.id not in self.wishes.kept and self._size(machine) <= surplus:
+                surplus -= self._size(machine)
                 chosen.append(machine.id)
-        return chosen
+        return chosen[: len(self.status.instances) // 2]
 
     def to_swap(self) -> Machine | None:
         """At the limit, the only way to grow is to replace a small instance with a larger one."""

@@ -38,9 +38,9 @@ def summarise(source: str) -> str:
     bullets = [
         f"{OPERATOR_SAID} {asked}." if asked else "No feedback from the operator limits me.",
         _verdicts(lines, previous),
-        _did("Launched", [each["id"] for each in results if "listed_at" in each]),
-        _did("Stopped", [one for each in results for one in each.get("stopped", ())]),
-        _did("Restarted", [each["restarted"] for each in results if "restarted" in each]),
+        _did("launched", [each["id"] for each in results if "listed_at" in each]),
+        _did("stopped", [one for each in results for one in each.get("stopped", ())]),
+        _did("restarted", [each["restarted"] for each in results if "restarted" in each]),
     ]
     if denials := sum(line.startswith("Your operator denied") for line in lines):
         bullets.append(f"The operator denied {counted(denials, 'request')}.")
@@ -62,4 +62,4 @@ def _verdicts(lines: list[str], previous: str) -> str:
 
 def _did(verb: str, ids: list[str]) -> str:
     earlier = [f"{len(ids) - MAX_IDS} more"] if len(ids) > MAX_IDS else []
-    return f"{verb} lately: {listing([*ids[-MAX_IDS:], *earlier])}."
+    return f"In this stretch I {verb} {listing([*ids[-MAX_IDS:], *earlier])}."

@@ -27,6 +27,11 @@ _AT_MOST = [
     rf"\bmax(?:imum)? (?:number of )?{_THINGS} (?:is )?{_COUNT}",
     rf"\b(\d{{1,4}}) {_THINGS} (?:at most|max|maximum|tops|or fewer|or less)\b",
 ]
+_ANOTHER_LIMIT = (
+    r"\b(?:stop|kill|restart|pay|spend|costs?|price|budget|queue|pending|capacity|per|at least)\b"
+    r"|\b(?:launch|start|add)\b.*\bat (?:once|a time)\b"
+)
+_NEW_CLAUSE = rf"(?:,|\band\b|\bbut\b) *(?={_NOT} |keep |make |you )|\b(?:because|since)\b"
 _UNDER = rf"\b(?:fewer than|less than|under|below) {_COUNT}"
 
 
@@ -93,7 +98,7 @@ def _heed_clause(wishes: Wishes, clause: str) -> Wishes | None:
     if gpus and (negated or says(r"\bstop (?:using|launching|renting)\b")):
         return (
             None
-            if says(r"\b(?:than|stop (?!\w+ing))")
+            if says(r"\b(?:than|but|except|only|stop (?!\w+ing))")
             else replace(wishes, banned=wishes.banned | gpus)
         )
     if gpus and says(r"\b(?:may|can) (?:launch|use|rent)\b"):
@@ -108,6 +113,8 @@ def _heed_clause(wishes: Wishes, clause: str) -> Wishes | None:
 
 
 def _cap_in(clause: str) -> int | None:
+    if re.search(_ANOTHER_LIMIT, clause):
+        return None
     for pattern in _AT_MOST:
         if found := re.search(pattern, clause):
             return int(found[1])
@@ -125,7 +132,7 @@ def _clauses(text: str) -> tuple[str, ...]:
     for sentence in re.split(r"(?<=[.!?;])\s+|\n", text):
         if "?" in sentence and not re.search(r"\b(?:please|(?:can|could|would) you)\b", sentence):
             continue
-        for clause in re.split(rf"(?:,|\band\b|\bbut\b) *(?={_NOT} |keep |make |you )", sentence):
+        for clause in re.split(_NEW_CLAUSE, sentence):
             words = re.findall(r"[\w'$%-]+(?:[.,]\d+)?", clause)
             clauses.append(_with_digits(" ".join(words)))
     return tuple(clauses)
