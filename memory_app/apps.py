@@ -10,5 +10,5 @@ class MemoryConfig(AppConfig):
     verbose_name = "Memory"
 
     def ready(self) -> None:
-        for module in ("events", "upkeep"):
+        for module in ("learning.request", "placement.withdrawals", "upkeep"):
             import_module(f"{self.name}.{module}")

@@ -7,6 +7,9 @@ from sessions_app.log.registry import Payload, register
 
 PINNED = "pinned-memories"
 
+Result = Literal["added", "proposed", "confirmed", "merged", "superseded", "rejected"]
+Reason = Literal["retracted", "superseded", "corrected", "expired", "moved"]
+
 
 class Quoted(Value):
     """A memory as a model is shown it."""
@@ -70,7 +73,7 @@ class MemoryWithdrawn(Payload):
     inline_chars = None
 
     memory: Quoted
-    reason: Literal["retracted", "superseded", "corrected", "expired", "moved"]
+    reason: Reason
     replacement: Quoted | None = None
 
     def note(self) -> str:
@@ -85,7 +88,7 @@ class MemoryWithdrawn(Payload):
 class Outcome(Value):
     """What became of one proposal."""
 
-    result: Literal["added", "proposed", "confirmed", "merged", "superseded", "rejected"]
+    result: Result
     text: str
     id: int | None = None
     scope: str = ""

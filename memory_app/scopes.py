@@ -1,6 +1,6 @@
 """The names of scopes, and which of them a session or a principal may read and write."""
 
-from memory_app.models import Status
+from memory_app.models import Memory, Status
 from sessions_app.access.policy import Principal
 from sessions_app.errors import Forbidden, Invalid
 from sessions_app.models import Session
@@ -30,16 +30,25 @@ def own_scope(session: Session) -> str:
     return scopes_of(session)[0]
 
 
-def require_reach(principal: Principal, scope: str) -> None:
+def reaches(principal: Principal, scope: str) -> bool:
     if not principal.is_confined or scope in (SHARED, f"agent:{principal.agent}"):
-        return
+        return True
     kind, _, owner = scope.partition(":")
-    if kind != "user" or not principal.sessions().filter(user=owner).exists():
+    return kind == "user" and principal.sessions().filter(user=owner).exists()
+
+
+def require_reach(principal: Principal, scope: str) -> None:
+    if not reaches(principal, scope):
         raise Forbidden(f"The scope {scope} is out of reach for {principal.actor}.")
+
+
+def may_see(principal: Principal, memory: Memory) -> bool:
+    """What waits for review, or failed it, may be another agent's or another user's words."""
+    released = memory.status == Status.ACTIVE or memory.created_by == principal.actor
+    return reaches(principal, memory.scope.name) and (released or not principal.is_confined)
 
 
 def status_when_written(principal: Principal, scope: str) -> Status:
     """Whoever is confined to one agent cannot speak to all of them unreviewed."""
-    principal.require_writer()
     require_reach(principal, scope)
     return Status.PROPOSED if principal.is_confined and scope == SHARED else Status.ACTIVE

@@ -11,6 +11,7 @@ from pydantic import Field, field_validator, model_validator
 from agents_app.definition.fields import Duration, Name, Variable
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
+from memory_app.learning.review import Review
 from sessions_app.context.limits import Limits
 from sessions_app.llm.types import Value
 
@@ -27,6 +28,12 @@ class AgentDefinition(Value):
     instructions: str = Field(min_length=1, max_length=1_000_000)
     context: Limits = Limits()
     summary_wait: Duration = 120
+
+    memory: bool = True
+    memory_tokens: int = Field(1000, ge=0, le=20_000)
+    """For the pinned memories, and again for those recalled before one step."""
+    memory_idle: Duration = Field(60, le=86_400)
+    memory_review: tuple[Review, ...] = ("tool_output", "shared")
 
     every: Duration | None = Field(None, ge=1)
     cron: str | None = Field(None, max_length=200)

@@ -71,7 +71,7 @@ def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found
     names = [checked_scope(name) for name in scope_names]
     scopes = list(Scope.objects.filter(name__in=names, size__gt=0))
     if not scopes or not text.strip():
-        return Found([])
+        return Found([], "There was nothing to search." if text.strip() else "The query is empty.")
 
     near, note = _by_meaning(text, scopes)
     holders = {scope: words.count_holders(scope, query.terms) for scope in scopes}

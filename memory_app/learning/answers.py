@@ -1,0 +1,121 @@
+"""Reads the extractor's answer. Nothing in it is believed until it has been checked."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from typing import Any, get_args
+
+from django.utils import timezone
+
+from memory_app.content import MAX_ENTITIES, Content, storable_text
+from memory_app.events import Outcome
+from memory_app.learning.consolidation import MAX_PROPOSAL_CHARS, Proposal, Relation
+from memory_app.learning.grounding import substance
+from memory_app.models import Kind
+from memory_app.scopes import SHARED, own_scope
+from sessions_app.errors import Invalid
+from sessions_app.llm.errors import ModelError
+from sessions_app.llm.types import Reply
+from sessions_app.log.event import Event
+from sessions_app.models import Session
+from sessions_app.search.terms import fold
+
+MAX_PROPOSALS = 30
+_JSON_STARTS = re.compile(r'\{\s*"memories"|^\s*\[', re.MULTILINE)
+
+
+class BadAnswer(ModelError):
+    """The model answered, but with nothing that can be used."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    session: Session
+    events: Mapping[int, Event]
+    known: Collection[int]
+
+    def read(self, reply: Reply) -> tuple[list[Proposal], list[Outcome]]:
+        """The valid proposals, and the rejections of the rest."""
+        proposals, rejections = [], []
+        for item in _items(reply):
+            try:
+                proposals.append(self._proposal(item))
+            except Invalid as mistake:
+                text = item.get("text", "") if isinstance(item, dict) else item
+                shown = storable_text(str(text))[:200]
+                rejections.append(Outcome(result="rejected", text=shown, reason=str(mistake)))
+        if rejections and not proposals:
+            raise BadAnswer(rejections[0].reason)
+        return proposals, rejections
+
+    def _proposal(self, item: Any) -> Proposal:
+        text = item.get("text") if isinstance(item, dict) else None
+        if not isinstance(text, str) or len(text) > MAX_PROPOSAL_CHARS or not substance(text):
+            raise Invalid(f'A memory needs a "text" of up to {MAX_PROPOSAL_CHARS:,} characters.')
+        cited = [_number(each) for each in _listed(item.get("sources"))]
+        if not cited or not all(seq in self.events for seq in cited):
+            raise Invalid('A memory needs "sources": numbers of the events that were shown.')
+        sources = [self.events[seq] for seq in dict.fromkeys(cited)]
+        if all(substance(text).isdisjoint(substance(_words(event))) for event in sources):
+            raise Invalid("A memory must say what its sources say.")
+
+        names = [each for each in _listed(item.get("entities")) if isinstance(each, str)]
+        named = [name for name in names if len(name) <= 80 and fold(name) in fold(text)]
+        wider = {"shared": SHARED, "agent": f"agent:{self.session.agent}"}
+        content = Content.checked(
+            text=text.strip(),
+            scope=wider.get(str(item.get("scope")), own_scope(self.session)),
+            kind=item["kind"] if item.get("kind") in Kind.values else Kind.FACT,
+            entities=named[:MAX_ENTITIES],
+            importance=min(_number(item.get("importance")) or 3, 5),
+            valid_until=_end_of_day(item.get("until")),
+        )
+        for relation in get_args(Relation):
+            if (other := _number(item.get(relation))) in self.known:
+                return Proposal(content, sources, relation, other)
+        return Proposal(content, sources)
+
+
+def _items(reply: Reply) -> list[Any]:
+    """Models wrap JSON in code fences and remarks, so it is looked for."""
+    if reply.finish != "stop":
+        raise BadAnswer("It was not finished. Give fewer memories.")
+    start = _JSON_STARTS.search(reply.text)
+    try:
+        answer = json.JSONDecoder().raw_decode(reply.text[start.start() if start else 0 :].lstrip())
+    except (ValueError, RecursionError):
+        raise BadAnswer("It was not valid JSON.") from None
+    items = answer[0].get("memories") if isinstance(answer[0], dict) else answer[0]
+    if not isinstance(items, list):
+        raise BadAnswer('It had no list of "memories".')
+    if len(items) > MAX_PROPOSALS:
+        raise BadAnswer(f"It had more than {MAX_PROPOSALS} memories.")
+    return items
+
+
+def _words(event: Event) -> str:
+    return event.body.content() if event.body else ""
+
+
+def _listed(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def _number(value: Any) -> int:
+    """From 12, "12", "[12]" or "memory 12". Zero, which numbers nothing, from anything else."""
+    written = re.fullmatch(r"\[?'?(?:memory |event )?([0-9]{1,18})'?]?", str(value))
+    return int(written[1]) if written else 0
+
+
+def _end_of_day(value: Any) -> datetime | None:
+    """A date that is past is a model's slip more often than a fact that is over."""
+    with suppress(ValueError):
+        end = datetime.combine(date.fromisoformat(str(value)[:10]), time(23, 59, 59), UTC)
+        if end > timezone.now() and end.year < 9000:
+            return end
+    return None

@@ -1,0 +1,40 @@
+"""The rules that hold a model's memory back until a person has read it."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from memory_app.content import Content
+from memory_app.learning.grounding import substance
+from memory_app.learning.voices import has_strangers
+from memory_app.models import Memory
+from memory_app.scopes import SHARED, own_scope
+from sessions_app.models import Session
+
+Review = Literal["tool_output", "shared"]
+"""The rules that an agent's file may turn off."""
+
+FOR_EVERY_AGENT = "Every agent would read it."
+
+
+def why_review(
+    session: Session,
+    reviews: Collection[Review],
+    content: Content,
+    replaced: Memory | None,
+    *,
+    grounded: bool,
+) -> str:
+    """A sentence for the reviewer, or nothing if the memory may take effect at once."""
+    if session.user and content.scope != own_scope(session):
+        return "It comes from one user's conversation, and would reach other users."
+    if has_strangers(session) and not grounded:
+        return "No operator said it, and the session has no user whose scope could hold it."
+    if replaced and replaced.pinned:
+        return "It would replace a pinned memory."
+    if replaced and substance(replaced.text).isdisjoint(substance(content.text)):
+        return "It would replace a memory with which it shares no word."
+    if not grounded and "tool_output" in reviews:
+        return "No person said this. It rests on tool output or on the model's own words."
+    if content.scope == SHARED and "shared" in reviews:
+        return FOR_EVERY_AGENT
+    return ""

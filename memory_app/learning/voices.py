@@ -1,0 +1,30 @@
+"""Whose words an event holds, which decides how far a memory may rest on it."""
+
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import Feedback, UserMsg
+from sessions_app.log.read import rows_of
+from sessions_app.models import Session
+
+PEOPLE = ("USER_MSG", "FEEDBACK")
+FROM_OUTSIDE = ("OBSERVATION", "TOOL_RESULT", "TRIGGER")
+
+
+def has_strangers(session: Session) -> bool:
+    """Whether its user messages come from someone who has no scope of their own."""
+    return not session.user and session.name != session.agent
+
+
+def vouches(session: Session, event: Event) -> bool:
+    """Whether the event is from a person who may decide what the session's own scope holds.
+
+    A standing order does not, or it would outlive its retirement as a memory.
+    """
+    if event.origin != "live" or event.slot:
+        return False
+    if isinstance(event.body, UserMsg):
+        return not has_strangers(session)
+    return isinstance(event.body, Feedback)
+
+
+def has_read_outside_text(session: Session) -> bool:
+    return rows_of(session).filter(event_type__in=FROM_OUTSIDE).exists()

@@ -1,0 +1,50 @@
+"""Keeps a session's block of pinned memories up to date, and within its budget."""
+
+from collections.abc import Callable, Mapping
+
+from django.utils import timezone
+
+from memory_app.events import PINNED, MemoriesPinned
+from memory_app.models import Memory, Sighting
+from memory_app.placement.quoting import fit, note_sightings
+from memory_app.scopes import scopes_of
+from sessions_app.context.counting import size_of_frame, size_of_text
+from sessions_app.context.derive import instructions_in, now_in_force
+from sessions_app.log.append import locked
+from sessions_app.log.event import Event
+from sessions_app.log.packing import stored_form
+from sessions_app.log.registry import Payload
+from sessions_app.models import Session
+
+Log = Callable[[Payload], list[Event]]
+MAX_CONSIDERED = 500
+
+
+def budget(wanted: int, slots: Mapping[str, Event]) -> int:
+    """At most a fifth of what cannot be summarised away leaves, so memory never fills a context."""
+    instructions = instructions_in(slots)
+    limits = instructions.limits
+    notes = (event.body.note() for slot, event in slots.items() if event.body and slot != PINNED)
+    fixed = (
+        size_of_frame(instructions).ceiling + size_of_text("\n".join(filter(None, notes))).ceiling
+    )
+    return max(0, min(wanted, (limits.max_tokens - limits.summary_tokens - fixed) // 5))
+
+
+def refresh_pinned(session: Session, tokens: int, log: Log) -> None:
+    rows = Memory.objects.filter(pinned=True, scope__name__in=scopes_of(session))
+    rows = rows.holding(timezone.now()).select_related("scope").order_by("-importance", "pk")
+    pinned = list(rows[:MAX_CONSIDERED]) if tokens else []
+    if not pinned and not Sighting.objects.filter(session=session, pinned=True).exists():
+        return
+
+    slots = now_in_force(session)
+    fitted = fit(pinned, budget(tokens, slots))
+    wanted = MemoriesPinned(
+        memories=tuple(quoted for _, quoted in fitted), left_out=len(pinned) - len(fitted)
+    )
+    logged = slots[PINNED].payload.get("memories") if PINNED in slots else None
+    if logged != stored_form(wanted).get("memories"):
+        with locked(session):
+            [event] = log(wanted)
+            note_sightings(session, event, (memory for memory, _ in fitted), pinned=True)

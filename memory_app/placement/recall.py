@@ -1,0 +1,81 @@
+"""Logs the memories that a session's next step needs and does not have yet."""
+
+from itertools import chain, zip_longest
+
+from django.db.models import Q
+from django.utils import timezone
+
+from memory_app.events import PINNED, MemoriesRecalled
+from memory_app.models import Memory, Scope, Sighting
+from memory_app.placement.pinned import Log, budget
+from memory_app.placement.quoting import fit, note_sightings
+from memory_app.retrieval.search import search_memories
+from memory_app.scopes import own_scope, scopes_of
+from sessions_app.context.derive import derive_context, now_in_force
+from sessions_app.context.projection import Context
+from sessions_app.context.window import covered_by
+from sessions_app.log.append import locked
+from sessions_app.log.payloads import Notice, ToolResult
+from sessions_app.log.tokens import clip
+from sessions_app.models import Session
+
+MAX_CUES = 3
+CUE_CHARS = 1_500
+HITS_PER_CUE = 5
+OPENING = 10
+"""How many of its user's memories a new conversation opens with."""
+
+
+def recall_for_step(session: Session, tokens: int, log: Log) -> None:
+    """The best are chosen first, and those in the context dropped after, so a repeat adds none."""
+    scopes = scopes_of(session)
+    if not Scope.objects.filter(name__in=scopes, size__gt=0).exists():
+        return
+    context, slots = derive_context(session), now_in_force(session)
+    room = budget(tokens, slots)
+
+    searches = [search_memories(cue, scopes, HITS_PER_CUE) for cue in _cues(context)]
+    rankings = ([hit.memory for hit in found.hits if hit.relevant] for found in searches)
+    relevant = [memory for memory in chain.from_iterable(zip_longest(*rankings)) if memory]
+    opening = _opening(session, room) if session.user and context.checkpoint is None else []
+
+    block = slots[PINNED].seq if PINNED in slots else 0
+    in_context = Sighting.objects.filter(
+        Q(seq__gt=covered_by(context.checkpoint), pinned=False) | Q(seq=block),
+        session=session,
+        withdrawn_at=None,
+    )
+    held = set(in_context.values_list("memory_id", flat=True))
+    wanted = (memory for memory in dict.fromkeys((*relevant, *opening)) if memory.pk not in held)
+    if fitted := fit(wanted, room):
+        recalled = MemoriesRecalled(
+            memories=tuple(quoted for _, quoted in fitted),
+            words_only=any(not found.by_meaning for found in searches),
+        )
+        with locked(session):
+            [event] = log(recalled)
+            note_sightings(session, event, (memory for memory, _ in fitted))
+
+
+def _cues(context: Context) -> list[str]:
+    """What has come in since the model last answered or was reminded, newest first."""
+    cues: list[str] = []
+    for entry in reversed([entry for turn in context.turns for entry in turn.entries]):
+        body = entry.event.body if entry.event else None
+        if entry.message.role == "assistant" or isinstance(body, MemoriesRecalled):
+            break
+        if body is None or body.section == "memories":
+            continue
+        if isinstance(body, Notice):
+            # A run that nothing but the clock woke is about its instructions.
+            cues += [context.instructions.text] if body.kind == "wake" else []
+        elif not (isinstance(body, ToolResult) and body.paged):
+            cues.append(getattr(body, "selected", None) or body.content())
+    return [clip(cue, CUE_CHARS, "\n") for cue in cues[:MAX_CUES]]
+
+
+def _opening(session: Session, room: int) -> list[Memory]:
+    """Asked again at each step, since the user's last conversation may be read only now."""
+    theirs = Memory.objects.filter(scope__name=own_scope(session)).holding(timezone.now())
+    earlier = theirs.exclude(sources__session=session).select_related("scope")
+    return [memory for memory, _ in fit(earlier.order_by("-importance", "-pk")[:OPENING], room)]
