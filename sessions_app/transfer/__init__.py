@@ -1,0 +1,1 @@
+"""Import and export, with one module for each format."""
