@@ -101,7 +101,7 @@ def _launch(situation: Situation, outlook: Outlook, gpu: str, count: int) -> Ite
     if offers is None:
         gap = outlook.status.target - outlook.capacity
         text = f"{_capacity(outlook)} That leaves me {gap} tasks a minute short, so I need "
-        yield _calling(f"{text}{counted(count, f'more {gpu}')}.", "list_offers")
+        yield _calling(f"{text}{counted(count, f'{gpu} instance')}.", "list_offers")
     elif page is None and (cut := re.search(r"read_event\(seq=(\d+)\)", offers.result)):
         text = f"I was shown only the two ends of that list, so I am reading its {gpu} offers."
         yield _calling(text, "read_event", seq=int(cut[1]), find=f'"gpu":"{gpu}"')
@@ -110,8 +110,8 @@ def _launch(situation: Situation, outlook: Outlook, gpu: str, count: int) -> Ite
         if cheapest := re.findall(pattern, (page or offers).result)[:count]:
             prices = listing(f"`{offer}` at ${float(price):.2f}" for offer, price in cheapest)
             calls = tuple(("launch_instance", {"offer_id": offer}) for offer, _ in cheapest)
-            noun = gpu if count == 1 else f"{gpu}s"
-            yield Answer(f"I am launching the cheapest {noun}: {prices} an hour.", calls)
+            noun = "offer" if count == 1 else "offers"
+            yield Answer(f"I am launching the cheapest {gpu} {noun}: {prices} an hour.", calls)
 
 
 def _report(situation: Situation) -> Answer:
@@ -120,6 +120,8 @@ def _report(situation: Situation) -> Answer:
     failed = next(filter(has_failed, situation.calls), None)
     reason = " ".join(_achieved(changes))
     text = reason and f"Done. {reason}"
+    if changes and any(heard.kind in ("feedback", "order") for heard in situation.unanswered):
+        text = f"I had already acted when your message came. {reason}"
     if failed and situation.corrected and situation.status:
         pending = situation.status.pending_tasks
         text = (
@@ -169,9 +171,7 @@ def _capacity(outlook: Outlook) -> str:
     status = outlook.status
     sentence = f"Capacity is **{status.percent_of_target}%** of target"
     if loading := len(status.ids("loading")) + len(outlook.unlisted):
-        return (
-            f"{sentence}, and {outlook.percent}% with the {counted(loading, 'instance')} loading."
-        )
+        return f"{sentence}, and {outlook.percent}% with {counted(loading, 'instance')} loading."
     return f"{sentence}."
 
 

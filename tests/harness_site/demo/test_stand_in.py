@@ -81,6 +81,13 @@ def test_a_limit_holds_through_a_spike_and_two_summaries_until_it_is_lifted(demo
     assert demo.troubles() == []
 
 
+def test_the_suggested_limit_needs_no_approval_just_after_a_launch(demo):
+    demo.wait(15)
+    assert len(demo.fleet.instances) == 11
+    demo.tell(CAP)
+    assert len(demo.fleet.instances) == 6
+
+
 def test_a_standing_order_outranks_feedback_and_ends_when_it_is_retired(demo):
     order = demo.tell("make no changes", standing=True)
     demo.tell("carry on")
