@@ -1,5 +1,6 @@
 """Tools that are HTTP APIs."""
 
+import codecs
 import re
 import ssl
 import time
@@ -33,9 +34,13 @@ def http_tool(definition: ToolDefinition) -> Tool:
 
 
 def headers_for(reach: Reach) -> dict[str, str]:
-    headers = {name.lower(): value for name, value in reach.headers.items()}
+    headers = {"user-agent": "harness-console", "accept-encoding": "identity"}
+    headers |= {name.lower(): value.strip() for name, value in reach.headers.items()}
     if reach.bearer_env:
-        headers["authorization"] = f"Bearer {vault.from_environment(reach.bearer_env)}"
+        token = vault.from_environment(reach.bearer_env)
+        if not (token.isascii() and token.isprintable()):
+            raise Invalid(f"The token in {reach.bearer_env} is not one line of ASCII.")
+        headers["authorization"] = f"Bearer {token}"
     return headers
 
 
@@ -49,9 +54,7 @@ def _request(definition: ToolDefinition, invocation: Invocation) -> Outcome:
     import httpx2
 
     url, body = _address_and_body(definition, invocation.arguments)
-    headers = {"user-agent": "harness-console", "accept-encoding": "identity"}
-    if body is not None:
-        headers["content-type"] = "application/json"
+    headers = {} if body is None else {"content-type": "application/json"}
     if invocation.call:
         headers["idempotency-key"] = invocation.call.event_id
     deadline = time.monotonic() + definition.timeout
@@ -66,10 +69,12 @@ def _request(definition: ToolDefinition, invocation: Invocation) -> Outcome:
             ) as response,
         ):
             return _read(response, definition, deadline)
-    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+    except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         return Outcome(f"Could not connect to {urlsplit(url).hostname}: {error}", is_error=True)
     except httpx2.TimeoutException:
         return timed_out(definition.timeout)
+    except httpx2.DecodingError as error:
+        return Outcome(f"The tool ran, but its answer cannot be unpacked: {error}", is_error=True)
     except httpx2.TransportError as error:
         return Outcome(f"The connection broke: {error}", is_error=True, interrupted=True)
 
@@ -79,24 +84,45 @@ def _read(response: "httpx2.Response", definition: ToolDefinition, deadline: flo
     for chunk in response.iter_bytes():
         content += chunk
         if len(content) > definition.max_bytes:
-            return too_large(definition.max_bytes)
+            if response.is_success:
+                return too_large(definition.max_bytes)
+            del content[definition.max_bytes :]  # The start of an error page says enough.
+            break
         if time.monotonic() > deadline:
             return timed_out(definition.timeout)
 
-    text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+    text = _text_of(bytes(content), response)
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
     if response.is_success:
         return Outcome(text or status)
     if response.is_redirect:
         text = f"Redirects are not followed. Location: {response.headers.get('location')}"
-    # A gateway that gave up waiting cannot say what the server behind it went on to do.
-    return Outcome(f"{status}\n{text}".strip(), True, interrupted=response.status_code == 504)
+    # A gateway that lost the server behind it cannot say what that server went on to do.
+    is_lost = response.status_code in (502, 504)
+    return Outcome(f"{status}\n{text}".strip(), is_error=True, interrupted=is_lost)
+
+
+def _text_of(content: bytes, response: "httpx2.Response") -> str:
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_utf16 else response.encoding or "utf-8", "replace")
+    except (LookupError, UnicodeError):  # Python has codecs that are not for text, such as hex.
+        text = content.decode("utf-8", "replace")
+    kind = response.headers.get("content-type", "").partition(";")[0].strip()[:100]
+    start = text[:2000]
+    is_garbled = "\0" in start or start.count("\ufffd") > len(start) / 5
+    if is_garbled and not kind.startswith("text/"):
+        return f"[{kind or 'No content type'}: {len(content):,} bytes of binary data, not shown]"
+    return text.removeprefix("\ufeff")
 
 
 def _address_and_body(definition: ToolDefinition, arguments: JsonObject) -> tuple[str, str | None]:
     assert definition.url is not None
     template = definition.url.partition("#")[0]
-    url = PLACEHOLDER.sub(lambda found: _escaped(found[1], arguments), template)
+    path_ends = len(template.partition("?")[0])
+    url = PLACEHOLDER.sub(
+        lambda found: _escaped(found[1], arguments, in_path=found.start() < path_ends), template
+    )
     rest = {name: value for name, value in arguments.items() if name not in definition.placeholders}
     if definition.method != "GET":
         return url, dumps(rest) if rest or definition.method != "DELETE" else None
@@ -113,11 +139,11 @@ def _address_and_body(definition: ToolDefinition, arguments: JsonObject) -> tupl
     return (url + separator + urlencode(pairs, quote_via=quote) if pairs else url), None
 
 
-def _escaped(name: str, arguments: JsonObject) -> str:
+def _escaped(name: str, arguments: JsonObject, in_path: bool) -> str:
     if arguments.get(name) is None:
         raise Invalid(f"The argument {name} is missing.")
     text = _as_text(arguments[name])
-    if text in ("", ".", ".."):
+    if in_path and text in ("", ".", ".."):
         raise Invalid(f"The argument {name} cannot be {text!r}: that would name another address.")
     return quote(text, safe="")
 

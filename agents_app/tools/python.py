@@ -5,17 +5,18 @@ import importlib
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, validate_call
 from pydantic_core import to_json
 
 from agents_app.definition.tools import ToolDefinition
-from agents_app.tools.tool import Invocation, Outcome, Tool, too_large
+from agents_app.tools.tool import Invocation, Outcome, Tool, timed_out, too_large
 from sessions_app.errors import Invalid
 from sessions_app.llm.types import ToolSpec
+from sessions_app.log.canonical import well_formed
 
 
 def python_tool(definition: ToolDefinition, folders: Sequence[str]) -> Tool:
@@ -33,7 +34,7 @@ def python_tool(definition: ToolDefinition, folders: Sequence[str]) -> Tool:
 
 def described(definition: ToolDefinition, folders: Sequence[str]) -> ToolDefinition:
     """Check that the function exists, and take what the file leaves out from its signature."""
-    function = _find(definition, folders)
+    function: Any = _find(definition, folders)
     parameters = definition.parameters
     if parameters is None:
         try:
@@ -63,10 +64,36 @@ def _find(definition: ToolDefinition, folders: Sequence[str]) -> Callable[..., A
 
 
 def _call(definition: ToolDefinition, folders: Sequence[str], invocation: Invocation) -> Outcome:
-    value = _find(definition, folders)(**invocation.arguments)
-    if inspect.iscoroutine(value):
-        value = asyncio.run(value)
-    text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
-    if len(text.encode(errors="replace")) > definition.max_bytes:
-        return too_large(definition.max_bytes)
-    return Outcome(text)
+    value = _converting(_find(definition, folders))(**invocation.arguments)
+    if inspect.isawaitable(value):
+        return asyncio.run(_awaited(value, definition))
+    return _outcome(value, definition)
+
+
+def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A parameter annotated as a date, an enum or a model gets one, not the JSON for it."""
+    try:
+        return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)
+    except (PydanticUserError, ValueError, TypeError, NameError):
+        return function
+
+
+async def _awaited(value: Awaitable[Any], definition: ToolDefinition) -> Outcome:
+    """Unlike a thread, a coroutine can be stopped when its time is up."""
+    task = asyncio.ensure_future(value)
+    await asyncio.wait([task], timeout=definition.timeout)
+    return _outcome(task.result(), definition) if task.done() else timed_out(definition.timeout)
+
+
+def _outcome(value: Any, definition: ToolDefinition) -> Outcome:
+    try:
+        if not isinstance(value, str):
+            value = to_json(value, fallback=str, inf_nan_mode="strings").decode()
+    except ValueError as error:
+        return Outcome(f"The tool ran, but its answer is not JSON: {error}", is_error=True)
+    text = well_formed(value)
+    return (
+        too_large(definition.max_bytes)
+        if len(text.encode()) > definition.max_bytes
+        else Outcome(text)
+    )

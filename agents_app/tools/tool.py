@@ -1,11 +1,12 @@
 """What every kind of tool looks like to the loop, and the limits that all of them run under."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jmespath
 import orjson
@@ -15,8 +16,10 @@ from agents_app.definition.fields import spoken
 from agents_app.definition.tools import Effect
 from sessions_app.errors import Refusal
 from sessions_app.llm.types import JsonObject, ToolSpec
-from sessions_app.log.canonical import dumps
+from sessions_app.log.canonical import dumps, well_formed
 from sessions_app.log.event import Event
+from sessions_app.log.packing import MAX_PAYLOAD_CHARS
+from sessions_app.log.tokens import clip
 from sessions_app.models import Session
 
 if TYPE_CHECKING:
@@ -56,18 +59,28 @@ class Tool:
     why_ask: str = "The tool is destructive."
 
 
+def validator_class(schema: JsonObject) -> Any:
+    """For the draft that the schema names, by default the latest."""
+    from jsonschema.validators import Draft202012Validator, validator_for
+
+    return validator_for({"$schema": str(schema.get("$schema"))}, default=Draft202012Validator)
+
+
 def mistake_in(spec: ToolSpec, arguments: JsonObject) -> str | None:
-    from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
     # An empty registry keeps a `$ref` in a schema from fetching anything.
-    validator = Draft202012Validator(spec.parameters, registry=Registry())
+    validator = validator_class(spec.parameters)(spec.parameters, registry=Registry())
     try:
         error = best_match(validator.iter_errors(arguments))
     except Unresolvable as unresolvable:
         return f"The tool's own schema cannot be read: {unresolvable.ref} is missing."
+    except RecursionError:
+        return "The tool's own schema cannot be read: it refers to itself without end."
+    except re.error:
+        return None  # An MCP server's pattern in another dialect, which the server checks itself.
     if error is None:
         return None
     place = error.json_path.replace("$", "arguments", 1)
@@ -90,8 +103,11 @@ def invoke(tool: Tool, invocation: Invocation) -> Outcome:
         outcome = answer.result(tool.timeout)
     except TimeoutError:
         outcome = timed_out(tool.timeout)
-    outcome = replace(outcome, latency_ms=round((time.monotonic() - started) * 1000))
-    return _selecting(tool.select, outcome) if tool.select and not outcome.is_error else outcome
+    latency_ms = round((time.monotonic() - started) * 1000)
+    outcome = replace(outcome, text=well_formed(outcome.text))
+    if tool.select and not outcome.is_error:
+        outcome = _selecting(tool.select, outcome)
+    return replace(_loggable(outcome), latency_ms=latency_ms)
 
 
 def timed_out(seconds: float) -> Outcome:
@@ -114,6 +130,13 @@ def _work(tool: Tool, invocation: Invocation, answer: "Future[Outcome]") -> None
         connections.close_all()
 
 
+def _loggable(outcome: Outcome) -> Outcome:
+    """Escapes and a selection can take an answer that is under `max_bytes` past the log's limit."""
+    if len(dumps([outcome.text, outcome.selected])) < MAX_PAYLOAD_CHARS * 0.9:
+        return outcome
+    return Outcome("The tool ran, but its answer is too large to log.", is_error=True)
+
+
 def _selecting(expression: str, outcome: Outcome) -> Outcome:
     try:
         picked = jmespath.search(expression, orjson.loads(outcome.text))
@@ -124,7 +147,8 @@ def _selecting(expression: str, outcome: Outcome) -> Outcome:
         cause = "needs JSON"
     except (ValueError, TypeError) as error:
         cause = f"failed ({str(error)[:120]})"
-    return replace(outcome, selected=f"The tool's `select` {cause}. The answer:\n{outcome.text}")
+    answer = clip(outcome.text, 1_000_000, " […] ")
+    return replace(outcome, selected=f"The tool's `select` {cause}. The answer:\n{answer}")
 
 
 def unfit_to_observe(tool: Tool | None) -> str | None:
