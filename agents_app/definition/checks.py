@@ -1,11 +1,14 @@
 """The mistakes in an agent that show only beside its tools, its model and the other agents."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from glob import escape
 
 from agents_app.briefing import instructions_for
 from agents_app.definition.agent import AgentDefinition
 from agents_app.models import Agent
 from agents_app.tools.builtin import BUILTIN_TOOLS
+from agents_app.tools.mcp.naming import advice_on, could_name
 from agents_app.tools.tool import Tool, unfit_to_observe
 from agents_app.tools.toolbox import declared_tools
 from sessions_app.context.counting import size_of_frame
@@ -31,12 +34,12 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
     if definition.verdict and tools["verdict"] is not BUILTIN_TOOLS["verdict"]:
         yield "verdict", "This needs the tool name `verdict`, which one of the tools has taken"
 
-    # An MCP server's tools are not known until it is asked.
-    if not definition.mcp:
-        yield from _rules(definition, tools)
-    if definition.observe and (definition.observe in tools or not definition.mcp):
-        if problem := unfit_to_observe(tools.get(definition.observe)):
-            yield "observe", problem
+    for index, server in enumerate(definition.mcp):
+        if taken := [name for name in tools if name.startswith(server.prefix)]:
+            yield f"mcp[{index}].name", f"The tool {taken[0]} would pass for one of this server's"
+    yield from _rules(definition, tools)
+    if definition.observe and (problem := _unfit_observer(definition, definition.observe, tools)):
+        yield "observe", problem
 
     for index, trigger in enumerate(definition.on):
         if not Agent.objects.filter(name=trigger.agent).exists():
@@ -57,8 +60,23 @@ def _size(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mista
 
 
 def _rules(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mistake]:
+    """A name that could be an MCP server's is checked again by each run, against its list."""
+    servers = definition.mcp
     for index, rule in enumerate(definition.rules):
-        if not any(map(rule.covers, tools)):
-            yield f"rules[{index}].tool", f"The agent has no tool {rule.tool}"
-        if rule.requires and rule.requires not in tools:
-            yield f"rules[{index}].requires", f"The agent has no tool {rule.requires}"
+        named = {"tool": rule.tool, "requires": escape(rule.requires or "")}
+        for key, pattern in named.items():
+            is_declared = any(fnmatchcase(name, pattern) for name in tools)
+            if pattern and not is_declared and not any(could_name(s, pattern) for s in servers):
+                name = getattr(rule, key)
+                advice = advice_on(name, servers)
+                yield f"rules[{index}].{key}", f"The agent has no tool {name}{advice}"
+
+
+def _unfit_observer(definition: AgentDefinition, name: str, tools: dict[str, Tool]) -> str | None:
+    if name in tools or not definition.mcp:
+        return unfit_to_observe(tools.get(name))
+    for server in definition.mcp:
+        if could_name(server, escape(name)):
+            is_read = server.effect_of(name) == "read"
+            return None if is_read else f'{server.name} must give it the effect "read" in `effects`'
+    return f"The agent has no such tool{advice_on(name, definition.mcp)}"

@@ -1,6 +1,7 @@
 """An agent's tools and MCP servers, as the agent file gives them."""
 
 import re
+from hashlib import sha256
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -11,7 +12,6 @@ from agents_app.definition.fields import (
     Duration,
     HeaderName,
     HeaderValue,
-    Name,
     ToolName,
     Variable,
 )
@@ -21,6 +21,8 @@ Effect = Literal["read", "write", "destructive"]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+_WORDS = r"[A-Za-z0-9-]+(?:{}[A-Za-z0-9-]+)*"
+_CONSOLE_SECRETS = {"HARNESS_SECRET_KEY", "HARNESS_DATABASE_URL", "HARNESS_REDIS_URL"}
 
 
 def _web_address(url: str) -> str:
@@ -102,8 +104,10 @@ class ToolDefinition(Reach):
 
 
 class McpServer(Reach):
-    name: Name
+    name: str
     command: tuple[str, ...] | None = Field(None, min_length=1)
+    start_timeout: Duration = Field(30, gt=0, le=3600)
+    keep_alive: Duration = Field(3600, gt=0)
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
     effect: Effect | None = None
@@ -112,6 +116,20 @@ class McpServer(Reach):
     tools: tuple[str, ...] | None = None
     """Offer only these."""
 
+    @field_validator("name")
+    @classmethod
+    def _is_a_prefix(cls, name: str) -> str:
+        if len(name) > 32 or not re.fullmatch(_WORDS.format("_"), name):
+            raise ValueError("Expected up to 32 letters, digits and -, with single _ between them")
+        return name
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _is_a_list(cls, command: object) -> object:
+        if isinstance(command, str):
+            raise ValueError('Expected a list such as ["python", "server.py"]: no shell is used')
+        return command
+
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if (self.url is None) == (self.command is None):
@@ -119,4 +137,31 @@ class McpServer(Reach):
         others = {"bearer_env", "headers"} if self.command else {"env", "pass_env"}
         if unused := self.model_fields_set & others:
             raise ValueError(f"`{min(unused)}` does not apply to this kind of server")
+        if secrets := _CONSOLE_SECRETS.intersection(self.pass_env):
+            raise ValueError(f"{min(secrets)} is the console's own secret, and is never passed on")
+        if self.tools is not None and (unused := self.effects.keys() - self.tools):
+            raise ValueError(f"`effects` has {min(unused)}, which is not among `tools`")
         return self
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.name}__"
+
+    def name_for(self, own_name: str) -> str:
+        """What the model and the rules call one of its tools. No other tool can affect it."""
+        name = self.prefix + own_name.replace(".", "__")
+        if len(name) <= 64 and re.fullmatch(_WORDS.format("[_.]"), own_name):
+            return name
+        # No name above has three underscores in a row, so the two kinds cannot collide.
+        digest = sha256(own_name.encode(errors="replace")).hexdigest()[:10]
+        return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:51]}___{digest}"
+
+    def offers(self, name: str) -> bool:
+        """Whether the agent would get a tool of this name from it."""
+        if self.tools is None:
+            return name.startswith(self.prefix)
+        return name in map(self.name_for, self.tools)
+
+    def effect_of(self, name: str) -> Effect | None:
+        given = (effect for own, effect in self.effects.items() if self.name_for(own) == name)
+        return next(given, self.effect)

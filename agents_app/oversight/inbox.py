@@ -111,7 +111,8 @@ def request_of(approval: Approval) -> ApprovalRequested:
 def keep_keys_of(agent: Agent, tool: str) -> set[str]:
     """The exemptions from masking that applied to the call, and so must to every quote of it."""
     own = [each for each in agent.definition.tools if each.name == tool]
-    return {key for reach in own or agent.definition.mcp for key in reach.keep_keys}
+    servers = [each for each in agent.definition.mcp if each.offers(tool)]
+    return {key for reach in own or servers for key in reach.keep_keys}
 
 
 def _file(

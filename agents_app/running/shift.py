@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
 from agents_app.models import Agent, Run
+from agents_app.tools.mcp.offer import server_tools
 from agents_app.tools.tool import Tool
 from agents_app.tools.toolbox import declared_tools
 from sessions_app.log.append import append, locked
@@ -50,7 +51,9 @@ class Shift:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        return declared_tools(self.definition)
+        """The first use asks the agent's MCP servers, so it must come outside a transaction."""
+        declared = declared_tools(self.definition)
+        return declared | server_tools(self.run, declared)
 
     def catch_up(self) -> None:
         """Learn of feedback, a pause, a cancellation or new settings since the last look."""

@@ -1,0 +1,91 @@
+"""Reads a server's list of tools, so that one faulty entry does not spoil the others."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from agents_app.definition.tools import McpServer
+from agents_app.tools.mcp.wire import Failure
+from agents_app.tools.tool import validator_class
+from sessions_app.errors import Invalid
+from sessions_app.llm.types import JsonObject, ToolSpec
+from sessions_app.log.canonical import dumps, storable
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+MAX_LISTED = 2_000
+MAX_PAGES = 200
+MAX_DESCRIPTION_CHARS = 4_000
+_PROBLEM = "harness-console/problem"
+
+
+@dataclass(frozen=True)
+class Listed:
+    own_name: str
+    spec: ToolSpec
+    problem: str | None = None
+    """Why it cannot be offered."""
+
+
+async def read_listing(client: "Client", server: McpServer) -> dict[str, Listed]:
+    """By the names that the model sees."""
+    found: dict[str, Listed] = {}
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        for tool in page.tools:
+            name = server.name_for(tool.name)
+            spec = ToolSpec(
+                name=name, description=tool.description or "", parameters=tool.input_schema
+            )
+            found.setdefault(name, Listed(tool.name, spec, (tool.meta or {}).get(_PROBLEM)))
+        if len(found) > MAX_LISTED:
+            break
+        if not (cursor := page.next_cursor):
+            return found
+    raise Failure(f"It lists more than {MAX_LISTED:,} tools or {MAX_PAGES} pages of them.")
+
+
+async def mend_listing(message: Any, call_next: Any) -> JsonObject:
+    """Client middleware, since the SDK refuses a whole page for a mistake in any one tool."""
+    result: JsonObject = await call_next(message)
+    if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+        return result
+    entries = (entry for entry in result["tools"][: MAX_LISTED + 1] if isinstance(entry, dict))
+    named = (entry for entry in entries if isinstance(entry.get("name"), str))
+    return result | {"tools": [_mended(entry) for entry in named]}
+
+
+def _mended(entry: JsonObject) -> JsonObject:
+    """Only what is used is kept. The server's hints about its own tools are not."""
+    description = str(entry.get("description") or "")[:MAX_DESCRIPTION_CHARS]
+    tool = {"name": entry["name"], "description": description}
+    empty = {"type": "object", "properties": {}}
+    try:
+        schema = storable(entry.get("inputSchema") or {}, depth=8)
+        problem = _problem_in(dumps(schema))
+    except Invalid:
+        problem = "it is nested too deeply"
+    if problem:
+        return tool | {"inputSchema": empty, "_meta": {_PROBLEM: problem}}
+    return tool | {"inputSchema": empty | schema}
+
+
+@lru_cache(maxsize=512)
+def _problem_in(text: str) -> str | None:
+    from jsonschema import SchemaError
+
+    schema = orjson.loads(text)
+    if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+        return "it does not describe an object"
+    if not isinstance(schema.get("required", []), list):
+        return "`required` is not a list"
+    try:
+        # Formats go unchecked: a `pattern` in JavaScript's dialect is no mistake.
+        validator_class(schema).check_schema(schema, format_checker=None)
+    except SchemaError as error:
+        return f"at {error.json_path[:100]}, {error.message[:200]}"
+    return None

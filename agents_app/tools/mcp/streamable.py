@@ -1,0 +1,80 @@
+"""Reaches a server over streamable HTTP: the SDK's transport, with a limit on what it reads."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+
+from agents_app.definition.tools import McpServer
+from agents_app.tools.http import client_options, headers_for
+from agents_app.tools.mcp.wire import Wire
+
+
+class Rejected(httpx2.RequestError):
+    """An HTTP error, whose status the SDK would not pass on."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        super().__init__(f"It answered HTTP {response.status_code} {response.reason_phrase}.")
+        self.status = response.status_code
+
+
+@asynccontextmanager
+async def http_transport(server: McpServer, wire: Wire) -> AsyncIterator[Any]:
+    assert server.url is not None
+    # Each failure becomes a result or a warning. The SDK would print a traceback for it as well.
+    logging.getLogger(streamable_http_client.__module__).setLevel(logging.CRITICAL)
+    async with (
+        httpx2.AsyncClient(
+            headers=headers_for(server),
+            timeout=httpx2.Timeout(None, connect=min(server.timeout, server.start_timeout) / 2),
+            # A stale socket would leave a write's outcome unknown. The MCP session needs none.
+            limits=httpx2.Limits(max_keepalive_connections=0),
+            event_hooks={
+                "request": [partial(_expire, server)],
+                "response": [partial(_screen, wire)],
+            },
+            **client_options(server.url),
+        ) as client,
+        streamable_http_client(
+            server.url, http_client=client, max_sse_event_size=None, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+async def _expire(server: McpServer, request: httpx2.Request) -> None:
+    """An abandoned call gives its socket back. Only the server's own stream may stay silent."""
+    if request.method != "GET":
+        request.extensions["timeout"]["read"] = max(server.timeout, server.start_timeout) + 5
+
+
+async def _screen(wire: Wire, response: httpx2.Response) -> None:
+    kind = response.headers.get("content-type", "").lower()
+    may_be_json_rpc = response.status_code == 500 and kind.startswith("application/json")
+    if (
+        response.status_code in (401, 403, 429) or response.is_server_error
+    ) and not may_be_json_rpc:
+        raise Rejected(response)
+    if response.headers.get("content-encoding", "identity").lower() != "identity":
+        raise httpx2.DecodingError("its answer is compressed, which was not asked for")
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    response.stream = _Metered(response.stream, wire)
+
+
+class _Metered(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, wire: Wire) -> None:
+        self._stream, self._wire = stream, wire
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            events = chunk.count(b"\ndata:") + chunk.startswith(b"data:")
+            if not self._wire.admits(len(chunk), events):
+                raise httpx2.ReadError("The line was cut.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
