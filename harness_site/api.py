@@ -20,6 +20,7 @@ from pydantic import BaseModel
 
 from agents_app.api import agents, alerts, approvals, runs
 from agents_app.runs import runs_under_way
+from memory_app import api as memories
 from sessions_app.access.credentials import find_token
 from sessions_app.api import context, events, search, sessions, steering
 from sessions_app.errors import Refusal, TooLarge, explain
@@ -58,7 +59,10 @@ api = NinjaAPI(
     docs_url=None,
     docs_decorator=_for_users_and_tokens,
 )
-for module in (sessions, events, steering, context, search, agents, runs, approvals, alerts):
+for module in (
+    *(sessions, events, steering, context, search, memories),
+    *(agents, runs, approvals, alerts),
+):
     api.add_router("", module.router)
 
 
@@ -108,7 +112,9 @@ def _unauthenticated(request: HttpRequest, error: Exception) -> HttpResponse:
 def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     # Ninja's places begin with the source, and for a body also with the view's parameter.
     placed = [e | {"loc": e["loc"][2 if e["loc"][0] == "body" else 1 :]} for e in error.errors]
-    return _error(request, 422, explain(placed) or "The request needs a JSON body.")
+    if not request.body and error.errors[0]["loc"][0] == "body":
+        return _error(request, 422, "The request needs a JSON body.")
+    return _error(request, 422, explain(placed))
 
 
 @api.exception_handler(HttpError)

@@ -19,4 +19,6 @@ from harness_site.settings import *  # noqa: E402, F403
 from harness_site.settings import DATABASES  # noqa: E402
 
 if not os.environ["HARNESS_DATABASE_URL"]:
+    # Waiting for the disk guards against power cuts, which no test in this process can stage.
+    DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA synchronous=OFF"
     DATABASES["default"]["TEST"] = {"NAME": f"{_home}/test.sqlite3"}

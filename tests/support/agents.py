@@ -1,5 +1,6 @@
 """Agents for tests that run in this process, on the product's own scheduler and tasks."""
 
+import itertools
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from django.utils import timezone
 from agents_app.definition.apply import apply_file
 from agents_app.definition.file import parse_agent_file
 from agents_app.models import Agent, Approval, Run
+from agents_app.running import shift
 from agents_app.running.loop import advance_run
 from agents_app.runs import run_now, runnable
 from agents_app.schedule import queue_due_runs
@@ -82,6 +84,21 @@ def run(agent, text=None, session=None):
     raise AssertionError("The run never ends.")
 
 
+class Death(BaseException):
+    """Like a kill, it passes every handler, and any open transaction is lost."""
+
+
+def dying_at_write(number, monkeypatch):
+    real, writes = shift.append, itertools.count(1)
+
+    def append(*arguments, **options):
+        if next(writes) == number:
+            raise Death
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(shift, "append", append)
+
+
 def events(session, event_type=None):
     return list(read_events(session, **({"event_type": event_type} if event_type else {})))
 
@@ -93,3 +110,7 @@ def types(session):
 def said(request, role=None):
     """The text of a Chat Completions request's messages, optionally of one role only."""
     return [m.get("content") or "" for m in request["messages"] if role in (None, m["role"])]
+
+
+def is_summary_request(body):
+    return "You compress the history" in str(body.get("system") or body["messages"][0])

@@ -1,0 +1,69 @@
+"""Pins projection version 1. If this fails, recorded requests no longer verify: add a version."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from sessions_app.context import projection
+from sessions_app.context.checkpoints import record_checkpoint
+from sessions_app.context.derive import derive_context, request_for
+from sessions_app.context.limits import Limits
+from sessions_app.context.summariser import Part, _request
+from sessions_app.llm.client import request_body
+from sessions_app.llm.types import Thinking, ToolSpec
+from sessions_app.log.append import append
+from sessions_app.log.payloads import (
+    AssistantMsg,
+    Feedback,
+    Notice,
+    Observation,
+    OrderRetired,
+    State,
+    Summary,
+    UserMsg,
+)
+from tests.support.logs import answered, called, instructions, result
+
+GOLDEN = Path(__file__).parent / "golden"
+
+
+def requests_of_a_varied_log(session, protocol):
+    setup = instructions(protocol, max_tokens=3_000, tool_result_chars=120)
+    setup = setup.model_copy(update={"tools": (ToolSpec(name="check", description="Look."),)})
+    thinking = Thinking(text="Hm.", source="thinking", sealed={"signature": "S"}, model="scripted")
+    append(
+        session,
+        setup,
+        Feedback(text="Never email suppliers.", order_id="one"),
+        State(values={"target": 8}),
+        UserMsg(text="How are we doing?"),
+        AssistantMsg(text="Well."),
+    )
+    record_checkpoint(session, Summary(text="- All was well.", through=5, method="model"))
+    append(
+        session,
+        Observation(text='{"capacity": 97}', source="get_status"),
+        Feedback(text="Look at i-1."),
+        answered(built_at=7),
+        AssistantMsg(text="Checking.", thinking=(thinking,)),
+        called("a", id="i-1"),
+        called("a", id="i-2"),
+        result("a", " ".join(f"offer-{number}" for number in range(100))),
+        OrderRetired(order_id="one", text="Never email suppliers."),
+        result("stray", "Late."),
+        UserMsg(text="数" * 400),
+        Notice(text="It is noon.", kind="wake"),
+    )
+    part = Part(after=5, through=15, room=2_000, limits=Limits(), checkpoint=6)
+    return {
+        "step": request_body(request_for(derive_context(session))),
+        "summary": request_body(_request(session, setup.model, part)),
+    }
+
+
+@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+def test_a_released_projection_never_changes(session, protocol):
+    golden = GOLDEN / f"v{projection.VERSION}-{protocol}.json"
+    built = json.dumps(requests_of_a_varied_log(session, protocol), indent=1, ensure_ascii=False)
+    assert built + "\n" == golden.read_text(encoding="utf-8")

@@ -1,0 +1,55 @@
+"""Text of several kinds, and shorthand for writing logs by hand."""
+
+import json
+from base64 import b64encode
+from random import Random
+
+from sessions_app.context import projection
+from sessions_app.context.limits import Limits
+from sessions_app.llm.types import ModelProfile
+from sessions_app.log.payloads import Instructions, ModelCall, ToolCall, ToolResult
+
+WORDS = ["the", "fleet", "holds", "near", "its", "target", "while", "three", "instances", "load", "and", "prices", "stay", "low"]
+
+
+def prose(chars, seed=0):
+    return " ".join(Random(seed).choices(WORDS, k=chars // 4))[:chars]
+
+
+def records(chars, seed=0):
+    random = Random(seed)
+    rows = [
+        {"id": f"i-{random.getrandbits(24):x}", "usd": round(random.random(), 3)}
+        for _ in range(chars // 28 + 1)
+    ]
+    return json.dumps(rows, separators=(",", ":"))
+
+
+def chinese(chars, seed=0):
+    return "".join(Random(seed).choices("集群容量接近目标三个实例正在加载价格保持低位。", k=chars))
+
+
+def base64(chars, seed=0):
+    return b64encode(Random(seed).randbytes(chars * 3 // 4)).decode()
+
+
+TEXTS = (prose, records, chinese, base64)
+
+
+def instructions(protocol="openai", **limits):
+    profile = ModelProfile(name="main", protocol=protocol, model="scripted", max_output_tokens=100)
+    return Instructions(text="Keep the fleet healthy.", model=profile, limits=Limits(**limits))
+
+
+def answered(built_at, estimate=0, **facts):
+    """The record of a step whose request was built at that `seq`."""
+    fixed = {"purpose": "step", "model": "scripted", "projection": projection.VERSION, "digest": ""}
+    return ModelCall(**fixed, built_at=built_at, estimate=estimate, **facts)
+
+
+def called(call_id, name="check", **arguments):
+    return ToolCall(call_id=call_id, name=name, arguments=arguments)
+
+
+def result(call_id, text="ok"):
+    return ToolResult(call_id=call_id, text=text)
