@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.fields import spoken
 from sessions_app.log.canonical import dumps
 from sessions_app.log.tokens import clip
 
@@ -32,4 +33,12 @@ def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str
 
 
 def _quoted(definition: AgentDefinition, key: str) -> str:
-    return clip(dumps(definition.model_dump(mode="json", include={key})[key]), 300, "…")
+    value = definition.model_dump(mode="json", include={key})[key]
+    if value is not None and _is_a_duration(key):
+        return spoken(value)
+    return "nothing" if value is None else clip(dumps(value), 300, "…")
+
+
+def _is_a_duration(key: str) -> bool:
+    """Durations are the only numbers at this level that need not be whole."""
+    return "float" in str(AgentDefinition.model_fields[key].annotation)

@@ -1,6 +1,7 @@
 """Reaches people who are not looking: through Apprise, and by the absence of a heartbeat."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta
 from typing import Literal
 
@@ -18,6 +19,7 @@ from sessions_app.log.masking import hold_secret, mask_text
 from sessions_app.log.read import get_event
 from sessions_app.log.tokens import clip
 from sessions_app.models import Job, Session
+from sessions_app.vault import SecretMissing
 from sessions_app.work import jobs
 
 HEARTBEAT_INTERVAL = timedelta(minutes=1)
@@ -28,8 +30,9 @@ class Undelivered(Refusal):
 
 
 def notify(agent: Agent, about: Literal["alert", "approval", "reminder"], key: object) -> None:
-    if agent.definition.notify_env:
-        jobs.enqueue("notify", f"{about} {key}")
+    with suppress(SecretMissing):  # The thread and the inbox still show it.
+        if agent.definition.notify_env:
+            jobs.enqueue("notify", f"{about} {key}")
 
 
 def send_test(agent: Agent) -> int:

@@ -1,5 +1,6 @@
 """Every way in which a run ends."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Literal
 
@@ -8,27 +9,25 @@ from django.utils import timezone
 
 from agents_app.models import Agent, Run
 from agents_app.oversight.alerts import raise_alert
+from agents_app.oversight.budgets import OverBudget
 from agents_app.oversight.inbox import report_unknown_outcome, withdraw_requests
 from agents_app.oversight.pausing import halt_agent
 from agents_app.oversight.verdicts import flag_for, verdict_of
 from agents_app.running.progress import Progress, read_progress
 from agents_app.running.shift import log_in_run
+from agents_app.running.stuck import Stuck
 from agents_app.runs import dispatch, new_run
 from sessions_app.errors import Conflict
 from sessions_app.log.append import locked
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import RunEnded, ToolResult
+from sessions_app.vault import SecretMissing
 
+Status = Literal["done", "failed", "cancelled"]
 FAILED_RUNS_TO_ALERT = 3
 
 
-def end_run(
-    run: Run,
-    status: Literal["done", "failed", "cancelled"],
-    error: str = "",
-    *,
-    alert: bool = False,
-) -> None:
+def end_run(run: Run, status: Status, error: str = "", cause: Exception | None = None) -> None:
     """Give every open call a result, log the ending, and queue a run for what came too late.
 
     Call it under the session's lock.
@@ -47,7 +46,7 @@ def end_run(
 
     [event] = log_in_run(run, _ending(run, progress, status, error))
     _close(run, status, event.as_a(RunEnded).error.replace("\0", ""))
-    _tell_the_operator(run, event, alert)
+    _tell_the_operator(run, event, cause)
     if status != "cancelled" and progress.attempted_at:
         _follow_up(run, progress.attempted_at)
 
@@ -57,9 +56,7 @@ def skip_run(run: Run, reason: str) -> None:
     _close(run, Run.Status.SKIPPED, reason)
 
 
-def _ending(
-    run: Run, progress: Progress, status: Literal["done", "failed", "cancelled"], error: str
-) -> RunEnded:
+def _ending(run: Run, progress: Progress, status: Status, error: str) -> RunEnded:
     wanted = status == "done" and run.agent.definition.verdict
     verdict = verdict_of(progress) if wanted else None
     flag = flag_for(verdict, progress) if wanted else ""
@@ -91,17 +88,17 @@ def _close(run: Run, status: str, error: str) -> None:
     )
 
 
-def _tell_the_operator(run: Run, event: Event, alert: bool) -> None:
+def _tell_the_operator(run: Run, event: Event, cause: Exception | None) -> None:
     agent, ending = run.agent, event.as_a(RunEnded)
     row = Agent.objects.filter(pk=agent.pk)
     if ending.verdict and ending.verdict.verdict == "escalate":
         text = f"{agent.name} escalates: {ending.verdict.reason}"
         raise_alert(agent, run.session, text, key=f"escalation:{run.session_id}", cause=event)
-    if alert:
+    if isinstance(cause, Stuck):
         raise_alert(agent, run.session, ending.error, key=f"stuck:{ending.error}", cause=event)
 
-    # A fork is an experiment, and says nothing about the health of the agent.
-    if run.session.forked_from_id:
+    # Neither an experiment nor a budget that midnight renews says that the agent is broken.
+    if run.session.forked_from_id or isinstance(cause, OverBudget):
         return
     if ending.status == "done":
         row.exclude(failed_runs=0).update(failed_runs=0)
@@ -111,6 +108,7 @@ def _tell_the_operator(run: Run, event: Event, alert: bool) -> None:
         text = f"{failures} runs in a row have failed. The last: {ending.error}"
         if failures >= FAILED_RUNS_TO_ALERT:
             raise_alert(agent, run.session, text, key="failed-runs", cause=event)
+        with suppress(SecretMissing):  # That may be the very reason why the run failed.
             if failures >= agent.definition.max_failed_runs:
                 halt_agent(agent, run.session, text)
 

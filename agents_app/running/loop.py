@@ -17,7 +17,7 @@ from agents_app.running.opening import open_run
 from agents_app.running.progress import Progress, read_progress
 from agents_app.running.shift import LetGo, RunFailed, Shift
 from agents_app.running.steps import take_step
-from agents_app.running.stuck import Stuck, check_not_stuck
+from agents_app.running.stuck import check_not_stuck
 from agents_app.runs import runnable
 from sessions_app.errors import Refusal
 from sessions_app.llm.errors import ModelError
@@ -40,10 +40,10 @@ def advance_run(run_id: str) -> None:
         except (LeaseLost, DatabaseError, InterfaceError):
             raise  # Not the run's fault. Whoever claims it next carries on from the log.
         except (RunFailed, ModelError, Refusal) as error:
-            _fail(shift, str(error), alert=isinstance(error, Stuck))
+            _fail(shift, str(error), error)
         except Exception as error:
             logger.exception("The run %s failed unexpectedly.", run_id)
-            _fail(shift, f"The console hit an error of its own: {error!r}")
+            _fail(shift, f"The console hit an error of its own: {error!r}", error)
 
 
 def _turn(shift: Shift) -> None:
@@ -87,7 +87,7 @@ def _finish(shift: Shift, progress: Progress, at_the_limit: bool) -> None:
     raise LetGo
 
 
-def _fail(shift: Shift, error: str, alert: bool = False) -> None:
+def _fail(shift: Shift, sentence: str, cause: Exception) -> None:
     with shift.writing():
         shift.catch_up()
-        end_run(shift.run, "failed", error, alert=alert)
+        end_run(shift.run, "failed", sentence, cause)

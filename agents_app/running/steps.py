@@ -7,6 +7,7 @@ from collections.abc import Callable
 from django.utils import timezone
 
 from agents_app.briefing import model_of
+from agents_app.memory import recall
 from agents_app.models import Run
 from agents_app.oversight.budgets import DailyBudget
 from agents_app.oversight.pausing import halt_agent
@@ -20,12 +21,11 @@ from sessions_app.context.compaction import write_digest
 from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import derive_context, request_for
 from sessions_app.context.projection import Context
-from sessions_app.errors import Invalid
 from sessions_app.live import provisional
 from sessions_app.llm.errors import AccessRefused, ContextOverflow
 from sessions_app.llm.replies import wrote_call_as_text
 from sessions_app.llm.types import ProposedCall, Reply
-from sessions_app.log.canonical import storable, well_formed
+from sessions_app.log.canonical import well_formed
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import AssistantMsg, Notice, SummaryRequested, ToolCall
 from sessions_app.warnings import warn
@@ -40,6 +40,7 @@ REPROMPT = Notice(
 
 def take_step(shift: Shift, progress: Progress) -> None:
     brief(shift)
+    recall(shift)
     context = _context_that_fits(shift, progress)
     budget = DailyBudget(shift.agent, shift.session)
     budget.permit(context.tokens)
@@ -134,18 +135,13 @@ def _record(shift: Shift, attempt: Attempt, progress: Progress) -> None:
 
 def _logged(proposed: ProposedCall) -> ToolCall:
     """Under an id of our own, since providers leave theirs out and repeat them."""
-    problem = proposed.problem
-    try:
-        arguments = storable(proposed.arguments, depth=8)  # Other events quote them, deeper down.
-    except Invalid:
-        arguments, problem = {}, "The arguments are nested too deeply."
     return ToolCall(
         call_id=f"call_{secrets.token_hex(6)}",
         name=well_formed(proposed.name)[:500],
-        arguments=arguments,
+        arguments=proposed.arguments,
         provider_id=proposed.provider_id,
-        problem=problem,
-        raw_arguments=proposed.raw_arguments if problem else "",
+        problem=proposed.problem,
+        raw_arguments=proposed.raw_arguments if proposed.problem else "",
     )
 
 
