@@ -3,6 +3,7 @@
 from django.utils import timezone
 
 from agents_app.briefing import changed_instructions
+from agents_app.memory import refresh_memories
 from agents_app.oversight.budgets import DailyBudget, OverBudget
 from agents_app.running.endings import skip_run
 from agents_app.running.quiet import is_quiet
@@ -36,10 +37,11 @@ def open_run(shift: Shift) -> None:
 
 
 def brief(shift: Shift) -> None:
-    """Bring the instructions and standing orders in the log up to date."""
+    """Bring the instructions, standing orders and pinned memories in the log up to date."""
     if instructions := changed_instructions(shift.definition, shift.session, shift.tools):
         shift.log(instructions)
     refresh_orders(shift.session)
+    refresh_memories(shift)
 
 
 def observe(shift: Shift) -> Draft:

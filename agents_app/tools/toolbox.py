@@ -3,6 +3,7 @@
 from agents_app.definition.agent import AgentDefinition
 from agents_app.tools.builtin import BUILTIN_TOOLS
 from agents_app.tools.http import http_tool
+from agents_app.tools.memory import MEMORY_TOOLS
 from agents_app.tools.python import python_tool
 from agents_app.tools.tool import Tool
 
@@ -18,6 +19,7 @@ def declared_tools(definition: AgentDefinition) -> dict[str, Tool]:
         name: tool
         for name, tool in BUILTIN_TOOLS.items()
         if (definition.verdict if name == "verdict" else name in wanted)
+        and (definition.memory or name not in MEMORY_TOOLS)
     }
     # An agent's own tool keeps its name, even if a later release builds in one that shares it.
     return own | {name: tool for name, tool in builtin.items() if name not in own}
