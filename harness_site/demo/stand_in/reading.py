@@ -26,7 +26,8 @@ _LABELS: dict[Kind, str] = {
     "retired": r"This standing order .* no longer applies:\n",
     "decision": r"(?:Your operator (?:approved|denied)|Nobody approved) your call .*"
     r"(?:\nThey changed .*)?(?:\nTheir note: )?",
-    "console": r"Notice from the console|Trigger from |Your operator |Your working state |\[",
+    "console": r"Notice from the console|Trigger from |Your operator |Your working state |\["
+    r"|From your long-term memory",
 }
 
 
