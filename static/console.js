@@ -8,6 +8,7 @@ const on = (name, listener) => document.addEventListener(name, listener);
 let toastTimer;
 
 localiseTimes(document);
+setInterval(() => document.hidden || localiseTimes(document), 1000);
 
 on("htmx:configRequest", ({ detail }) => {
   detail.headers["X-CSRFToken"] = document.querySelector("meta[name=csrf-token]").content;
@@ -22,15 +23,33 @@ on("htmx:beforeRequest", (event) => {
   if (document.hidden && event.target.matches("[data-refreshes]")) event.preventDefault();
 });
 
-on("htmx:afterRequest", ({ detail: { elt, xhr, successful } }) => {
+on("htmx:afterRequest", ({ detail: { requestConfig, xhr, successful } }) => {
+  const { elt, verb } = requestConfig;
   if (elt.matches("[data-refreshes]")) {
-    if (!successful) return showRefusal(elt, "The console does not answer, so this page may be out of date.");
-    const fresh = parse(xhr.responseText).getElementById(elt.id);
+    const fresh = successful && parse(xhr.responseText).getElementById(elt.id);
     if (fresh) update(elt, fresh);
-  } else if (successful) {
-    elt.querySelector(".refusal")?.setAttribute("hidden", "");
+    else if (elt.dataset.refreshes !== "quietly") showRefusal(elt, "The console does not answer, so this page may be out of date.");
+    return;
+  }
+  if (successful) {
+    elt.closest("form")?.querySelector(".refusal")?.setAttribute("hidden", "");
+    if (elt.matches("[data-keeps-draft]")) elt.reset();
     if (xhr.status === 204) elt.closest("dialog")?.close();
   }
+  if (verb === "post") refresh();
+});
+
+on("visibilitychange", refresh);
+
+function refresh() {
+  for (const part of document.querySelectorAll("[data-refreshes]")) htmx.trigger(part, "refresh");
+}
+
+// A form that holds someone's words outlives the card that it is on. See `discard` in dom.js.
+on("input", ({ target }) => target.closest("[data-keeps-draft]")?.setAttribute("data-draft", ""));
+on("reset", ({ target }) => {
+  delete target.dataset.draft;
+  if ("leftOver" in target.dataset) setTimeout(() => target.remove());
 });
 
 on("htmx:sendError", ({ target }) => {
@@ -38,6 +57,7 @@ on("htmx:sendError", ({ target }) => {
 });
 
 on("htmx:responseError", ({ target, detail: { xhr } }) => {
+  if (target.matches("[data-refreshes]")) return;
   const isSentence = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
   showRefusal(target, isSentence ? xhr.responseText : `That failed (HTTP ${xhr.status}). Reload the page and try again.`);
 });

@@ -1,6 +1,8 @@
 // Brings HTML from the server into the page without disturbing what the reader is doing.
 
-const READERS_OWN = new Set(["open", "aria-current"]);
+const READERS_OWN = new Set(["open", "aria-current", "data-draft"]);
+const DRAFT = "[data-draft]";
+const UNITS = [[86_400, "days"], [3600, "h"], [60, "min"]];
 const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
 const today = new Intl.DateTimeFormat(undefined, CLOCK);
 const otherDay = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", ...CLOCK, second: undefined });
@@ -13,6 +15,17 @@ export function localiseTimes(root) {
     time.textContent = (isToday ? today : otherDay).format(when);
     time.title = inFull.format(when);
   }
+  for (const time of root.querySelectorAll(".from-now time")) {
+    const words = fromNow(new Date(time.dateTime));
+    if (time.textContent !== words) time.textContent = words;
+  }
+}
+
+function fromNow(when) {
+  const seconds = (when - Date.now()) / 1000;
+  const [size, unit] = UNITS.find(([size]) => Math.abs(seconds) >= 2 * size) ?? [1, "s"];
+  const span = `${Math.round(Math.abs(seconds) / size)} ${unit}`;
+  return span === "0 s" ? "just now" : seconds < 0 ? `${span} ago` : `in ${span}`;
 }
 
 export function parse(html) {
@@ -29,7 +42,7 @@ export function update(old, fresh) {
 }
 
 function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
+  if (old.isEqualNode(fresh) || (old.className === "refusal" && fresh.className === "refusal")) return;
   if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
 
@@ -39,7 +52,41 @@ function morph(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  const [had, wanted] = [[...old.childNodes], [...fresh.childNodes]];
-  wanted.forEach((child, index) => (had[index] ? morph(had[index], child) : old.append(child)));
-  had.slice(wanted.length).forEach((child) => child.remove());
+  morphChildren(old, fresh);
+}
+
+/** A child with an id is matched by it, and the others in order. Moving a node would blur it. */
+function morphChildren(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  const ids = new Set(wanted.map((child) => child.id));
+  const named = new Map([...old.children].map((child) => [child.id, child]));
+  let next = old.firstChild;
+  const skip = (isUnwanted) => {
+    while (next && isUnwanted(next)) {
+      const unwanted = next;
+      next = next.nextSibling;
+      if (!ids.has(unwanted.id || null)) discard(unwanted);
+    }
+  };
+
+  for (const child of wanted) {
+    const twin = child.id && named.get(child.id);
+    if (twin && !(next && precedes(next, twin))) old.insertBefore(twin, next);
+    else skip((node) => (twin ? node !== twin : node.id && !ids.has(node.id)));
+
+    const match = twin || (!child.id && !next?.id && next);
+    if (match === next && next) next = next.nextSibling;
+    if (match) morph(match, child);
+    else old.insertBefore(child, next);
+  }
+  skip(() => true);
+}
+
+const precedes = (node, other) => node === other || node.compareDocumentPosition(other) & Node.DOCUMENT_POSITION_FOLLOWING;
+
+/** What someone has typed stays on the page, marked as left over, until they let it go. */
+function discard(node) {
+  const draft = node.matches?.(DRAFT) ? node : node.querySelector?.(DRAFT);
+  if (!draft) return node.remove();
+  draft.dataset.leftOver = node.dataset.leftOver = "";
 }

@@ -99,7 +99,7 @@ if (composer) {
   });
   composer.addEventListener("htmx:beforeRequest", () => (sent = text.value));
   composer.addEventListener("htmx:afterRequest", ({ detail }) => {
-    if (!detail.successful) return;
+    if (!detail.successful || detail.requestConfig.verb !== "post") return;
     // Whatever was typed while the message was on its way stays.
     if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length);
     standing.checked = false;

@@ -46,7 +46,8 @@ class Viewer:
         message: dict[str, Any] = {"cursor": thread.head}
 
         if thread.head > self.cursor:
-            page = {"session": thread.session, "pieces": paging.news(thread, self.cursor)}
+            pieces = paging.news(thread, self.cursor)
+            page = {"session": thread.session, "principal": thread.principal, "pieces": pieces}
             message["pieces"] = render_to_string("thread/pieces.html", page)
         if thread.head > self.cursor or thorough:
             regions = render_to_string("thread/regions.html", overview(thread))

@@ -26,6 +26,16 @@ def cleaned(form: forms.Form) -> dict[str, Any]:
     return form.cleaned_data
 
 
+def json_object(text: str) -> JsonObject:
+    try:
+        values = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise forms.ValidationError(f"This is not JSON. {error}.") from None
+    if not isinstance(values, dict):
+        raise forms.ValidationError('It must be a JSON object, such as {"note": "text"}.')
+    return values
+
+
 class SeqField(forms.IntegerField):
     def __init__(self, **options: Any) -> None:
         super().__init__(min_value=0, max_value=2**62, **options)
@@ -73,13 +83,7 @@ class StateForm(forms.Form):
     if_seq = SeqField()
 
     def clean_state(self) -> JsonObject:
-        try:
-            values = json.loads(self.cleaned_data["state"] or "{}")
-        except (ValueError, RecursionError) as error:
-            raise forms.ValidationError(f"This is not JSON. {error}.") from None
-        if not isinstance(values, dict):
-            raise forms.ValidationError('It must be a JSON object, such as {"note": "text"}.')
-        return values
+        return json_object(self.cleaned_data["state"] or "{}")
 
 
 class ForkForm(forms.Form):

@@ -7,17 +7,28 @@ the rows of a later version, and then sees what a reload would show.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from django.db.models import Min
 
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, ModelCall, RunEnded, ToolCall, ToolResult
-from sessions_app.log.read import events_at, read_events, rows_of, to_events
-from sessions_app.models import Session
+from sessions_app.log.read import (
+    events_at,
+    events_by_id,
+    get_event,
+    read_events,
+    rows_of,
+    to_events,
+)
+from sessions_app.models import EventRow, Session
 
 REACH = 200
 """How many events ahead a row looks for its result, or for the step that saw it."""
+ASKING = ("APPROVAL_REQUESTED", "ALERT", "WARNING")
+CLOSING = ("APPROVAL_DECIDED", "ALERT_ACKNOWLEDGED")
+"""A person's answer names the event that asked as its cause, and may come any time later."""
 
 
 @dataclass
@@ -26,7 +37,7 @@ class Row:
     version: int
     started: Event | None = None
     answer: Event | None = None
-    """A call's result, or the model call that first read a piece of feedback."""
+    """A call's result, a person's answer, or the model call that first read a piece of feedback."""
     out_of_reach: bool = False
 
     @property
@@ -37,6 +48,8 @@ class Row:
     def holds(self) -> list[int]:
         """The events that are drawn here, and nowhere else."""
         parts = [self.started, self.answer] if isinstance(self.event.body, ToolCall) else []
+        if self.answer and _only_decides(self.answer):
+            parts = [self.answer]
         return [event.seq for event in (self.event, *parts) if event]
 
 
@@ -108,7 +121,7 @@ class Thread:
     def between(self, after: int, through: int) -> list[Piece]:
         events = self._read(after - REACH, through + REACH)
         runs = {event.run_id for event in events if after < event.seq <= through}
-        pieces = _in_order(self._headings(runs), _rows(events, self.head))
+        pieces = _in_order(self._headings(runs), self._closed(_rows(events, self.head)))
         return [piece for piece in pieces if after < piece.seq <= through]
 
     def changed_since(self, cursor: int) -> list[Piece]:
@@ -117,12 +130,40 @@ class Thread:
         earlier = [event.run_id for event in events if event.seq <= cursor and event.run_id]
         runs = {*earlier[-1:], *(event.run_id for event in events if event.seq > cursor)}
         rows = [row for row in _rows(events, self.head) if row.seq > cursor - REACH]
-        pieces = _in_order(self._headings(runs), rows)
+        rows += self._closed_from_afar(cursor)
+        pieces = _in_order(self._headings(runs), self._closed(rows))
         return [piece for piece in pieces if piece.seq <= cursor < piece.version]
 
     def _read(self, after: int, through: int) -> list[Event]:
         events = read_events(self.session, max(after, 0), min(through, self.head))
         return self.principal.visible(self.session, events)
+
+    def _closed(self, rows: list[Row]) -> list[Row]:
+        """Give each row that asks something of a person its answer."""
+        asking = {row.event.event_id: row for row in rows if row.event.event_type in ASKING}
+        if asking:
+            since = min(row.event.timestamp for row in asking.values())
+            for answer in self._closings(since, caused_by__in=asking):
+                row = asking[str(answer.caused_by)]
+                row.answer, row.version = answer, answer.seq
+        return rows
+
+    def _closed_from_afar(self, cursor: int) -> list[Row]:
+        """The rows out of reach of event `cursor` that have been answered since."""
+        if cursor <= REACH:
+            return []
+        answers = self._closings(get_event(self.session, cursor).timestamp, seq__gt=cursor)
+        causes = events_by_id(self.session, [str(answer.caused_by) for answer in answers])
+        asked = self.principal.visible(self.session, causes.values())
+        return [Row(event, event.seq) for event in asked if event.seq <= cursor - REACH]
+
+    def _closings(self, since: int, **where: Any) -> list[Event]:
+        # The session is left out of the query so that it takes the index of types, where these
+        # are few, and does not walk the session.
+        rows = EventRow.objects.filter(event_type__in=CLOSING, timestamp__gte=since, **where)
+        places = rows.values_list("session_id", "seq")
+        seqs = [seq for pk, seq in places if pk == self.session.pk and seq <= self.head]
+        return self.principal.visible(self.session, events_at(self.session, seqs))
 
     def _headings(self, run_ids: set[str | None]) -> list[RunHeading]:
         # Unless it is ordered by run, SQLite walks the whole session instead of the runs' index.
@@ -167,7 +208,7 @@ def _rows(events: Sequence[Event], head: int) -> list[Row]:
             call.answer, call.version = event, event.seq
         elif event.event_type == "TOOL_STARTED" and (call := _call_for(event, awaited)):
             call.started, call.version = event, event.seq
-        elif not _only_ends_a_run(event):
+        elif not (_only_ends_a_run(event) or _only_decides(event)):
             rows.append(row)
 
         if isinstance(body, Feedback):
@@ -191,6 +232,11 @@ def _only_ends_a_run(event: Event) -> bool:
     if not (isinstance(body, RunEnded) and event.run_id):
         return False
     return not (body.error or body.verdict or body.flag)
+
+
+def _only_decides(event: Event) -> bool:
+    """Whether the request's card says it all. Settling an old call is news in its own place."""
+    return event.event_type == "APPROVAL_DECIDED" and bool(event.run_id and event.caused_by)
 
 
 def _call_for(event: Event, awaited: dict[str, list[Row]]) -> Row | None:

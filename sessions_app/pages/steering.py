@@ -1,5 +1,7 @@
 """What an operator does to a session from its pages."""
 
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -26,7 +28,12 @@ def _steered(request: HttpRequest, name: str) -> tuple[Session, str]:
 @require_POST
 def say(request: HttpRequest, name: str) -> HttpResponse:
     session, actor = _steered(request, name)
-    said = forms.cleaned(forms.MessageForm(request.POST))
+    deliver(session, forms.cleaned(forms.MessageForm(request.POST)), actor=actor)
+    return done(request, session.get_absolute_url())
+
+
+def deliver(session: Session, said: dict[str, Any], *, actor: str) -> None:
+    """Log the values of a `MessageForm` as an order, feedback or a plain message."""
     if said["standing"]:
         lifetime = said["lifetime"]
         give_feedback(
@@ -41,7 +48,6 @@ def say(request: HttpRequest, name: str) -> HttpResponse:
         give_feedback(session, said["text"], actor=actor)
     else:
         send_message(session, said["text"], actor=actor)
-    return done(request, session.get_absolute_url())
 
 
 @require_POST

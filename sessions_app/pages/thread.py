@@ -49,7 +49,7 @@ def fill_gap(request: HttpRequest, name: str) -> HttpResponse:
     asked = cleaned(GapForm(request.GET))
     gap = Gap(asked["after"], min(asked["through"], thread.head))
     read = paging.start_of if asked["side"] == "start" else paging.end_of
-    page = {"session": thread.session, "pieces": read(thread, gap)}
+    page = {"session": thread.session, "principal": thread.principal, "pieces": read(thread, gap)}
     return render(request, "thread/pieces.html", page)
 
 

@@ -39,6 +39,12 @@ def moment(when: datetime) -> SafeString:
 
 
 @register.filter
+def from_now(when: datetime) -> SafeString:
+    """A moment that the script rewrites as "3 min ago" or "in 20 s", and keeps current."""
+    return format_html('<span class="from-now">{}</span>', moment(when))
+
+
+@register.filter
 def who(actor: str) -> str:
     return actor.removeprefix("user:")
 

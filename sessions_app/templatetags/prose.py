@@ -74,6 +74,18 @@ def inline_json(value: Any) -> str:
 
 
 @register.filter
+def argument(value: Any) -> str:
+    """As JSON, so that 5 and "5" differ. A text of several lines, such as a script, keeps them."""
+    return well_formed(value) if isinstance(value, str) and "\n" in value else inline_json(value)
+
+
+@register.filter
+def pairs(values: dict[str, Any]) -> list[tuple[str, Any]]:
+    """In a template, `values.items` would find a key named "items" before the method."""
+    return list(values.items())
+
+
+@register.filter
 def indented(text: str) -> str:
     """JSON with line breaks, and any other text as it is. Only white space changes."""
     if text.startswith(("{", "[")):

@@ -1,0 +1,34 @@
+"""What waits for a person, for pages whose own app may not import this one."""
+
+from django import template
+
+from agents_app.models import Alert, Approval
+from agents_app.oversight.approvals import pending
+from agents_app.pages.cards import ApprovalCard
+from agents_app.pages.inbox import Inbox
+from sessions_app.access.policy import Principal
+from sessions_app.log.event import Event
+from sessions_app.models import Session, User
+from sessions_app.pages.rows import Row
+
+register = template.Library()
+
+
+@register.simple_tag
+def inbox_of(user: User) -> Inbox:
+    return Inbox(Principal.of(user))
+
+
+@register.simple_tag
+def approval_card(principal: Principal, session: Session, row: Row) -> ApprovalCard:
+    return ApprovalCard(principal, session, row.event, row.answer)
+
+
+@register.simple_tag
+def requests_holding(session: Session) -> list[Approval]:
+    return list(pending().filter(run__session=session, kind=Approval.Kind.PERMISSION))
+
+
+@register.simple_tag
+def alert_opened_by(session: Session, event: Event) -> Alert | None:
+    return Alert.objects.filter(session=session, seq=event.seq).first()
