@@ -1,5 +1,6 @@
 """The `harness` command."""
 
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -14,10 +15,14 @@ APPS = ("harness_site", "agents_app", "memory_app", "sessions_app")
 def main() -> None:
     # Not setdefault: a shell that works on another Django project may have this set.
     os.environ["DJANGO_SETTINGS_MODULE"] = "harness_site.settings"
+    # Importing makes a great many objects and no garbage, so collecting it only costs time.
+    gc.disable()
     try:
         django.setup()
     except (ImproperlyConfigured, ValueError, OSError) as error:
         sys.exit(f"The console cannot start: {error}")
+    gc.freeze()
+    gc.enable()
 
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         print(_overview())

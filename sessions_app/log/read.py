@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from sessions_app.errors import NotFound
+from sessions_app.log import table
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
 from sessions_app.models import EventRow, Session
@@ -24,12 +25,11 @@ def to_events(rows: QuerySet[EventRow]) -> list[Event]:
 def read_events(
     session: Session, after: int = 0, through: int | None = None, **where: Any
 ) -> Iterator[Event]:
-    """Oldest first, a page at a time, so that memory stays flat. `where` filters `EventRow`."""
-    rows = rows_of(session).filter(**where).order_by("seq")
+    """Oldest first, a page at a time, so that memory stays flat. `where` is `table.select`'s."""
     if through is not None:
-        rows = rows.filter(seq__lte=through)
+        where["seq__lte"] = through
     while True:
-        page = to_events(rows.filter(seq__gt=after)[:PAGE])
+        page = table.select(session.pk, where | {"seq__gt": after}, f"ORDER BY seq LIMIT {PAGE}")
         yield from page
         if len(page) < PAGE:
             return
@@ -40,9 +40,9 @@ def read_backwards(
     session: Session, through: int, after: int = 0, page_size: int = PAGE, **where: Any
 ) -> Iterator[Event]:
     """Newest first, reading only as far as the caller iterates."""
-    rows = rows_of(session).filter(seq__gt=after, **where).order_by("-seq")
+    order = f"ORDER BY seq DESC LIMIT {page_size:d}"
     while True:
-        page = to_events(rows.filter(seq__lte=through)[:page_size])
+        page = table.select(session.pk, where | {"seq__gt": after, "seq__lte": through}, order)
         yield from page
         if len(page) < page_size:
             return
@@ -57,17 +57,17 @@ def get_event(session: Session, seq: int) -> Event:
 
 
 def events_at(session: Session, seqs: Sequence[int]) -> list[Event]:
-    return to_events(rows_of(session).filter(seq__in=seqs).order_by("seq"))
+    return table.select(session.pk, {"seq__in": seqs}, "ORDER BY seq")
 
 
 def events_by_id(session: Session, ids: Sequence[str]) -> dict[str, Event]:
     found = {}
     for start in range(0, len(ids), 900):
-        page = to_events(rows_of(session).filter(event_id__in=ids[start : start + 900]))
+        page = table.select(session.pk, {"event_id__in": ids[start : start + 900]})
         found.update({event.event_id: event for event in page})
     return found
 
 
 def head_seq(session: Session) -> int:
     """The newest `seq` in the database, which the `session` object may not have heard of."""
-    return Session.objects.values_list("last_seq", flat=True).get(pk=session.pk)
+    return table.last_seq(session.pk)

@@ -1,15 +1,18 @@
-"""The SQL of an append. It goes through a cursor because the ORM would triple its cost."""
+"""The SQL that writes and reads a session. Through the ORM, each would cost several times more."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from django.db import connection
 
 from sessions_app.log.chain import ENVELOPE
+from sessions_app.log.event import Event
 
 COLUMNS = ("session_id", *ENVELOPE, "payload", "salt", "digest", "hash")
 _NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
 _INSERT = f"INSERT INTO event ({_NAMES}) VALUES ({', '.join(['%s'] * len(COLUMNS))})"
+_SELECT = f"SELECT {', '.join(f'event.{name}' for name in ENVELOPE)}, payload FROM event"
+_COMPARISONS = {"": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 
 
 class Head(NamedTuple):
@@ -38,3 +41,31 @@ def insert(session_id: int, rows: Sequence[Sequence[Any]], head: Head) -> None:
             " WHERE id = %s",
             [*head, session_id],
         )
+
+
+def last_seq(session_id: int) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT last_seq FROM session WHERE id = %s", [session_id])
+        return int(cursor.fetchone()[0])
+
+
+def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[Event]:
+    """`where` is spelt as for the ORM: columns, with `__in`, `__isnull` or a comparison."""
+    clauses, values = ["session_id = %s"], [session_id]
+    for key, value in where.items():
+        column, _, lookup = key.partition("__")
+        if column not in ENVELOPE:
+            raise ValueError(f"Events have no column {column!r}.")
+        if lookup == "in":
+            if not (choices := list(value)):
+                return []
+            clauses.append(f"event.{column} IN ({', '.join(['%s'] * len(choices))})")
+            values += choices
+        elif lookup == "isnull" or value is None:
+            clauses.append(f"event.{column} IS {'NOT ' * (value is False)}NULL")
+        else:
+            clauses.append(f"event.{column} {_COMPARISONS[lookup]} %s")
+            values.append(value)
+    with connection.cursor() as cursor:
+        cursor.execute(f"{_SELECT} WHERE {' AND '.join(clauses)} {order}", values)
+        return [Event(*row) for row in cursor.fetchall()]

@@ -28,6 +28,7 @@ class Console:
         self.env = {key: value for key, value in os.environ.items() if "HARNESS_" not in key}
         self.env["HARNESS_HOME"] = str(home)
         self.env["HARNESS_EMBEDDINGS"] = "none"
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles the project anew.
         self.process = None
         self.port = 0
         self._token = None

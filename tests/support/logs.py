@@ -9,11 +9,11 @@ from sessions_app.context.limits import Limits
 from sessions_app.llm.types import ModelProfile
 from sessions_app.log.payloads import Instructions, ModelCall, ToolCall, ToolResult
 
-WORDS = ["the", "fleet", "holds", "near", "its", "target", "while", "three", "instances", "load", "and", "prices", "stay", "low"]
+SENTENCE = "the fleet holds near its target while three instances load and prices stay low"
 
 
 def prose(chars, seed=0):
-    return " ".join(Random(seed).choices(WORDS, k=chars // 4))[:chars]
+    return " ".join(Random(seed).choices(SENTENCE.split(), k=chars // 4))[:chars]
 
 
 def records(chars, seed=0):

@@ -167,7 +167,12 @@ class TestInARun:
     def test_grounding_needs_a_diagnosis_of_that_resource_that_succeeded_in_this_run(
         self, ruled, model, tools
     ):
-        diagnose = f'[[agents.fleet.tools]]\nname = "diagnose"\nmethod = "GET"\nurl = "{tools.url}/why/{{id}}"'
+        diagnose = f"""
+            [[agents.fleet.tools]]
+            name = "diagnose"
+            method = "GET"
+            url = "{tools.url}/why/{{id}}"
+        """
         agent = ruled(f'requires = "diagnose"\nresource = "args.id"\n{diagnose}')
         tools.answers["/why/b"] = (500, "No.")
         model.script(call("diagnose", id="c"), say("Later."))

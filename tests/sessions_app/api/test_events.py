@@ -32,9 +32,10 @@ def test_an_event_is_served_in_the_documented_form(api):
 
 
 def test_every_core_type_is_served_as_it_was_posted(api):
-    payloads = dict.fromkeys(
-        ["USER_MSG", "ASSISTANT_MSG", "OBSERVATION", "FEEDBACK", "SUMMARY"], {"text": "Hi"}
-    )
+    payloads = {
+        name: {"text": "Hi"}
+        for name in ("USER_MSG", "ASSISTANT_MSG", "OBSERVATION", "FEEDBACK", "SUMMARY")
+    }
     payloads |= {
         "TOOL_CALL": {"call_id": "c", "name": "look", "arguments": {}},
         "TOOL_RESULT": {"call_id": "c", "text": "", "is_error": False},

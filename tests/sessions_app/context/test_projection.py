@@ -10,7 +10,7 @@ from sessions_app.context.derive import derive_context, derive_messages, request
 from sessions_app.context.projection import ContextTooLarge
 from sessions_app.llm.client import request_body
 from sessions_app.llm.types import Thinking, Usage
-from sessions_app.log import read
+from sessions_app.log import table
 from sessions_app.log.append import append
 from sessions_app.log.payloads import (
     AssistantMsg,
@@ -216,9 +216,9 @@ def test_the_cost_of_a_context_does_not_grow_with_the_log(session, monkeypatch, 
     def rows_read():
         counts = []
         with monkeypatch.context() as patch, CaptureQueriesContext(connection) as queries:
-            real = read.to_events
+            real = table.select
             patch.setattr(
-                read, "to_events", lambda rows: counts.append(len(found := real(rows))) or found
+                table, "select", lambda *given: counts.append(len(found := real(*given))) or found
             )
             derive_context(session)
         return sum(counts), len(queries)
