@@ -12,7 +12,7 @@ from sessions_app.log.canonical import dumps
 from sessions_app.log.masking import hold_secret, mask_text
 
 _SEALED = "$sealed"
-_SECRET_NAME = re.compile(r"auth|key|token|secret|passw|cookie|credential", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"auth|key|token|secret|passw|signature|cookie|credential", re.IGNORECASE)
 
 
 def dump_definition(definition: AgentDefinition) -> str:
@@ -30,8 +30,9 @@ def _sealed(value: Any, key: str = "", parent: str = "") -> Any:
     if isinstance(value, list):
         return [_sealed(item) for item in value]
     if isinstance(value, str):
-        is_secret = parent in ("headers", "env") and bool(_SECRET_NAME.search(key))
-        if is_secret or mask_text(value) != value:
+        is_passed_on = parent in ("headers", "env")
+        if is_passed_on or mask_text(value) != value:
+            is_secret = is_passed_on and bool(_SECRET_NAME.search(key))
             return {_SEALED: vault.encrypt(value), "is_secret": is_secret}
     return value
 

@@ -33,4 +33,5 @@ def _variables(file: AgentFile) -> set[str]:
     named = [model.api_key_env for model in file.models.values()]
     for agent in file.agents.values():
         named += [agent.notify_env, *(reach.bearer_env for reach in (*agent.tools, *agent.mcp))]
+        named += [variable for server in agent.mcp for variable in server.pass_env]
     return set(filter(None, named))
