@@ -17,7 +17,7 @@ class Agent(models.Model):
     pause_reason = models.TextField(blank=True)
     next_run_at = models.DateTimeField(null=True, blank=True)
     failed_runs = models.PositiveIntegerField(default=0, help_text="In a row.")
-    overdue = models.BooleanField(default=False, help_text="An alert has gone out for missed runs.")
+    overdue = models.BooleanField(default=False, help_text="Its lateness needs no further alert.")
 
     def __str__(self) -> str:
         return self.name

@@ -47,7 +47,10 @@ def _queue(agent: Agent) -> None:
     assert due is not None
     busy = active_run(session)
     waits_for_a_person = session.paused or (busy and busy.status == Run.Status.WAITING)
-    if not agent.overdue and not waits_for_a_person and _has_missed_runs(agent, due, now):
+    if not agent.overdue and waits_for_a_person:
+        # Runs that a person puts off are not missed, not even once that person has acted.
+        Agent.objects.filter(pk=agent.pk, next_run_at=due).update(overdue=True)
+    elif not agent.overdue and _has_missed_runs(agent, due, now):
         _report_missed_runs(agent, due)
     if busy or session.paused:
         return

@@ -31,7 +31,7 @@ class Migration(migrations.Migration):
                 (
                     "overdue",
                     models.BooleanField(
-                        default=False, help_text="An alert has gone out for missed runs."
+                        default=False, help_text="Its lateness needs no further alert."
                     ),
                 ),
             ],

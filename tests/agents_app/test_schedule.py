@@ -10,6 +10,7 @@ from agents_app.definition.agent import AgentDefinition
 from agents_app.models import Agent, Alert, Run
 from agents_app.schedule import next_due, queue_due_runs
 from sessions_app.feedback import give_feedback
+from sessions_app.sessions import set_paused
 from tests.support.agents import OPERATOR, make_agent, said, skip_ahead, types, work
 from tests.support.model_server import fail
 
@@ -147,3 +148,15 @@ class TestAnUnchangedObservation:
         api.post("/agents/fleet/runs")
         work()
         assert statuses() == ["done", "done"]
+
+
+def test_runs_that_a_paused_session_put_off_are_not_reported_as_missed(db, model):
+    session = make_agent(model, 'every = "5m"').main_session
+    set_paused(session, True, actor=OPERATOR)
+    skip_ahead(3600)
+    work()
+    set_paused(session, False, actor=OPERATOR)
+    work()
+
+    assert Run.objects.get().status == "done"
+    assert not Alert.objects.exists()

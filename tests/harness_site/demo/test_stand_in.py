@@ -186,3 +186,11 @@ def test_in_a_conversation_it_answers_and_leaves_the_fleet_alone(demo):
     assert f"${demo.fleet.cost_per_hour:.2f} an hour" in cost
     assert "5 running and 3 loading" in status
     assert len(demo.fleet.instances) == 8
+
+
+def test_a_slow_decision_is_not_reported_as_missed_runs(demo):
+    demo.cause(Fleet.halt_dispatcher)
+    demo.wait(90)
+    decide(pending().get(), "deny", actor=OPERATOR)
+    demo.wait(5)
+    assert events(demo.session, "ALERT") == []
