@@ -15,6 +15,8 @@ from sessions_app.errors import Refusal
 
 BENCHMARKS = {
     "history-search": "How much of LoCoMo's evidence history search finds.",
+    "memory-recall": "How much of LoCoMo's evidence memory search finds.",
+    "memory-scale": "Search time and memory use with many memories.",
     "search-scale": "How search time changes as other sessions grow.",
 }
 

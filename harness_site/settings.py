@@ -30,7 +30,7 @@ INSTALLED_APPS = [
     "agents_app",
     "memory_app",
     "sessions_app",
-    "django.contrib.admin",
+    "harness_site.admin_site.ConsoleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

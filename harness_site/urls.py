@@ -19,5 +19,6 @@ urlpatterns = [
     path("demo/", panel.show_fleet, name="demo-fleet"),
     path("demo/<slug:name>", panel.cause_mishap, name="demo-mishap"),
     path("", include("agents_app.urls")),
+    path("", include("memory_app.urls")),
     path("", include("sessions_app.urls")),
 ]

@@ -82,6 +82,7 @@ class Memory(models.Model):
         verbose_name_plural = "memories"
         indexes = [
             models.Index(fields=["scope", "importance"], name="memory_important"),
+            models.Index(fields=["id"], condition=Q(status="proposed"), name="memory_proposed"),
             models.Index(fields=["scope"], condition=Q(pinned=True), name="memory_pinned"),
         ]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
@@ -15,7 +15,7 @@ from memory_app.models import Entity, Memory, Revision, Scope, Source, Status
 from memory_app.retrieval import indexing
 from memory_app.scopes import SHARED
 from sessions_app.errors import Conflict, Invalid, NotFound
-from sessions_app.log.event import Event
+from sessions_app.log.event import Event, new_id
 from sessions_app.models import Session
 from sessions_app.work import jobs
 
@@ -25,12 +25,22 @@ UPKEEP_EVERY = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
+class Past:
+    """What an imported memory brings with it."""
+
+    uid: str | None = None
+    created_at: datetime | None = None
+    revisions: Sequence[dict[str, Any]] = ()
+
+
+@dataclass(frozen=True)
 class New:
     content: Content
     status: Status = Status.ACTIVE
     pinned: bool = False
     review_reason: str = ""
     replaces: Memory | None = None
+    past: Past = Past()
 
 
 @contextmanager
@@ -62,11 +72,18 @@ def add(items: Sequence[New], *, actor: str, action: str = "created") -> list[Me
                 pinned=item.pinned,
                 review_reason=item.review_reason,
                 replaces=item.replaces,
+                uid=item.past.uid or new_id(),
+                created_at=item.past.created_at or timezone.now(),
                 created_by=actor,
             )
             for item in items
         )
         _link(memories, about)
+        Revision.objects.bulk_create(
+            Revision(memory=memory, **revision)
+            for memory, item in zip(memories, items, strict=True)
+            for revision in item.past.revisions
+        )
         Revision.objects.bulk_create(
             Revision(memory=memory, action=action, actor=actor, state=_state(memory, names))
             for memory, names in zip(memories, about, strict=True)
@@ -78,6 +95,15 @@ def add(items: Sequence[New], *, actor: str, action: str = "created") -> list[Me
 
 def cite(memory: Memory, session: Session, events: Iterable[Event]) -> None:
     _add_sources(memory, ((session.pk, event.seq, event.event_id) for event in events))
+
+
+def relate(memory: Memory, *, replaces: str | None, superseded_by: str | None) -> None:
+    """Complete an import: link the memory to those of its scope that have these uids."""
+    others = Memory.objects.filter(scope=memory.scope).exclude(pk=memory.pk)
+    Memory.objects.filter(pk=memory.pk).update(
+        replaces=others.filter(uid=replaces or "").first(),
+        superseded_by=others.filter(uid=superseded_by or "").first(),
+    )
 
 
 def revise(memory: Memory, *, actor: str, action: str = "edited", **changes: Any) -> Memory:

@@ -25,7 +25,7 @@ MINOR = 2
 
 
 @worker_init.connect
-def _on_start(**details: Any) -> None:
+def on_worker_start(**details: Any) -> None:
     """Load the embedding model before a step wants it, and notice if it is another one."""
     if Scope.objects.filter(size__gt=0).exists():
         embed_soon()

@@ -304,6 +304,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="memory",
             index=models.Index(
+                condition=models.Q(("status", "proposed")), fields=["id"], name="memory_proposed"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="memory",
+            index=models.Index(
                 condition=models.Q(("pinned", True)), fields=["scope"], name="memory_pinned"
             ),
         ),

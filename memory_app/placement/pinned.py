@@ -21,14 +21,12 @@ MAX_CONSIDERED = 500
 
 
 def budget(wanted: int, slots: Mapping[str, Event]) -> int:
-    """At most a fifth of what cannot be summarised away leaves, so memory never fills a context."""
+    """At most a fifth of the room that history has, so that memory never fills a context."""
     instructions = instructions_in(slots)
     limits = instructions.limits
     notes = (event.body.note() for slot, event in slots.items() if event.body and slot != PINNED)
-    fixed = (
-        size_of_frame(instructions).ceiling + size_of_text("\n".join(filter(None, notes))).ceiling
-    )
-    return max(0, min(wanted, (limits.max_tokens - limits.summary_tokens - fixed) // 5))
+    fixed = size_of_frame(instructions) + size_of_text("\n".join(filter(None, notes)))
+    return max(0, min(wanted, (limits.max_tokens - limits.summary_tokens - fixed.ceiling) // 5))
 
 
 def refresh_pinned(session: Session, tokens: int, log: Log) -> None:

@@ -1,7 +1,7 @@
 """Scores a memory against a query, as a sum of parts that a page can show. Pure."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from statistics import fmean
 
 from memory_app.retrieval.words import is_entity
@@ -22,18 +22,22 @@ TOGETHER_SECONDS = 60
 class Score:
     words: float = 0
     """BM25 as a share of the query's weight, and more for an exact identifier."""
+    meaning: float = 0
     neighbours: float = 0
     """What the memories recorded beside it add, by holding query words that it lacks."""
-    meaning: float = 0
     links: float = 0
     importance: float = 0
 
     @property
+    def parts(self) -> tuple[float, ...]:
+        return self.words, self.meaning, self.neighbours, self.links, self.importance
+
+    @property
     def total(self) -> float:
-        return self.words + self.neighbours + self.meaning + self.links + self.importance
+        return sum(self.parts)
 
     def rounded(self) -> "Score":
-        return Score(*(round(part, 4) for part in astuple(self)))
+        return Score(*(round(part, 4) for part in self.parts))
 
 
 def score_all(

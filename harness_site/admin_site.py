@@ -1,0 +1,30 @@
+"""Django's admin, open to the console's admins and to nobody else."""
+
+from django.contrib import admin
+from django.contrib.admin import apps
+from django.http import HttpRequest
+
+
+class ConsoleAdminSite(admin.AdminSite):
+    site_header = site_title = index_title = "Admin"
+    enable_nav_sidebar = False
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        """Refuses with a sentence, since sending a signed-in user to sign in would not help."""
+        # This module is read before the models are.
+        from sessions_app.access.policy import asking
+        from sessions_app.models import Role
+
+        if request.user.is_authenticated:
+            asking(request).require(Role.ADMIN)
+        return request.user.is_authenticated
+
+
+class ConsoleAdminConfig(apps.AdminConfig):
+    default_site = f"{__name__}.ConsoleAdminSite"
+
+    def ready(self) -> None:
+        from django.contrib.auth.models import Group
+
+        super().ready()
+        admin.site.unregister(Group)  # Roles decide who may do what.

@@ -1,0 +1,106 @@
+"""The list of memories, and the page of each."""
+
+from itertools import islice
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from django.utils.text import Truncator
+
+from memory_app import store
+from memory_app.admin import pages
+from memory_app.admin.actions import ACTIONS
+from memory_app.admin.base import CuratorAdmin
+from memory_app.admin.forms import MemoryForm
+from memory_app.models import Memory, Scope
+from memory_app.placement.readers import runs_that_saw
+from sessions_app.access.policy import asking
+
+RECENT_RUNS = 5
+
+
+class ScopeFilter(admin.SimpleListFilter):
+    """There may be a scope for each of thousands of users, so those are found by searching."""
+
+    title = parameter_name = "scope"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        named = Scope.objects.exclude(name__startswith="user:").order_by("name")[:50]
+        return [*((scope.name, scope.name) for scope in named), ("users", "any user")]
+
+    def queryset(self, request: HttpRequest, rows: QuerySet[Memory]) -> QuerySet[Memory]:
+        if self.value() == "users":
+            return rows.filter(scope__name__startswith="user:")
+        return rows.filter(scope__name=self.value()) if self.value() else rows
+
+
+class MemoryAdmin(CuratorAdmin):
+    list_display = ("words", "scope", "kind", "state", "importance", "changed")
+    list_filter = ("status", ScopeFilter, "kind", "pinned")
+    list_select_related = ("scope",)
+    search_fields = ("text", "=scope__name", "=entities__name")
+    ordering = ("-pk",)
+    actions = ACTIONS
+    form = MemoryForm
+    fields = ("text", "scope_name", "about", "kind", "importance", "valid_from", "valid_until")
+    change_form_template = "memory/memory.html"
+
+    @admin.display(description="Memory")
+    def words(self, memory: Memory) -> str:
+        return Truncator(memory.text).chars(200)
+
+    @admin.display(description="Status", ordering="status")
+    def state(self, memory: Memory) -> str:
+        pinned = ", pinned" if memory.pinned else ""
+        return format_html('<span class="state {0}">{0}{1}</span>', memory.status, pinned)
+
+    @admin.display(description="Changed", ordering="updated_at")
+    def changed(self, memory: Memory) -> str:
+        return f"{memory.updated_at:%Y-%m-%d}"
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def get_urls(self) -> list[URLPattern]:
+        guarded = self.admin_site.admin_view
+        return [
+            path("review/", guarded(pages.review), name="memory-review"),
+            path("try/", guarded(pages.try_query), name="memory-try"),
+            path("<int:memory_id>/runs/", guarded(pages.runs), name="memory-runs"),
+            path("<int:memory_id>/do/<str:verb>/", guarded(pages.act), name="memory-act"),
+            *super().get_urls(),
+        ]
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        if memory := context["original"]:
+            memory = store.find_memory(memory.pk)  # A refused form has written on the other.
+            context |= {
+                "title": str(memory),
+                "memory": memory,
+                "cited": pages.cited_by(request, memory),
+                "changes": reversed(list(pages.changes_of(memory))),
+                "readers": list(islice(runs_that_saw(memory), RECENT_RUNS)),
+            }
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def history_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        """A memory's revisions are on its own page."""
+        return redirect("admin:memory_app_memory_change", object_id)
+
+    def save_model(self, request: HttpRequest, obj: Memory, form: Any, change: bool) -> None:
+        actor = asking(request).actor
+        if change:
+            store.revise(obj, actor=actor, **form.changes())
+        else:
+            obj.pk = store.add([store.New(form.content)], actor=actor)[0].pk

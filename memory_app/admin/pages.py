@@ -1,0 +1,119 @@
+"""The admin's pages that are not lists or forms: review, trying a query, and a memory's reach."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from memory_app import store
+from memory_app.admin.forms import QueryForm
+from memory_app.models import Entity, Memory, Revision, Scope, Status
+from memory_app.placement.readers import runs_that_saw
+from memory_app.retrieval.search import search_memories
+from memory_app.scopes import SHARED
+from sessions_app.access.policy import asking
+from sessions_app.errors import NotFound, Refusal
+from sessions_app.log.event import Event
+from sessions_app.log.read import events_at
+from sessions_app.models import Session
+
+PAGE = 25
+RESULTS = 20
+RUNS_SHOWN = 100
+SOURCES_SHOWN = 20
+
+VERBS: dict[str, tuple[Callable[..., Memory], str]] = {
+    "approve": (store.approve, "Approved"),
+    "retract": (store.retract, "Retracted"),
+    "restore": (store.restore, "Restored"),
+    "pin": (partial(store.set_pinned, pinned=True), "Pinned"),
+    "unpin": (partial(store.set_pinned, pinned=False), "Unpinned"),
+}
+
+
+@dataclass(frozen=True)
+class Cited:
+    session: Session
+    event: Event
+
+    @property
+    def words(self) -> str:
+        return self.event.body.content() if self.event.body else ""
+
+
+def cited_by(request: HttpRequest, memory: Memory) -> list[Cited]:
+    principal = asking(request)
+    sources = memory.sources.select_related("session").order_by("-pk")[:SOURCES_SHOWN]
+    return [
+        Cited(source.session, event)
+        for source in reversed(list(sources))
+        for event in principal.visible(source.session, events_at(source.session, [source.seq]))
+    ]
+
+
+def changes_of(memory: Memory) -> Iterator[tuple[Revision, dict[str, Any]]]:
+    """Each revision, with the fields that it changed."""
+    before: dict[str, Any] = {}
+    for revision in memory.revisions.all():
+        changed = {key: now for key, now in revision.state.items() if before.get(key) != now}
+        yield revision, changed if before else {"text": changed.get("text")}
+        before = revision.state
+
+
+def show(request: HttpRequest, template: str, title: str, **page: Any) -> HttpResponse:
+    return render(request, template, admin.site.each_context(request) | page | {"title": title})
+
+
+@require_safe
+def review(request: HttpRequest) -> HttpResponse:
+    waiting = Memory.objects.filter(status=Status.PROPOSED).select_related("scope", "replaces")
+    page = Paginator(waiting.order_by("pk"), PAGE).get_page(request.GET.get("page"))
+    proposals = [(memory, cited_by(request, memory)) for memory in page]
+    return show(request, "memory/review.html", "Review", page=page, proposals=proposals)
+
+
+@require_POST
+def act(request: HttpRequest, memory_id: int, verb: str) -> HttpResponse:
+    if verb not in VERBS:
+        raise NotFound("There is no such action.")
+    memory, (change, done) = store.find_memory(memory_id), VERBS[verb]
+    try:
+        change(memory, actor=asking(request).actor)
+        messages.success(request, f"{done} memory {memory.pk}.")
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
+    if "from_review" in request.POST:
+        return redirect("admin:memory-review")
+    return redirect("admin:memory_app_memory_change", memory.pk)
+
+
+@require_safe
+def try_query(request: HttpRequest) -> HttpResponse:
+    form = QueryForm(request.GET)
+    largest = Scope.objects.filter(size__gt=0).order_by("-size")[:100]
+    scope = request.GET.get("scope") or (largest[0].name if largest else SHARED)
+    page: dict[str, Any] = {"form": form, "scope": scope, "scopes": largest}
+    if form.is_valid() and form.cleaned_data["q"]:
+        found = search_memories(form.cleaned_data["q"], [scope.strip()], RESULTS)
+        hits = [(hit, Entity.objects.filter(pk__in=hit.through)) for hit in found.hits]
+        page |= {"found": found, "hits": hits}
+    return show(request, "memory/try.html", "Try a query", **page)
+
+
+@require_safe
+def runs(request: HttpRequest, memory_id: int) -> HttpResponse:
+    memory = store.find_memory(memory_id)
+    asked = request.GET.get("start", "")
+    start = int(asked) if asked.isdecimal() and len(asked) < 10 else 0
+    readers = list(islice(runs_that_saw(memory), start, start + RUNS_SHOWN + 1))
+    more = start + RUNS_SHOWN if len(readers) > RUNS_SHOWN else None
+    title = f"Runs that saw memory {memory.pk}"
+    page = {"memory": memory, "readers": readers[:RUNS_SHOWN], "more": more}
+    return show(request, "memory/runs.html", title, **page)

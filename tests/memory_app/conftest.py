@@ -1,0 +1,11 @@
+import pytest
+from django.test import Client
+
+from sessions_app.access.credentials import ensure_owner
+
+
+@pytest.fixture
+def admin_browser(db):
+    client = Client()
+    client.force_login(ensure_owner())
+    return client
