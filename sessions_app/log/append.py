@@ -39,8 +39,8 @@ def append(
 ) -> list[Event]:
     """Store all of the items or none, and return their events.
 
-    An `Event` of another session is copied as it was stored. An id that this session already
-    holds adds nothing, and returns the event that has it.
+    An `Event`, be it of another session or fresh from `pack`, is copied as it stands. An id that
+    this session already holds adds nothing, and returns the event that has it.
     """
     offered = [_unplaced(item, actor) for item in items]
 
@@ -73,7 +73,7 @@ def append(
 
 def _unplaced(item: Payload | Draft | Event, actor: str) -> Event:
     if isinstance(item, Event):
-        return replace(item, occurred_at=item.occurred_at or item.timestamp)
+        return replace(item, occurred_at=item.occurred_at or item.timestamp or None)
     return pack(item if isinstance(item, Draft) else Draft(item), actor)
 
 

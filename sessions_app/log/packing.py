@@ -30,16 +30,7 @@ def pack(draft: Draft, actor: str) -> Event:
     if PAYLOAD_TYPES.get(body.event_type) is not type(body):
         raise Invalid(f"The event type {body.event_type} is not registered.")
     data = stored_form(body, draft.keep_keys)
-    text = dumps(data)
-    if len(text) > MAX_PAYLOAD_CHARS:
-        raise TooLarge(f"A payload may hold at most {MAX_PAYLOAD_CHARS:,} characters.")
-
-    limit = body.inline_chars and max(body.inline_chars, draft.inline_chars)
-    if limit and len(text) > limit:
-        excerpt = {name: _excerpt(value, limit) for name, value in data.items()}
-        if excerpt != data:
-            content = text.encode()
-            text = dumps(excerpt | {BLOB_KEY: {"sha256": blobs.put(content), "size": len(content)}})
+    text = row_text(data, body.inline_chars and max(body.inline_chars, draft.inline_chars))
 
     return Event(
         seq=0,
@@ -58,6 +49,19 @@ def pack(draft: Draft, actor: str) -> Event:
         slot=body.slot(),
         stored=text,
     )
+
+
+def row_text(data: JsonObject, limit: int | None) -> str:
+    """The data's canonical JSON or, if a field passes `limit`, an excerpt that names a blob."""
+    text = dumps(data)
+    if len(text) > MAX_PAYLOAD_CHARS:
+        raise TooLarge(f"A payload may hold at most {MAX_PAYLOAD_CHARS:,} characters.")
+    if limit and len(text) > limit:
+        excerpt = {name: _excerpt(value, limit) for name, value in data.items()}
+        if excerpt != data:
+            content = text.encode()
+            return dumps(excerpt | {BLOB_KEY: {"sha256": blobs.put(content), "size": len(content)}})
+    return text
 
 
 def stored_form(record: BaseModel, keep_keys: Collection[str] = ()) -> JsonObject:

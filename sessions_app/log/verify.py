@@ -19,7 +19,7 @@ def first_fault(session: Session) -> Fault | None:
     """Past a broken link nothing can be trusted, so only the first fault is reported."""
     session.refresh_from_db()
     previous, expected = b"", 1
-    for event, salt, digest, link in _links(session):
+    for event, salt, digest, link in read_links(session):
         if event.seq != expected:
             return Fault(expected, "is missing")
         if chain.link(previous, event, digest) != link:
@@ -40,7 +40,8 @@ def first_fault(session: Session) -> Fault | None:
     return None
 
 
-def _links(session: Session) -> Iterator[tuple[Event, bytes, bytes, bytes]]:
+def read_links(session: Session) -> Iterator[tuple[Event, bytes, bytes, bytes]]:
+    """Each event up to the session's head, with its salt, its payload's digest and its hash."""
     rows = rows_of(session).filter(seq__lte=session.last_seq).order_by("seq")
     columns = rows.values_list(*chain.ENVELOPE, "payload", "salt", "digest", "hash")
     after = 0
