@@ -12,7 +12,7 @@ from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, URLResolver, re_path
 from django.views.decorators.csrf import csrf_exempt
-from ninja import NinjaAPI
+from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 from ninja.security import HttpBearer
@@ -22,7 +22,8 @@ from agents_app.api import agents, alerts, approvals, runs
 from agents_app.runs import runs_under_way
 from memory_app import api as memories
 from sessions_app.access.credentials import find_token
-from sessions_app.api import context, events, search, sessions, steering
+from sessions_app.api import context, events, search, sessions, steering, stream, transfer
+from sessions_app.api.idempotency import idempotent
 from sessions_app.errors import Refusal, TooLarge, explain
 from sessions_app.log.canonical import storable
 from sessions_app.models import Token
@@ -54,13 +55,16 @@ class JsonParser(Parser):
 api = NinjaAPI(
     title="Harness Console",
     version="1",
+    description="Any write may carry an `Idempotency-Key` header, which makes it safe to retry. "
+    "An error is JSON with a `detail` that names the cause.",
     auth=BearerToken(),
     parser=JsonParser(),
-    docs_url=None,
+    # Swagger would otherwise send the schema to its maker's online validator.
+    docs=Swagger(settings={"validatorUrl": None}),
     docs_decorator=_for_users_and_tokens,
 )
 for module in (
-    *(sessions, events, steering, context, search, memories),
+    *(sessions, events, stream, steering, context, search, transfer, memories),
     *(agents, runs, approvals, alerts),
 ):
     api.add_router("", module.router)
@@ -82,13 +86,13 @@ def api_routes() -> tuple[list[URLPattern | URLResolver], str, str]:
     patterns = [*patterns, re_path("", _no_such_route)]
     for pattern in patterns:
         assert isinstance(pattern, URLPattern)
-        login_not_required(pattern.callback)
+        pattern.callback = login_not_required(idempotent(pattern.callback))
     return patterns, app, namespace
 
 
 @csrf_exempt
 def _no_such_route(request: HttpRequest) -> HttpResponse:
-    return _error(request, 404, "There is no such route. See /api/v1/openapi.json.")
+    return _error(request, 404, "There is no such route. See /api/v1/docs.")
 
 
 def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:

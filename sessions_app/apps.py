@@ -10,5 +10,5 @@ class SessionsConfig(AppConfig):
     verbose_name = "Sessions"
 
     def ready(self) -> None:
-        for module in ("orders", "context.summariser", "search.indexing"):
+        for module in ("orders", "ratings", "context.summariser", "search.indexing"):
             import_module(f"{self.name}.{module}")

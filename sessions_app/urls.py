@@ -2,7 +2,7 @@
 
 from django.urls import include, path
 
-from sessions_app.pages import events, inspector, listing, steering, thread
+from sessions_app.pages import events, inspector, listing, steering, thread, transfer
 
 _of_a_session = [
     path("", thread.show, name="thread"),
@@ -23,9 +23,12 @@ _of_a_session = [
     path("pause", steering.pause, {"paused": True}, name="pause"),
     path("resume", steering.pause, {"paused": False}, name="resume"),
     path("fork", steering.fork, name="fork"),
+    path("rate", transfer.rate, name="rate-run"),
 ]
 
 urlpatterns = [
     path("", listing.home, name="home"),
+    path("import/", transfer.import_page, name="import"),
+    path("export/", transfer.export_page, name="export"),
     path("sessions/<str:name>/", include(_of_a_session)),
 ]

@@ -23,9 +23,11 @@ from sessions_app.log.read import (
     to_events,
 )
 from sessions_app.models import EventRow, Session
+from sessions_app.ratings import Rating, RunRated
 
 REACH = 200
 """How many events ahead a row looks for its result, or for the step that saw it."""
+IN_HEADINGS = ("MODEL_CALL", "RUN_ENDED", "RUN_RATED")
 ASKING = ("APPROVAL_REQUESTED", "ALERT", "WARNING")
 CLOSING = ("APPROVAL_DECIDED", "ALERT_ACKNOWLEDGED")
 """A person's answer names the event that asked as its cause, and may come any time later."""
@@ -58,6 +60,7 @@ class RunHeading:
     first: Event
     calls: list[ModelCall] = field(default_factory=list)
     ended: Event | None = None
+    ratings: list[Event] = field(default_factory=list)
     version: int = 0
 
     @property
@@ -66,7 +69,12 @@ class RunHeading:
 
     @property
     def holds(self) -> list[int]:
-        return [self.ended.seq] if self.ended and _only_ends_a_run(self.ended) else []
+        end = [self.ended] if self.ended and _only_ends_a_run(self.ended) else []
+        return [event.seq for event in (*end, *self.ratings)]
+
+    @property
+    def rating(self) -> Rating | None:
+        return self.ratings[-1].as_a(RunRated).rating if self.ratings else None
 
     @property
     def is_ours(self) -> bool:
@@ -172,7 +180,7 @@ class Thread:
         firsts = self.principal.visible(self.session, events_at(self.session, list(starts)))
         headings = {first.run_id: RunHeading(first, version=first.seq) for first in firsts}
 
-        records = rows.filter(event_type__in=("MODEL_CALL", "RUN_ENDED")).order_by("run_id", "seq")
+        records = rows.filter(event_type__in=IN_HEADINGS).order_by("run_id", "seq")
         for event in self.principal.visible(self.session, to_events(records)):
             if event.seq <= self.head and (heading := headings.get(event.run_id)):
                 heading.version = event.seq
@@ -180,6 +188,8 @@ class Thread:
                     heading.calls.append(event.body)
                 elif isinstance(event.body, RunEnded):
                     heading.ended = event
+                elif _rates_a_run(event):
+                    heading.ratings.append(event)
         return list(headings.values())
 
 
@@ -208,7 +218,7 @@ def _rows(events: Sequence[Event], head: int) -> list[Row]:
             call.answer, call.version = event, event.seq
         elif event.event_type == "TOOL_STARTED" and (call := _call_for(event, awaited)):
             call.started, call.version = event, event.seq
-        elif not (_only_ends_a_run(event) or _only_decides(event)):
+        elif not (_only_ends_a_run(event) or _only_decides(event) or _rates_a_run(event)):
             rows.append(row)
 
         if isinstance(body, Feedback):
@@ -232,6 +242,10 @@ def _only_ends_a_run(event: Event) -> bool:
     if not (isinstance(body, RunEnded) and event.run_id):
         return False
     return not (body.error or body.verdict or body.flag)
+
+
+def _rates_a_run(event: Event) -> bool:
+    return isinstance(event.body, RunRated) and bool(event.run_id)
 
 
 def _only_decides(event: Event) -> bool:

@@ -1,0 +1,60 @@
+"""Exports sessions in one of the formats, a piece at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sessions_app.access.policy import Principal
+from sessions_app.errors import Invalid
+from sessions_app.models import Session
+from sessions_app.transfer import chained_events, fine_tuning, markdown
+
+FormatName = Literal["events", "openai", "markdown"]
+PIECE_CHARS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Format:
+    write: Callable[[Principal, Session], Iterator[str]]
+    suffix: str
+    media_type: str
+
+
+FORMATS: dict[str, Format] = {
+    "events": Format(chained_events.write, ".events.jsonl", "application/jsonl"),
+    "openai": Format(fine_tuning.write, ".openai.jsonl", "application/jsonl"),
+    "markdown": Format(markdown.write, ".md", "text/markdown"),
+}
+
+
+def export(
+    principal: Principal, names: Sequence[str], format: str, *, rated_up: bool = False
+) -> Iterator[bytes]:
+    """The named sessions, or else all, oldest first. Any refusal comes before the first piece."""
+    if format not in FORMATS:
+        raise Invalid(f"The format must be one of {', '.join(FORMATS)}.")
+    if rated_up and format != "openai":
+        raise Invalid("Only the openai format can keep just the runs that are rated up.")
+    write = fine_tuning.write_good_runs if rated_up else FORMATS[format].write
+    named = [principal.session(name) for name in dict.fromkeys(names)]
+    return _gathered(text for each in named or _all(principal) for text in write(principal, each))
+
+
+def _all(principal: Principal) -> Iterator[Session]:
+    after = 0
+    while page := list(principal.sessions().filter(pk__gt=after).order_by("pk")[:100]):
+        yield from page
+        after = page[-1].pk
+
+
+def _gathered(texts: Iterator[str]) -> Iterator[bytes]:
+    gathered: list[str] = []
+    size = 0
+    for text in texts:
+        gathered.append(text)
+        size += len(text)
+        if size >= PIECE_CHARS:
+            yield "".join(gathered).encode()
+            gathered, size = [], 0
+    if gathered:
+        yield "".join(gathered).encode()

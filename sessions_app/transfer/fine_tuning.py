@@ -1,0 +1,159 @@
+"""Chat Completions JSON Lines for fine-tuning: unclipped, and in the order that a model reads."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from sessions_app.access.policy import Principal
+from sessions_app.context.entries import Entry
+from sessions_app.context.turns import Turn, arrange
+from sessions_app.llm.types import Call, JsonObject, Message, ToolSpec
+from sessions_app.log import blobs
+from sessions_app.log.canonical import dumps
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import (
+    AssistantMsg,
+    Checkpoint,
+    Instructions,
+    ModelCall,
+    Notice,
+    ToolCall,
+    ToolResult,
+    UserMsg,
+)
+from sessions_app.models import Session
+from sessions_app.transfer.selection import good_runs, whole_log
+from sessions_app.transfer.transcripts import LATER_SYSTEM_MESSAGE
+
+STRETCH = 200
+"""Events are put in order a stretch at a time, so that memory stays flat."""
+
+History = list[tuple[Event, Entry | None]]
+
+
+def write(principal: Principal, session: Session) -> Iterator[str]:
+    return _Example().line(whole_log(principal, session))
+
+
+def write_good_runs(principal: Principal, session: Session) -> Iterator[str]:
+    for events in good_runs(principal, session):
+        yield from _Example().line(events)
+
+
+class _Example:
+    def __init__(self) -> None:
+        self._system = ""
+        self._instructions = ""
+        self._has_replied = False
+        self._tools: dict[str, ToolSpec] = {}
+
+    def line(self, events: Iterable[Event]) -> Iterator[str]:
+        """One line, in pieces. There is none for a conversation in which nothing was said."""
+        history = ((event, self._entry(event)) for event in map(blobs.whole, events))
+        turns = (turn for part in _stretches(history) for turn in arrange(part, 0, whole=True))
+        messages = (message for turn in turns for message in _messages(turn))
+        if (first := next(messages, None)) is None:
+            return
+        system = [{"role": "system", "content": self._system}] if self._system.strip() else []
+        for number, message in enumerate(chain(system, [first], messages)):
+            yield ("," if number else '{"messages":[') + dumps(message)
+        tools = [{"type": "function", "function": t.model_dump()} for t in self._tools.values()]
+        yield "]" + (f',"tools":{dumps(tools)}' if tools else "") + "}\n"
+
+    def _entry(self, event: Event) -> Entry | None:
+        message = self._message(event)
+        images = event.body.images if isinstance(event.body, UserMsg) else ()
+        return message and Entry(message, tokens=0, ceiling=0, event=event, images=images)
+
+    def _message(self, event: Event) -> Message | None:
+        match body := event.body:
+            case None | Checkpoint():
+                return None  # All that a summary stands for is here.
+            case Instructions():
+                return self._follow(body)
+            case ToolResult():
+                text = body.text if body.selected is None else body.selected
+                return Message("tool", text, call_id=body.call_id)
+            case ToolCall():
+                self._has_replied = True
+                return Message("assistant", calls=(Call(body.call_id, body.name, {}),))
+            case AssistantMsg():
+                self._has_replied = True
+                return Message("assistant", body.text, thinking=body.thinking)
+            case _:
+                note = body.note()
+                return None if note is None else Message("user", note)
+
+    def _follow(self, instructions: Instructions) -> Message | None:
+        """A line has one system message, so instructions that change after a reply are told."""
+        self._tools |= {tool.name: tool for tool in instructions.tools}
+        earlier, self._instructions = self._instructions, instructions.text
+        if not self._has_replied:
+            self._system = instructions.text
+        elif instructions.text != earlier:
+            return Message("user", f"Your instructions are now:\n{instructions.text}")
+        return None
+
+
+def _stretches(history: Iterable[tuple[Event, Entry | None]]) -> Iterator[History]:
+    """Cut only ahead of a reply that nothing earlier has to be moved past."""
+    stretch: History = []
+    open_calls: set[str] = set()
+    last_input, is_answering = 0, False
+    for event, entry in history:
+        body = event.body
+        may_cut = False
+        if isinstance(body, ModelCall) and body.is_answered_step:
+            may_cut, is_answering = body.built_at >= last_input, True
+            open_calls.clear()
+        elif entry and entry.message.role == "assistant":
+            may_cut, is_answering = not (is_answering or open_calls), True
+            open_calls.update(call.id for call in entry.message.calls)
+        elif entry:
+            last_input, is_answering = event.seq, False
+            open_calls.discard(entry.message.call_id)
+        if may_cut and len(stretch) >= STRETCH:
+            yield stretch
+            stretch = []
+        stretch.append((event, entry))
+    yield stretch
+
+
+def _messages(turn: Turn) -> Iterator[JsonObject]:
+    said = turn.said.message if turn.said else Message("assistant")
+    if turn.said and said.role == "user":
+        yield _input(turn.said)
+        return
+    reply: JsonObject = {"role": "assistant", "content": said.text or None}
+    if reasoning := "".join(piece.text for piece in said.thinking):
+        reply["reasoning_content"] = reasoning
+    calls = _calls(turn)
+    yield reply | ({"tool_calls": calls} if calls else {})
+    for call, result in zip(calls, turn.results, strict=True):
+        yield {"role": "tool", "tool_call_id": call["id"], "content": result.message.text}
+
+
+def _input(entry: Entry) -> JsonObject:
+    body, text = entry.event and entry.event.body, entry.message.text
+    if isinstance(body, Notice) and body.kind == LATER_SYSTEM_MESSAGE:
+        return {"role": "system", "content": body.text}
+    parts: list[JsonObject] = [{"type": "text", "text": text}] if text else []
+    for image in entry.images:
+        url = f"data:{image.media_type};base64,{b64encode(blobs.get(image.sha256)).decode()}"
+        parts.append({"type": "image_url", "image_url": {"url": url}})
+    return {"role": "user", "content": parts if entry.images else text}
+
+
+def _calls(turn: Turn) -> list[JsonObject]:
+    """Under the provider's ids, unless one is missing or would not tell two calls apart."""
+    calls: dict[str, JsonObject] = {}
+    for entry in turn.calls:
+        assert entry.event is not None
+        call = entry.event.as_a(ToolCall)
+        call_id = call.provider_id or call.call_id
+        while not call_id or call_id in calls:
+            call_id = f"{call_id or 'call'}_{entry.seq}"
+        arguments = call.raw_arguments or dumps(call.arguments)
+        function = {"name": call.name, "arguments": arguments}
+        calls[call_id] = {"id": call_id, "type": "function", "function": function}
+    return list(calls.values())

@@ -1,0 +1,91 @@
+"""Uploads and downloads, for the API and the pages alike."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from tempfile import TemporaryFile
+
+from asgiref.sync import sync_to_async
+from django.core.handlers.asgi import ASGIRequest
+from django.http import HttpRequest, StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from pydantic import BaseModel, Field
+
+from sessions_app.access.policy import Principal, asking
+from sessions_app.errors import Invalid, TooLarge
+from sessions_app.models import Role
+from sessions_app.transfer.arrival import Imported
+from sessions_app.transfer.exporting import FORMATS, export
+from sessions_app.transfer.importing import Note, import_file
+from sessions_app.transfer.json_file import CHUNK
+
+MAX_UPLOAD_BYTES = 100_000_000
+
+
+class BrokenLine(BaseModel):
+    line: int
+    cause: str
+
+
+class ImportReport(BaseModel):
+    sessions: list[Imported] = []
+    broken: list[BrokenLine] = []
+    notes: list[Note] = Field([], description="What was imported, but not as the file had it.")
+
+
+def importer(request: HttpRequest) -> Principal:
+    principal = asking(request)
+    principal.require(Role.OPERATOR)
+    principal.require_agent("")
+    return principal
+
+
+def import_upload(request: HttpRequest, filename: str = "upload") -> ImportReport:
+    """Import the form's `file`, or else the request's body."""
+    actor, report = importer(request).actor, ImportReport()
+    if (length := request.headers.get("Content-Length", "")).isdecimal():
+        _check_size(int(length[:20]))
+    read = request.read
+    if request.content_type == "multipart/form-data":
+        if len(files := request.FILES.getlist("file")) != 1:
+            raise Invalid("Send one file, in the field `file`.")
+        read, filename = files[0].read, files[0].name or filename
+
+    # A body may come without its length, and the limit must refuse it before anything is stored.
+    with TemporaryFile() as copy:
+        while content := read(CHUNK):
+            _check_size(copy.tell() + len(content))
+            copy.write(content)
+        copy.seek(0)
+        for outcome in import_file(copy.read, filename, actor=actor):
+            if isinstance(outcome, Imported):
+                report.sessions.append(outcome)
+            elif isinstance(outcome, Note):
+                report.notes.append(outcome)
+            else:
+                report.broken.append(BrokenLine(line=outcome.line, cause=str(outcome)))
+    return report
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_UPLOAD_BYTES:
+        raise TooLarge(
+            f"An upload may hold at most {MAX_UPLOAD_BYTES:,} bytes. "
+            "`harness import` takes a file of any size."
+        )
+
+
+def download(
+    request: HttpRequest, names: Sequence[str], format: str, *, rated_up: bool
+) -> StreamingHttpResponse:
+    pieces = export(asking(request), names, format, rated_up=rated_up)
+    filename = (names[0] if len(names) == 1 else "sessions") + FORMATS[format].suffix
+    return StreamingHttpResponse(
+        # Under ASGI, Django would read a plain iterator to its end before it sent anything.
+        _one_at_a_time(pieces) if isinstance(request, ASGIRequest) else pieces,
+        content_type=f"{FORMATS[format].media_type}; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(True, filename)},
+    )
+
+
+async def _one_at_a_time(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while piece := await sync_to_async(lambda: next(pieces, b""))():
+        yield piece

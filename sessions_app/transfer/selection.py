@@ -1,0 +1,54 @@
+"""Which events an export holds. All of them pass through `Principal.visible`."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, takewhile
+
+from django.db.models import Max, Min
+
+from sessions_app.access.policy import Principal
+from sessions_app.context.window import in_force, load_window
+from sessions_app.log.event import Event
+from sessions_app.log.read import PAGE, read_backwards, read_events, rows_of
+from sessions_app.models import Session
+from sessions_app.ratings import RunRated, ratings_in
+
+
+def whole_log(principal: Principal, session: Session) -> Iterator[Event]:
+    return _visible(principal, session, read_events(session, through=session.last_seq))
+
+
+def good_runs(principal: Principal, session: Session) -> Iterator[Iterator[Event]]:
+    """For each run that is rated up: what was in force, what woke it, and all that it did."""
+    good = [run_id for run_id, rating in ratings_in(session).items() if rating == "up"]
+    for first, last, run_id in sorted((*_span(session, run_id), run_id) for run_id in good):
+        start = _start_of_input(session, first)
+        events = chain(
+            in_force(load_window(session, start).slotted).values(),
+            (e for e in read_events(session, start, last) if e.run_id in (None, run_id)),
+        )
+        yield _visible(principal, session, events)
+
+
+def _span(session: Session, run_id: str) -> tuple[int, int]:
+    rows = rows_of(session).filter(run_id=run_id).exclude(event_type=RunRated.event_type)
+    # Grouped by run, since SQLite would otherwise walk the session instead of the runs' index.
+    spans = rows.values("run_id").annotate(first=Min("seq"), last=Max("seq"))
+    return next(iter(spans.values_list("first", "last")), (0, 0))
+
+
+def _start_of_input(session: Session, first: int) -> int:
+    """The last event before those that the run beginning at `first` was the first to read."""
+
+    def is_input(event: Event) -> bool:
+        if event.event_type in ("ASSISTANT_MSG", "TOOL_CALL", "TOOL_RESULT"):
+            return False
+        return event.run_id is None or event.event_type == RunRated.event_type
+
+    earlier = takewhile(is_input, read_backwards(session, first - 1, page_size=16))
+    return min((event.seq for event in earlier), default=first) - 1
+
+
+def _visible(principal: Principal, session: Session, events: Iterable[Event]) -> Iterator[Event]:
+    remaining = iter(events)
+    while page := list(islice(remaining, PAGE)):
+        yield from principal.visible(session, page)
