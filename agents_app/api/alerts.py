@@ -11,7 +11,7 @@ from agents_app.access import agents_for, alert_for
 from agents_app.models import Alert
 from agents_app.oversight.alerts import acknowledge, event_of
 from sessions_app.access.policy import asking
-from sessions_app.api.forms import Body, PageSize, Seq
+from sessions_app.api.forms import Body, PageSize, Seq, page_of
 from sessions_app.models import Role
 
 router = Router(tags=["alerts"])
@@ -66,11 +66,8 @@ def list_alerts(
     rows = Alert.objects.filter(agent__in=agents_for(asking(request)), pk__gt=after)
     if status:
         rows = rows.filter(acknowledged_at__isnull=status == "open")
-    found = list(rows.select_related("agent", "session").order_by("pk")[: limit + 1])
-    return AlertPage(
-        alerts=[ServedAlert.of(alert) for alert in found[:limit]],
-        next=found[limit - 1].pk if len(found) > limit else None,
-    )
+    page, following = page_of(rows.select_related("agent", "session"), limit)
+    return AlertPage(alerts=[ServedAlert.of(each) for each in page], next=following)
 
 
 @router.post("/alerts/{alert_id}/acknowledge", response=ServedAlert)

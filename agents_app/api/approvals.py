@@ -1,7 +1,6 @@
 """Routes for the calls that wait for a person."""
 
 from datetime import datetime
-from typing import Annotated
 
 from django.http import HttpRequest
 from ninja import Router
@@ -12,7 +11,7 @@ from agents_app.models import Approval
 from agents_app.oversight.approvals import Choice, decide, decide_all
 from agents_app.oversight.inbox import request_of
 from sessions_app.access.policy import asking
-from sessions_app.api.forms import Body, PageSize
+from sessions_app.api.forms import Body, Cursor, PageSize, page_of
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.read import get_event
 from sessions_app.models import Role
@@ -80,18 +79,15 @@ class ApprovalPage(BaseModel):
 def list_approvals(
     request: HttpRequest,
     status: Approval.Status | None = None,
-    after: Annotated[str, Field(pattern=r"^[0-9a-f-]{0,36}$")] = "",
+    after: Cursor = "",
     limit: PageSize = 100,
 ) -> ApprovalPage:
     """Oldest first. Pass `next` as `after` until it is null."""
     rows = Approval.objects.filter(run__agent__in=agents_for(asking(request)), pk__gt=after)
     if status:
         rows = rows.filter(status=status)
-    found = list(rows.select_related("run__agent", "run__session").order_by("pk")[: limit + 1])
-    return ApprovalPage(
-        approvals=[ServedApproval.of(approval) for approval in found[:limit]],
-        next=found[limit - 1].pk if len(found) > limit else None,
-    )
+    page, following = page_of(rows.select_related("run__agent", "run__session"), limit)
+    return ApprovalPage(approvals=[ServedApproval.of(each) for each in page], next=following)
 
 
 @router.post("/approvals", response=ApprovalPage)

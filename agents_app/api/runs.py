@@ -6,14 +6,14 @@ from django.http import HttpRequest
 from ninja import Router, Status
 from pydantic import BaseModel, Field, JsonValue
 
-from agents_app.access import agent_for, run_for
+from agents_app.access import agent_for, agents_for, run_for
 from agents_app.events import Trigger
 from agents_app.models import Run
 from agents_app.running.endings import cancel_run
 from agents_app.runs import run_now
 from agents_app.triggers import fire_trigger
 from sessions_app.access.policy import asking
-from sessions_app.api.forms import Body
+from sessions_app.api.forms import Body, Cursor, PageSize, page_of
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Draft, new_id
@@ -58,6 +58,11 @@ class ServedRun(BaseModel):
         )
 
 
+class RunPage(BaseModel):
+    runs: list[ServedRun]
+    next: str | None
+
+
 @router.post("/agents/{name}/runs", response=ServedRun)
 def start_run(request: HttpRequest, name: str, body: NewRun = NewRun()) -> ServedRun:  # noqa: B008
     """Start a run at once, or join the one under way."""
@@ -66,6 +71,23 @@ def start_run(request: HttpRequest, name: str, body: NewRun = NewRun()) -> Serve
     agent = agent_for(principal, name)
     session = principal.session(body.session) if body.session else None
     return ServedRun.of(run_now(agent, actor=principal.actor, session=session, text=body.input))
+
+
+@router.get("/runs", response=RunPage)
+def list_runs(
+    request: HttpRequest,
+    agent: Identifier | None = None,
+    session: Identifier | None = None,
+    status: Run.Status | None = None,
+    after: Cursor = "",
+    limit: PageSize = 100,
+) -> RunPage:
+    """Oldest first. Pass `next` as `after` until it is null."""
+    given = {"agent__name": agent, "session__name": session, "status": status}
+    rows = Run.objects.filter(agent__in=agents_for(asking(request)), pk__gt=after)
+    rows = rows.filter(**{key: value for key, value in given.items() if value})
+    page, following = page_of(rows.select_related("agent", "session"), limit)
+    return RunPage(runs=[ServedRun.of(run) for run in page], next=following)
 
 
 @router.get("/runs/{run_id}", response=ServedRun)

@@ -6,6 +6,7 @@ from datetime import timedelta
 from hashlib import sha256
 
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from sessions_app.errors import Conflict, Invalid, NotFound
@@ -58,8 +59,12 @@ def revoke_token(name: str) -> None:
         raise NotFound(f"There is no token named {name!r} to revoke.")
 
 
+def live_tokens() -> QuerySet[Token]:
+    return Token.objects.filter(revoked_at=None)
+
+
 def find_token(secret: str) -> Token | None:
-    return Token.objects.filter(secret_hash=_hash(secret), revoked_at=None).first()
+    return live_tokens().filter(secret_hash=_hash(secret)).first()
 
 
 def _hash(secret: str) -> str:

@@ -7,12 +7,13 @@ from pydantic import BaseModel, Field
 from sessions_app.access.policy import asking
 from sessions_app.api.forms import Body, Seq
 from sessions_app.context.checkpoints import correct_summary, request_summary, reset_context
+from sessions_app.context.compaction import dropped_identifiers
 from sessions_app.context.derive import chat_messages, derive_context
 from sessions_app.context.replay import rebuild
 from sessions_app.errors import NotFound
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.exchange import ServedEvent, served
-from sessions_app.log.payloads import ModelCall
+from sessions_app.log.payloads import ModelCall, Summary
 from sessions_app.log.read import get_event
 from sessions_app.models import Role
 
@@ -24,12 +25,17 @@ class ServedContext(BaseModel):
     tokens: int
     at: int
     sections: dict[str, int] = Field(description="Estimated tokens by section.")
+    clipped: dict[int, str] = Field(description="Why less is sent than was logged, by `seq`.")
     left_out: int = Field(description="Events that neither fit nor are covered by a summary.")
 
 
 class ServedRequest(BaseModel):
     verdict: str = Field(description="`matches`, `differs` or `unsupported`.")
     body: JsonObject | None
+
+
+class Dropped(BaseModel):
+    identifiers: list[str]
 
 
 class Correction(Body):
@@ -45,6 +51,7 @@ def get_context(request: HttpRequest, name: str, at: Seq | None = None) -> Serve
         tokens=context.tokens,
         at=context.at,
         sections=context.tokens_by_section(),
+        clipped={entry.seq: entry.clipped for entry in context.entries if entry.clipped},
         left_out=context.left_out,
     )
 
@@ -65,6 +72,16 @@ def summarise_now(request: HttpRequest, name: str) -> ServedEvent:
     """Ask for a summary, which is written in the background."""
     principal = asking(request)
     return served(request_summary(principal.session(name, Role.OPERATOR), actor=principal.actor))
+
+
+@router.get("/sessions/{name}/summaries/{seq}/dropped", response=Dropped)
+def dropped(request: HttpRequest, name: str, seq: int) -> Dropped:
+    """The ids, hosts and paths that a summary's source named and the summary does not."""
+    session = asking(request).session(name)
+    event = get_event(session, seq)
+    if not isinstance(event.body, Summary):
+        raise NotFound(f"Event {seq} is not a summary.")
+    return Dropped(identifiers=dropped_identifiers(session, event))
 
 
 @router.post("/sessions/{name}/summaries/{seq}/correction", response=ServedEvent)

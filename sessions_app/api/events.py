@@ -2,12 +2,14 @@
 
 from itertools import islice
 
-from django.http import HttpRequest
-from ninja import Router
+from django.http import HttpRequest, HttpResponse
+from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from sessions_app.access.policy import asking
+from sessions_app.api.filters import EventFilter
 from sessions_app.api.forms import Body, PageSize, Seq
+from sessions_app.log import blobs
 from sessions_app.log.append import append
 from sessions_app.log.exchange import PostedEvent, ServedEvent, served
 from sessions_app.log.read import get_event, read_events
@@ -44,12 +46,17 @@ def post_events(request: HttpRequest, name: str, body: Batch) -> Appended:
 
 @router.get("/sessions/{name}/events", response=EventPage)
 def list_events(
-    request: HttpRequest, name: str, after: Seq = 0, limit: PageSize = 100
+    request: HttpRequest,
+    name: str,
+    filters: Query[EventFilter],
+    after: Seq = 0,
+    limit: PageSize = 100,
 ) -> EventPage:
     """Oldest first, with whole payloads. Pass `next` as `after` until it is null."""
     principal = asking(request)
     session = principal.session(name)
-    found = principal.visible(session, islice(read_events(session, after), limit + 1))
+    matching = read_events(session, after, **filters.where())
+    found = principal.visible(session, islice(matching, limit + 1))
 
     page, room = [], MAX_PAGE_BYTES
     for event in found[:limit]:
@@ -65,3 +72,15 @@ def one_event(request: HttpRequest, name: str, seq: int) -> ServedEvent:
     principal = asking(request)
     session = principal.session(name)
     return served(principal.visible(session, [get_event(session, seq)])[0])
+
+
+@router.get(
+    "/sessions/{name}/events/{seq}/images/{index}",
+    openapi_extra={"responses": {200: {"description": "The image.", "content": {"image/*": {}}}}},
+)
+def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse:
+    """One of a message's images, counting from 0."""
+    principal = asking(request)
+    session = principal.session(name)
+    event = principal.visible(session, [get_event(session, seq)])[0]
+    return HttpResponse(*blobs.image_of(event, index))

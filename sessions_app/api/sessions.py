@@ -7,7 +7,8 @@ from ninja import Router
 from pydantic import BaseModel
 
 from sessions_app.access.policy import asking
-from sessions_app.api.forms import Body, PageSize, Seq
+from sessions_app.api.forms import Body, PageSize, Seq, page_of
+from sessions_app.log.exchange import Identifier
 from sessions_app.models import Role, Session
 from sessions_app.sessions import fork_session, open_session, set_paused
 
@@ -69,14 +70,18 @@ def create_session(request: HttpRequest, body: NewSession) -> ServedSession:
 
 
 @router.get("/sessions", response=SessionPage)
-def list_sessions(request: HttpRequest, after: Seq = 0, limit: PageSize = 100) -> SessionPage:
+def list_sessions(
+    request: HttpRequest,
+    agent: Identifier | None = None,
+    user: Identifier | None = None,
+    after: Seq = 0,
+    limit: PageSize = 100,
+) -> SessionPage:
     """Oldest first. Pass `next` as `after` until it is null."""
     rows = asking(request).sessions().filter(pk__gt=after).select_related("forked_from")
-    found = list(rows.order_by("pk")[: limit + 1])
-    return SessionPage(
-        sessions=[ServedSession.of(session) for session in found[:limit]],
-        next=found[limit - 1].pk if len(found) > limit else None,
-    )
+    rows = rows.filter(**{key: value for key, value in (("agent", agent), ("user", user)) if value})
+    page, following = page_of(rows, limit)
+    return SessionPage(sessions=[ServedSession.of(each) for each in page], next=following)
 
 
 @router.get("/sessions/{name}", response=ServedSession)

@@ -6,7 +6,7 @@ from hashlib import sha256
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 
-from sessions_app.errors import Refusal
+from sessions_app.errors import NotFound, Refusal
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import UserMsg
 
@@ -46,6 +46,14 @@ def pointed_to_by(event: Event) -> set[str]:
         return set()
     images = event.body.images if isinstance(event.body, UserMsg) else ()
     return {image.sha256 for image in images} | ({event.blob["sha256"]} if event.blob else set())
+
+
+def image_of(event: Event, index: int) -> tuple[bytes, str]:
+    """The content and media type of one of a message's images."""
+    if not isinstance(event.body, UserMsg) or not 0 <= index < len(event.body.images):
+        raise NotFound(f"Event {event.seq} has no image {index}.")
+    image = event.body.images[index]
+    return get(image.sha256), image.media_type
 
 
 def whole(event: Event) -> Event:

@@ -203,7 +203,10 @@ class Migration(migrations.Migration):
                 ("forked_at", models.BigIntegerField(blank=True, null=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("last_seq", models.BigIntegerField(default=0, editable=False)),
-                ("last_timestamp", models.BigIntegerField(default=0, editable=False)),
+                (
+                    "last_timestamp",
+                    models.BigIntegerField(db_index=True, default=0, editable=False),
+                ),
                 ("last_hash", models.BinaryField(default=b"")),
                 ("grown", models.BooleanField(default=False, editable=False)),
                 (
@@ -340,6 +343,36 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.CreateModel(
+            name="AnsweredRequest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=64)),
+                ("request", models.CharField(max_length=64)),
+                (
+                    "status",
+                    models.PositiveSmallIntegerField(
+                        help_text="None while it is under way.", null=True
+                    ),
+                ),
+                ("body", models.TextField(blank=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, db_index=True)),
+                (
+                    "token",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="sessions_app.token",
+                    ),
+                ),
+            ],
+        ),
         migrations.AddIndex(
             model_name="session",
             index=models.Index(
@@ -397,5 +430,9 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(
                 fields=("session", "seq", "sha256"), name="blob_reference"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="answeredrequest",
+            constraint=models.UniqueConstraint(fields=("token", "key"), name="answered_once"),
         ),
     ]

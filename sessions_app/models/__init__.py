@@ -1,11 +1,12 @@
 """The tables of the log, of access, and of background work."""
 
-from sessions_app.models.access import Role, SignInLink, Token, User
+from sessions_app.models.access import AnsweredRequest, Role, SignInLink, Token, User
 from sessions_app.models.connections import ModelConnection
 from sessions_app.models.log import BlobReference, EventRow, Session
 from sessions_app.models.work import Job, Leased
 
 __all__ = [
+    "AnsweredRequest",
     "BlobReference",
     "EventRow",
     "Job",

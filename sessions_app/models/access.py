@@ -42,3 +42,17 @@ class Token(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class AnsweredRequest(models.Model):
+    """The answer to a write that came with an `Idempotency-Key`, kept for a retry."""
+
+    token = models.ForeignKey(Token, models.CASCADE, db_index=False, related_name="+")
+    key = models.CharField(max_length=64)
+    request = models.CharField(max_length=64)
+    status = models.PositiveSmallIntegerField(null=True, help_text="None while it is under way.")
+    body = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["token", "key"], name="answered_once")]

@@ -20,7 +20,7 @@ class Session(models.Model):
 
     # The head of the log. Only `append` moves it, so save a session with `update_fields`.
     last_seq = models.BigIntegerField(default=0, editable=False)
-    last_timestamp = models.BigIntegerField(default=0, editable=False)
+    last_timestamp = models.BigIntegerField(default=0, editable=False, db_index=True)
     last_hash = models.BinaryField(default=b"")
     # Set by every append, and cleared once the jobs that follow the log have been queued.
     grown = models.BooleanField(default=False, editable=False)

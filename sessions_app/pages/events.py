@@ -11,7 +11,6 @@ from sessions_app.errors import NotFound
 from sessions_app.log import blobs
 from sessions_app.log.event import Event
 from sessions_app.log.exchange import served
-from sessions_app.log.payloads import UserMsg
 from sessions_app.log.read import get_event
 from sessions_app.models import ModelConnection
 from sessions_app.pages.rows import Thread
@@ -61,7 +60,4 @@ def download_text(request: HttpRequest, name: str, seq: int) -> HttpResponse:
 @cache_control(private=True, max_age=3600)
 def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse:
     """A blob is reached only through an event that the asker may see."""
-    body = visible_event(open_thread(request, name), seq).body
-    if not isinstance(body, UserMsg) or index >= len(body.images):
-        raise NotFound(f"Event {seq} has no such image.")
-    return HttpResponse(blobs.get(body.images[index].sha256), body.images[index].media_type)
+    return HttpResponse(*blobs.image_of(visible_event(open_thread(request, name), seq), index))

@@ -22,12 +22,14 @@ class Api:
     def get(self, path, expect=200, **query):
         return self._checked(self.client.get(f"/api/v1{path}", query), expect)
 
-    def post(self, path, body=None, expect=200):
-        return self.send("POST", path, body, expect)
+    def post(self, path, body=None, expect=200, headers=None):
+        return self.send("POST", path, body, expect, headers)
 
-    def send(self, method, path, body=None, expect=200):
+    def send(self, method, path, body=None, expect=200, headers=None):
         content = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
-        response = self.client.generic(method, f"/api/v1{path}", content, "application/json")
+        response = self.client.generic(
+            method, f"/api/v1{path}", content, "application/json", headers=headers
+        )
         return self._checked(response, expect)
 
     def _checked(self, response, expect):

@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from django.db import connection
 
 from agents_app.models import Approval, Run
 from agents_app.running.loop import advance_run
@@ -55,12 +56,17 @@ def test_after_a_death_at_any_write_the_run_is_finished_from_the_log(
 
 def test_a_task_delivered_twice_executes_once(fleet, model, tools):
     started = run_now(fleet, actor=OPERATOR)
-    workers = [threading.Thread(target=advance_run, args=[started.id]) for _ in range(4)]
 
-    for worker in workers:
-        worker.start()
-    for worker in workers:
-        worker.join()
+    def worker():
+        advance_run(started.id)
+        connection.close()
+
+    workers = [threading.Thread(target=worker) for _ in range(4)]
+
+    for each in workers:
+        each.start()
+    for each in workers:
+        each.join()
     advance_run(started.id)
 
     assert (len(model.requests), len(tools.hits("/stop"))) == (2, 1)

@@ -1,0 +1,82 @@
+"""Makes any write safe to retry: a repeated `Idempotency-Key` gets the first answer again."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import wraps
+from hashlib import sha256
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.utils import timezone
+
+from sessions_app.access.credentials import find_token
+from sessions_app.models import AnsweredRequest, Token
+
+HEADER = "Idempotency-Key"
+KEPT_FOR = timedelta(hours=24)
+MAX_KEY_CHARS = 200
+
+View = Callable[..., HttpResponseBase]
+
+
+def idempotent(view: View) -> View:
+    @wraps(view)
+    def once(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        key = request.headers.get(HEADER)
+        # Uploads are too large to compare, and importing a file twice adds nothing anyway.
+        applies = key and request.method != "GET" and _is_small_and_whole(request)
+        token = applies and find_token(request.headers.get("Authorization", "")[7:].strip())
+        if not key or not token:
+            return view(request, **arguments)
+        if len(key) > MAX_KEY_CHARS:
+            return _refusal(422, f"An {HEADER} may have at most {MAX_KEY_CHARS} characters.")
+
+        record, is_new = _reserve(token, key, request)
+        if not is_new:
+            return _repeat(record, request)
+        response = view(request, **arguments)
+        if isinstance(response, HttpResponse) and response.status_code < 400:
+            record.status, record.body = response.status_code, response.content.decode()
+            record.save(update_fields=["status", "body"])
+        else:
+            record.delete()  # Nothing was done, so the key may be used again.
+        return response
+
+    return once
+
+
+def _is_small_and_whole(request: HttpRequest) -> bool:
+    length = int(request.META.get("CONTENT_LENGTH") or 0)
+    is_upload = (request.content_type or "").startswith("multipart/")
+    return not is_upload and length <= settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+
+
+def _reserve(token: Token, key: str, request: HttpRequest) -> tuple[AnsweredRequest, bool]:
+    with transaction.atomic():
+        AnsweredRequest.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+        return AnsweredRequest.objects.get_or_create(
+            token=token, key=_digest(key.encode()), defaults={"request": _fingerprint(request)}
+        )
+
+
+def _repeat(record: AnsweredRequest, request: HttpRequest) -> HttpResponse:
+    if record.request != _fingerprint(request):
+        return _refusal(409, f"That {HEADER} was used for a different request.")
+    if record.status is None:
+        return _refusal(409, f"The first request with that {HEADER} has not finished.")
+    headers = {"Idempotent-Replayed": "true"}
+    return HttpResponse(record.body, "application/json", record.status, headers=headers)
+
+
+def _fingerprint(request: HttpRequest) -> str:
+    return _digest(f"{request.method} {request.get_full_path()}\n".encode() + request.body)
+
+
+def _digest(content: bytes) -> str:
+    return sha256(content).hexdigest()
+
+
+def _refusal(status: int, detail: str) -> JsonResponse:
+    return JsonResponse({"detail": detail}, status=status)

@@ -1,0 +1,67 @@
+"""Generated requests, valid and not, to every route of the API. None may be a server error."""
+
+import json
+import os
+from collections import Counter
+
+import pytest
+import schemathesis
+from django.core.wsgi import get_wsgi_application
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+
+from agents_app.models import Alert, Approval, Run
+from harness_site.api import api
+from sessions_app.access.credentials import create_token
+from tests.support.agents import make_agent, run
+from tests.support.model_server import call
+
+EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", "6"))
+
+
+@pytest.mark.usefixtures("db")
+def test_no_request_is_a_server_error(model, tools):
+    model.script(call("raise_alert", text="Look."), call("delete_volume", id="v-1"))
+    run(make_agent(model, tools.fleet), "Clean up.")
+    headers = {"Authorization": f"Bearer {create_token('fuzz', 'admin')}"}
+    # Random names would only ever reach a 404.
+    existing = {
+        "name": "fleet",
+        "seq": 3,
+        "run_id": Run.objects.get().id,
+        "approval_id": Approval.objects.get().id,
+        "alert_id": Alert.objects.get().pk,
+    }
+    schema = schemathesis.openapi.from_dict(json.loads(json.dumps(api.get_openapi_schema())))
+    schema.app = get_wsgi_application()
+    statuses = Counter()
+
+    for found in schema.exclude(path_regex="/stream$").get_all_operations():
+        operation = found.ok()
+
+        @settings(
+            max_examples=EXAMPLES,
+            derandomize=True,
+            deadline=None,
+            database=None,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(
+            st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode]),
+            st.integers(0, 3),
+        )
+        def survives(case, roll):
+            if case.path_parameters and roll < 3:
+                case.path_parameters |= {
+                    key: existing[key] for key in existing.keys() & case.path_parameters
+                }
+            response = case.call_and_validate(headers=headers, checks=[not_a_server_error])
+            statuses[response.status_code] += 1
+
+        survives()
+
+    assert statuses[200] > 40
+    assert statuses[422] > 10
