@@ -35,7 +35,8 @@ _FOREIGN_IDS = ("call_id", "provider_id")
 
 
 def _without_credential(text: str) -> str:
-    if mask_text(text) != text:
+    name = text.removeprefix("token:")  # The actor `token:ci` reads like a key and its secret.
+    if mask_text(name) != name:
         raise ValueError("An id must not hold a credential")
     return text
 

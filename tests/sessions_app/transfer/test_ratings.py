@@ -1,0 +1,46 @@
+import pytest
+
+from sessions_app.context.derive import derive_messages
+from tests.support.agents import events
+from tests.support.api import Api
+from tests.support.pages import HTMX, markup, pieces, signed_in
+from tests.support.transfers import CHAT, imported
+
+
+@pytest.fixture
+def chat(api):
+    return imported(api, CHAT)
+
+
+def test_the_latest_rating_counts_and_no_model_reads_it(api, chat):
+    path, run_id, context = (
+        f"/sessions/{chat.name}/ratings",
+        events(chat)[0].run_id,
+        derive_messages(chat),
+    )
+
+    for rating in ("up", "up", "down"):
+        api.post(path, {"run_id": run_id, "rating": rating})
+
+    assert api.get(path) == {"ratings": [{"run_id": run_id, "rating": "down"}]}
+    assert (len(events(chat, "RUN_RATED")), derive_messages(chat)) == (2, context)
+
+
+def test_only_an_operator_rates_and_only_a_run_of_the_session(api, chat):
+    path, rating = f"/sessions/{chat.name}/ratings", {"run_id": "no\0such", "rating": "up"}
+
+    api.post(path, rating, expect=404)
+    for role in ("viewer", "agent"):
+        Api.with_role(role).post(path, rating | {"run_id": events(chat)[0].run_id}, expect=403)
+
+
+def test_a_rating_given_on_the_page_shows_in_the_heading_of_its_run(chat):
+    operator, url = signed_in("operator"), chat.get_absolute_url()
+    before = pieces(markup(operator.get(url)))
+
+    operator.post(f"{url}rate", {"run_id": events(chat)[0].run_id, "rating": "up"}, headers=HTMX)
+
+    after = pieces(markup(operator.get(url)))
+    assert 'value="" aria-pressed="true" aria-label="Good run"' in after["run-1"]
+    assert after.keys() == before.keys()
+    assert "Rated up" in markup(signed_in("viewer").get(url))
