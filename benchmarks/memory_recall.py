@@ -2,6 +2,7 @@
 
 import random
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -65,7 +66,7 @@ def _recalls(
     return recalls
 
 
-def _report(label: str, rows: list[tuple[float, ...]]) -> None:
+def _report(label: str, rows: Sequence[tuple[float, ...]]) -> None:
     if rows:
         means = (f"{fmean(column):>11.1%}" for column in zip(*rows, strict=True))
         print(f"{label:<12}{len(rows):>10}", *means, flush=True)

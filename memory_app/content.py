@@ -81,8 +81,11 @@ class Content(Value):
     @property
     def about(self) -> list[str]:
         """The entities that were given, and the ids, hosts and addresses that the text names."""
-        named = (_entity(word) for word in identifiers(self.text) if not word.isdigit())
-        return sorted(list(dict.fromkeys((*self.entities, *named)))[:MAX_ENTITIES])
+        return sorted(list(dict.fromkeys((*self.entities, *named_in(self.text))))[:MAX_ENTITIES])
+
+
+def named_in(text: str) -> list[str]:
+    return [_entity(word) for word in identifiers(text) if not word.isdigit()]
 
 
 def content_of(memory: Memory) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic_core import to_jsonable_python
 
-from memory_app.content import MAX_ENTITIES, Content, content_of, fingerprint
+from memory_app.content import MAX_ENTITIES, Content, content_of, fingerprint, named_in
 from memory_app.models import Entity, Memory, Revision, Scope, Source, Status
 from memory_app.retrieval import indexing
 from memory_app.scopes import SHARED
@@ -109,7 +109,10 @@ def relate(memory: Memory, *, replaces: str | None, superseded_by: str | None) -
 def revise(memory: Memory, *, actor: str, action: str = "edited", **changes: Any) -> Memory:
     """Change any of the fields of `Content`."""
     with _changing(memory, actor, action) as current:
-        content = Content.checked(**content_of(current) | changes)
+        fields = content_of(current)
+        # What the old text named is found again in the new one, if it is still there.
+        fields["entities"] = set(fields["entities"]).difference(named_in(current.text))
+        content = Content.checked(**fields | changes)
         if content.scope != current.scope.name:
             current.scope, current.replaces = _scope(content.scope), None
         for column, value in _columns(content).items():

@@ -47,7 +47,7 @@ class MemoryForm(forms.ModelForm):
         super().__init__(*args, **kwargs)
         if self.instance.pk:
             now = content_of(self.instance)
-            self.initial |= {"scope_name": now["scope"], "about": ", ".join(now["entities"])}
+            self.initial.update(scope_name=now["scope"], about=", ".join(now["entities"]))
 
     def clean(self) -> dict[str, Any]:
         cleaned = self.cleaned_data

@@ -23,6 +23,7 @@ from sessions_app.errors import NotFound, Refusal
 from sessions_app.log.event import Event
 from sessions_app.log.read import events_at
 from sessions_app.models import Session
+from sessions_app.search.terms import terms_of
 
 PAGE = 25
 RESULTS = 20
@@ -102,7 +103,15 @@ def try_query(request: HttpRequest) -> HttpResponse:
     page: dict[str, Any] = {"form": form, "scope": scope, "scopes": largest}
     if form.is_valid() and form.cleaned_data["q"]:
         found = search_memories(form.cleaned_data["q"], [scope.strip()], RESULTS)
-        hits = [(hit, Entity.objects.filter(pk__in=hit.through)) for hit in found.hits]
+        typed = dict.fromkeys(form.cleaned_data["q"].split())
+        hits = [
+            (
+                hit,
+                [word for word in typed if terms_of(word).intersection(hit.matched)],
+                Entity.objects.filter(pk__in=hit.through),
+            )
+            for hit in found.hits
+        ]
         page |= {"found": found, "hits": hits}
     return show(request, "memory/try.html", "Try a query", **page)
 

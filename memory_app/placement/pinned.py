@@ -1,6 +1,6 @@
 """Keeps a session's block of pinned memories up to date, and within its budget."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from django.utils import timezone
 
@@ -20,7 +20,7 @@ Log = Callable[[Payload], list[Event]]
 MAX_CONSIDERED = 500
 
 
-def budget(wanted: int, slots: Mapping[str, Event]) -> int:
+def budget(wanted: int, slots: dict[str, Event]) -> int:
     """At most a fifth of the room that history has, so that memory never fills a context."""
     instructions = instructions_in(slots)
     limits = instructions.limits
@@ -41,8 +41,17 @@ def refresh_pinned(session: Session, tokens: int, log: Log) -> None:
     wanted = MemoriesPinned(
         memories=tuple(quoted for _, quoted in fitted), left_out=len(pinned) - len(fitted)
     )
-    logged = slots[PINNED].payload.get("memories") if PINNED in slots else None
-    if logged != stored_form(wanted).get("memories"):
+    if _differs(session, slots.get(PINNED), wanted):
         with locked(session):
             [event] = log(wanted)
             note_sightings(session, event, (memory for memory, _ in fitted), pinned=True)
+
+
+def _differs(session: Session, block: Event | None, wanted: MemoriesPinned) -> bool:
+    if block is None:
+        return bool(wanted.memories)
+    # A memory that was withdrawn and then restored must be stated again.
+    contradicted = Sighting.objects.filter(session=session, seq=block.seq).exclude(
+        withdrawn_at=None
+    )
+    return block.payload["memories"] != stored_form(wanted).get("memories") or contradicted.exists()

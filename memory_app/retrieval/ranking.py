@@ -9,11 +9,13 @@ from sessions_app.search.index import Entry
 from sessions_app.search.ranking import CONTEXT, SATURATION
 
 LENGTH_PENALTY = 0.3
-MEANING = 0.8
-IDENTIFIER = 0.3
+MEANING = 1.3
+IDENTIFIER = 0.5
 LINK = 0.05
 IMPORTANCE = 0.01
 """For each step away from the usual importance of 3."""
+KINSHIP = 0.3
+"""The cosine from which a memory with none of the query's words gains in full from neighbours."""
 TOGETHER_SECONDS = 60
 """Memories that were recorded in a row, within this time, lend one another their words."""
 
@@ -65,10 +67,12 @@ def score_all(
             if other and scopes[other.key] == scopes[key] and _together(entry, other):
                 for term, value in worth[other.key].items():
                     best[term] = max(best.get(term, 0), share * value)
+        # A memory that has nothing to do with the query gains nothing from its company.
+        kinship = 1 if own else min(1, cosines[key] / KINSHIP) ** 2
         exact = len(identifiers & entry.terms) / len(identifiers) if identifiers else 0
         scores[key] = Score(
             words=own / whole + IDENTIFIER * exact,
-            neighbours=(sum(best.values()) - own) / whole,
+            neighbours=kinship * (sum(best.values()) - own) / whole,
             meaning=meaning,
         )
     return scores

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from heapq import nlargest
 from typing import TYPE_CHECKING
 
 from django.conf import settings
@@ -25,8 +24,9 @@ if TYPE_CHECKING:
     from memory_app.retrieval.vectors import Similarities
 
 MAX_RESULTS = 100
-SHORTLIST = 40
+SHORTLIST = 20
 """From each of the two indexes, beyond the number of results that were asked for."""
+WITH_NEIGHBOURS = 10
 LINKED_FROM = 3
 LINKED_EACH = 10
 MIN_OVERLAP = 0.25
@@ -55,12 +55,21 @@ class Found:
 
 @dataclass
 class _Candidates:
+    near: Mapping[Scope, "Similarities"]
     entries: dict[int, Entry] = field(default_factory=dict)
     scopes: dict[int, int] = field(default_factory=dict)
+    cosines: dict[int, float] = field(default_factory=dict)
 
     def fetch(self, scope: Scope, keys: set[int]) -> None:
-        for entry in words.entries(scope, keys - self.entries.keys()):
-            self.entries[entry.key], self.scopes[entry.key] = entry, scope.pk
+        fresh = {entry.key: entry for entry in words.entries(scope, keys - self.entries.keys())}
+        self.entries |= fresh
+        self.scopes |= dict.fromkeys(fresh, scope.pk)
+        self.cosines |= self.near[scope].of(fresh) if self.near else {}
+
+    def score(self, query: Query, weights: Mapping[str, float]) -> dict[int, Score]:
+        return ranking.score_all(
+            self.entries, weights, query.identifiers, self.cosines, self.scopes
+        )
 
 
 def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found:
@@ -76,23 +85,24 @@ def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found
     near, note = _by_meaning(text, scopes)
     holders = {scope: words.count_holders(scope, query.terms) for scope in scopes}
     everywhere, total = sum(holders.values(), Counter()), sum(scope.size for scope in scopes)
-    weights = {term: rarity(everywhere[term], total) for term in query.terms if everywhere[term]}
+    weights = {term: rarity(everywhere[term], total) for term in query.terms}
 
-    found, cosines = _Candidates(), {}
+    found = _Candidates(near)
     for scope in scopes:
         keys = set(words.shortlist(scope, holders[scope], weights, k + SHORTLIST))
-        keys.update(near[scope].nearest(k + SHORTLIST) if near else ())
-        keys = {key + distance for key in keys for distance in CONTEXT}
-        found.fetch(scope, keys)
-        cosines |= near[scope].of(keys) if near else {}
-    scores = ranking.score_all(found.entries, weights, query.identifiers, cosines, found.scopes)
+        found.fetch(scope, keys.union(near[scope].nearest(k + SHORTLIST) if near else ()))
+    leaders = _ranked(found.score(query, weights))[: k + WITH_NEIGHBOURS]
+    for scope in scopes:
+        own = (key for key in leaders if found.scopes[key] == scope.pk)
+        found.fetch(scope, {key + distance for key in own for distance in CONTEXT})
+    scores = found.score(query, weights)
     through = _follow_links(scopes, found, scores)
 
     # A word that most memories hold is no sign that one of them is wanted.
     telling = {t for t in weights if everywhere[t] <= max(5, total / 2)} - _SAY_NOTHING
     hits = []
     for memory in _best(scopes, scores, k):
-        terms, cosine = found.entries[memory.pk].terms, cosines.get(memory.pk)
+        terms, cosine = found.entries[memory.pk].terms, found.cosines.get(memory.pk)
         score = replace(scores[memory.pk], importance=ranking.IMPORTANCE * (memory.importance - 3))
         matched = tuple(term for term in query.terms if term in terms)
         relevant = _is_relevant(query, terms, telling, cosine)
@@ -122,9 +132,8 @@ def _follow_links(
     scopes: Sequence[Scope], found: _Candidates, scores: dict[int, Score]
 ) -> dict[int, tuple[int, ...]]:
     """Raise the memories that share an entity with the best hits, and say through which."""
-    leaders = nlargest(LINKED_FROM, scores, key=lambda key: (scores[key].total, key))
     strengths: dict[str, tuple[int, float]] = {}
-    for key in leaders:
+    for key in _ranked(scores)[:LINKED_FROM]:
         for term in ranking.entities_of(found.entries[key]):
             strengths.setdefault(term, (key, scores[key].total))
 
@@ -148,9 +157,13 @@ def _follow_links(
     return through
 
 
+def _ranked(scores: Mapping[int, Score]) -> list[int]:
+    return sorted(scores, key=lambda key: (scores[key].total, key), reverse=True)
+
+
 def _best(scopes: Sequence[Scope], scores: Mapping[int, Score], k: int) -> list[Memory]:
     """The rows have the last word on scope and status, whatever an index or a cache believes."""
-    ranked = sorted(scores, key=lambda key: (scores[key].total, key), reverse=True)
+    ranked = _ranked(scores)
     allowed = {scope.pk: scope for scope in scopes}
     memories: list[Memory] = []
     for start in range(0, len(ranked), 2 * k):

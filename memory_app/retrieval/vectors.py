@@ -9,9 +9,6 @@ from numpy.typing import NDArray
 
 from memory_app.models import Scope, Vector
 
-ROWS_AT_ONCE = 512
-"""So many rows, as floats, stay in the processor's cache."""
-
 
 def pack(vector: Sequence[float]) -> bytes:
     """Only a vector's direction matters, so it is scaled to fill a signed byte."""
@@ -29,7 +26,7 @@ class Similarities:
 
     def nearest(self, size: int) -> list[int]:
         size = min(size, len(self._scores))
-        places = np.argpartition(-self._scores, size - 1)[:size] if size else []
+        places = np.argpartition(-self._scores, max(size - 1, 0))[:size]
         return [int(self._table.ids[place]) for place in places if self._scores[place] > 0]
 
     def of(self, ids: Iterable[int]) -> dict[int, float]:
@@ -62,10 +59,8 @@ class Table:
 
     def scan(self, query: NDArray[np.float32]) -> NDArray[np.float32]:
         count = len(self.places)
-        scores = np.empty(count, np.float32)
-        for start in range(0, count, ROWS_AT_ONCE):
-            end = min(start + ROWS_AT_ONCE, count)
-            scores[start:end] = self.rows[start:end].astype(np.float32) @ query
+        # Unlike `@`, this neither copies the rows as floats nor starts threads.
+        scores = np.einsum("ij,j->i", self.rows[:count], query, dtype=np.float32)
         return scores * self.scales[:count]
 
     def _put(self, memory_id: int, row: NDArray[np.int8]) -> None:

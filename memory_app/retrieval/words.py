@@ -11,7 +11,7 @@ from sessions_app.search.index import Entry, TextIndex, text_index
 from sessions_app.search.terms import terms_of
 
 TABLE = "memory_words"
-MAX_MATCHES = 4_000
+MAX_MATCHES = 3_000
 """How many matches one search reads in a scope, however large the scope is."""
 
 

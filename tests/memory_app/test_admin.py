@@ -99,7 +99,7 @@ def test_every_page_shows_a_memorys_text_as_text(admin_browser, model):
         LIST: "",
         f"{LIST}{memory.pk}/change/": "/sessions/fleet/?at=2",
         f"{LIST}{memory.pk}/runs/": "/sessions/other/?run=",
-        f"{LIST}try/?q=billing": "matches bil",
+        f"{LIST}try/?q=billing": "matches billing",
         "/admin/memory_app/entity/": "a7",
         f"/admin/memory_app/entity/{entity.pk}/change/": "agent other",
         "/sessions/other/": "Recalled",

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from harness_site.demo.remembering import extract, is_extraction_request
 from harness_site.demo.stand_in.deciding import conclude, decide
 from harness_site.demo.stand_in.reading import read_situation
 from harness_site.demo.stand_in.summarising import is_summary_request, summarise
@@ -12,6 +13,8 @@ from harness_site.demo.stand_in.wire import Answer, ChatRequest
 def answer(request: ChatRequest) -> Answer:
     if is_summary_request(request):
         return Answer(summarise(request.messages[-1].text))
+    if is_extraction_request(request.system):
+        return Answer(extract(request.messages[-1].text))
     return _take_step(request)
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 import orjson
 from pydantic import BaseModel, Field, ValidationError
 
+from harness_site.demo.remembering import memories_held
 from harness_site.demo.stand_in.wire import ChatMessage, ChatRequest
 from harness_site.demo.stand_in.wishes import Wishes, heed, is_understood, strictest
 from sessions_app.llm.types import JsonObject
@@ -114,6 +115,7 @@ class Situation:
     corrected: bool = False
     """A stop has been refused since `active` was last true."""
     last_reason: str = ""
+    memories: list[str] = field(default_factory=list)
 
     @property
     def wishes(self) -> Wishes:
@@ -129,7 +131,8 @@ class Situation:
 
 
 def read_situation(request: ChatRequest) -> Situation:
-    reader = _Reader(Situation(orders=[request.system]))
+    memories = memories_held(each.text for each in request.messages if each.role == "user")
+    reader = _Reader(Situation(orders=[request.system], memories=memories))
     for message in request.messages:
         if message.role == "user":
             reader.user(hear(message.text))

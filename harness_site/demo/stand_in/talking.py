@@ -2,6 +2,7 @@
 
 import re
 
+from harness_site.demo.remembering import talk_of_memory
 from harness_site.demo.stand_in.reading import Heard, Situation, Status
 from harness_site.demo.stand_in.wishes import MAX_READ_CHARS, Wishes, heed, is_understood
 from harness_site.demo.stand_in.wording import counted, listing
@@ -20,6 +21,8 @@ def respond(heard: Heard, situation: Situation) -> str:
         return _acknowledge(heard, situation)
     if heard.kind == "decision":
         return f"I have your note: “{_as_typed(heard.text)}”"
+    if heard.kind != "order" and (reply := talk_of_memory(heard.text, situation.memories)):
+        return reply
     if heard.kind != "order" and (reply := _answer_question(heard.text, situation)):
         return reply
     return (

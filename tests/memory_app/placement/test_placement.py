@@ -105,6 +105,19 @@ def test_a_pinned_memory_outlives_summaries_until_it_is_unpinned(fleet, model):
     assert BILLING not in last_step(model)
 
 
+def test_a_pinned_memory_that_is_retracted_and_restored_is_stated_again(fleet):
+    memory = keep(BILLING, pinned=True)
+    run(fleet, "Hello.")
+    store.retract(memory, actor=OPERATOR)
+    work()
+    store.restore(memory, actor=OPERATOR)
+
+    run(fleet, "Hello.")
+
+    told = [name for name in types(fleet.main_session) if "MEMOR" in name]
+    assert told == ["MEMORIES_PINNED", "MEMORY_WITHDRAWN", "MEMORIES_PINNED"]
+
+
 def test_pinned_memories_shrink_with_the_cap_and_never_wedge_a_session(model):
     for number in range(40):
         keep(f"Rule {number}: " + "be careful " * 30, pinned=True)
