@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from agents_app.pages import actions, deciding, inbox
+from agents_app.pages import actions, deciding, inbox, profile, rules
 
 urlpatterns = [
     path("inbox/", inbox.show, name="inbox"),
@@ -12,6 +12,15 @@ urlpatterns = [
     path("inbox/alerts/<int:alert_id>", deciding.acknowledge, name="acknowledge"),
     path("sessions/<str:name>/deny-and-send", deciding.deny_and_send, name="deny-and-send"),
     path("sessions/<str:name>/run", actions.start_run, name="run-now"),
-    path("agents/<str:name>/resume", actions.resume, name="resume-agent"),
+    path("runs/<str:run_id>/cancel", actions.cancel, name="cancel-run"),
+    path("pause", actions.pause_all, {"paused": True}, name="pause-all"),
+    path("resume", actions.pause_all, {"paused": False}, name="resume-all"),
+    path("agents/<str:name>/", profile.show, name="agent"),
+    path("agents/<str:name>/pause", actions.pause, {"paused": True}, name="pause-agent"),
+    path("agents/<str:name>/resume", actions.pause, {"paused": False}, name="resume-agent"),
+    path("agents/<str:name>/test", actions.test_notification, name="test-notification"),
+    path("agents/<str:name>/rules/new/", rules.edit, name="add-rule"),
+    path("agents/<str:name>/rules/<slug:key>/", rules.edit, name="edit-rule"),
+    path("agents/<str:name>/rules/<slug:key>/remove", rules.remove, name="remove-rule"),
     path("agents/<str:name>/conversations", actions.start_conversation, name="new-conversation"),
 ]

@@ -62,6 +62,16 @@ on("htmx:responseError", ({ target, detail: { xhr } }) => {
   showRefusal(target, isSentence ? xhr.responseText : `That failed (HTTP ${xhr.status}). Reload the page and try again.`);
 });
 
+// When a card comes or goes, another's button may slide under a finger that is on its way down.
+let shiftTimer;
+new MutationObserver((changes) => {
+  const moved = changes.flatMap((change) => [...change.addedNodes, ...change.removedNodes]);
+  if (!moved.some((node) => node.matches?.(".answer, :has(.answer)"))) return;
+  document.body.classList.add("shifting");
+  clearTimeout(shiftTimer);
+  shiftTimer = setTimeout(() => document.body.classList.remove("shifting"), 600);
+}).observe(document.body, { childList: true, subtree: true });
+
 function showRefusal(source, sentence) {
   const place = source.closest("form")?.querySelector(".refusal") ?? toast;
   place.textContent = sentence;

@@ -1,22 +1,27 @@
 // The live thread: puts rows in their place, and follows the end only while the reader is there.
 
 import { parse, update } from "./dom.js";
+import { foldQuietRuns, reveal, toggle } from "./folds.js";
 import { follow } from "./socket.js";
 
 const MAX_ROWS = 1500;
+const MAX_FOLDED_UNASKED = 300;
 const [thread, scroller, jump, provisional, connection, composer] =
   ["thread", "scroller", "jump", "provisional", "connection", "composer"].map((id) => document.getElementById(id));
 
 const seqOf = (piece) => Number(piece.dataset.seq);
 const isGap = (piece) => piece.matches(".gap");
+const isShown = (piece) => piece.isConnected && !piece.hidden;
 /** Changes to rows that are still inside a gap. The page that fills it may be older than they are. */
 const early = new Map();
 let following = !thread.dataset.at;
 let unread = 0;
+let needsFolding = false;
 
 function place(fresh, cursor) {
   const old = fresh.id && document.getElementById(fresh.id);
   if (old) {
+    fresh.hidden = old.hidden;
     if (Number(fresh.dataset.version) > Number(old.dataset.version)) update(old, fresh);
   } else if (seqOf(fresh) > cursor) {
     thread.append(fresh);
@@ -40,7 +45,11 @@ function trim() {
 }
 
 function settle() {
+  if (document.activeElement.matches("#thread textarea")) following = false;
   if (following) {
+    // Folding waits for this, so that a run never closes on someone who is reading it.
+    if (needsFolding) foldQuietRuns(thread);
+    needsFolding = false;
     unread = 0;
     scroller.scrollTop = scroller.scrollHeight;
   }
@@ -66,6 +75,22 @@ scroller.addEventListener("scroll", () => {
 // Someone who opens a fold is reading it.
 thread.addEventListener("click", ({ target }) => {
   if (target.closest("details:not([open]) > summary")) following = false;
+  const line = target.closest(".quiet-runs");
+  if (!line) return;
+  following = false;
+  toggle(line);
+  foldQuietRuns(thread);
+});
+// Someone who answers a card near the end wants to see what comes of it.
+thread.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if (!detail.successful || detail.requestConfig.verb !== "post") return;
+  document.activeElement.blur();
+  if (distanceToEnd() < scroller.clientHeight) followAgain();
+});
+// Folded rows leave the gap in view, and it would go on to load a whole quiet history.
+thread.addEventListener("htmx:beforeRequest", (event) => {
+  const isUnasked = event.detail.requestConfig.triggeringEvent?.type === "intersect";
+  if (isUnasked && thread.querySelectorAll(":scope > [hidden]").length > MAX_FOLDED_UNASKED) event.preventDefault();
 });
 jump.addEventListener("click", followAgain);
 const resizes = new ResizeObserver(settle);
@@ -76,14 +101,20 @@ let restorePlace = () => {};
 thread.addEventListener("htmx:beforeSwap", ({ target, detail }) => {
   if (!isGap(target)) return;
   const downwards = detail.requestConfig.parameters.side === "start";
-  const anchor = downwards ? target.previousElementSibling : target.nextElementSibling;
-  const top = anchor?.getBoundingClientRect().top;
-  restorePlace = () => anchor && (scroller.scrollTop += anchor.getBoundingClientRect().top - top);
+  const pieces = [...thread.children];
+  const index = pieces.indexOf(target);
+  const nearest = downwards ? pieces.slice(0, index).reverse() : pieces.slice(index + 1);
+  const tops = new Map(nearest.filter(isShown).map((piece) => [piece, piece.getBoundingClientRect().top]));
+  restorePlace = () => {
+    const anchor = [...tops.keys()].find(isShown);
+    if (anchor) scroller.scrollTop += anchor.getBoundingClientRect().top - tops.get(anchor);
+  };
 });
 thread.addEventListener("htmx:afterSwap", () => {
   for (const [id, fresh] of early) {
     if (document.getElementById(id) && early.delete(id)) place(fresh);
   }
+  foldQuietRuns(thread);
   restorePlace();
   restorePlace = () => {};
 });
@@ -113,8 +144,11 @@ if (thread.dataset.at) {
   const asked = atRun === undefined ? `[data-holds~="${at}"]` : `#run-${at}`;
   const target = thread.querySelector(asked) ?? [...thread.children].findLast((piece) => seqOf(piece) <= at);
   target?.setAttribute("aria-current", "true");
-  target?.scrollIntoView({ block: "center" });
+  reveal(thread, target);
 }
+foldQuietRuns(thread);
+const linked = thread.querySelector("[aria-current]");
+linked?.scrollIntoView({ block: linked.offsetHeight > scroller.clientHeight ? "start" : "center" });
 settle();
 
 follow(
@@ -131,6 +165,7 @@ follow(
       provisional.hidden = !message.provisional;
     }
     thread.dataset.cursor = message.cursor;
+    needsFolding ||= "pieces" in message;
     if (following) trim();
     settle();
   },

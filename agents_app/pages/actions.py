@@ -1,10 +1,14 @@
 """What an operator asks of an agent from the pages."""
 
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from agents_app.access import agent_for
-from agents_app.oversight.pausing import resume_agent
+from agents_app.access import agent_for, agents_for, run_for
+from agents_app.oversight.notifications import send_test
+from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
+from agents_app.running.endings import cancel_run
 from agents_app.runs import run_now
 from sessions_app.access.policy import asking
 from sessions_app.models import Role
@@ -30,8 +34,31 @@ def start_conversation(request: HttpRequest, name: str) -> HttpResponse:
 
 
 @require_POST
-def resume(request: HttpRequest, name: str) -> HttpResponse:
+def pause(request: HttpRequest, name: str, paused: bool) -> HttpResponse:
     principal = asking(request)
     agent = agent_for(principal, name, Role.OPERATOR)
-    resume_agent(agent, actor=principal.actor)
+    (pause_agent if paused else resume_agent)(agent, actor=principal.actor)
     return done(request, agent.main_session.get_absolute_url())
+
+
+@require_POST
+def pause_all(request: HttpRequest, paused: bool) -> HttpResponse:
+    principal = asking(request)
+    principal.require(Role.OPERATOR)
+    set_all_paused(agents_for(principal), paused, actor=principal.actor)
+    return done(request, reverse("home"))
+
+
+@require_POST
+def cancel(request: HttpRequest, run_id: str) -> HttpResponse:
+    """By id, so that a late press cannot cancel the run that came next."""
+    principal = asking(request)
+    run = run_for(principal, run_id, Role.OPERATOR)
+    cancel_run(run, actor=principal.actor)
+    return done(request, run.session.get_absolute_url())
+
+
+@require_POST
+def test_notification(request: HttpRequest, name: str) -> HttpResponse:
+    sent = send_test(agent_for(asking(request), name, Role.OPERATOR))
+    return render(request, "agents/sent.html", {"sent": sent})

@@ -67,3 +67,7 @@ class AlertCard:
     @property
     def severity(self) -> str:
         return str(self.raised.payload.get("severity", "warning"))
+
+    @property
+    def tone(self) -> str:
+        return {"critical": "error", "info": "observation"}.get(self.severity, "guard")

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from agents_app.models import Agent, Run
+from agents_app.runs import active_run
 from sessions_app.connections import read_spec
 from sessions_app.errors import NotFound
+from sessions_app.log.read import rows_of
 from sessions_app.models import Session
 
 _WHILE: dict[str, tuple[str, str]] = {
@@ -17,8 +20,19 @@ _WHILE: dict[str, tuple[str, str]] = {
 
 
 @dataclass(frozen=True)
+class Skips:
+    """Scheduled runs leave nothing in the log when they are skipped, so their rows are counted."""
+
+    count: int
+    last_at: datetime
+    reason: str
+    """Empty if nothing had changed."""
+
+
+@dataclass(frozen=True)
 class Status:
     agent: Agent
+    session: Session
     state: str
     tone: str
     model: str
@@ -26,6 +40,26 @@ class Status:
     """What a reader must know about the model, such as that it is a stand-in."""
     trouble: str
     next_run_at: datetime | None
+
+    @cached_property
+    def run(self) -> Run | None:
+        """The run under way. A scheduled one counts once it is clear that it is not skipped."""
+        run = active_run(self.session)
+        if run and run.trigger == "schedule":
+            return run if rows_of(self.session).filter(run_id=run.id).exists() else None
+        return run
+
+    @cached_property
+    def skips(self) -> Skips | None:
+        """Those since the last run that the thread shows."""
+        ended = Run.objects.filter(session=self.session).exclude(finished_at=None)
+        ended = ended.order_by("-created_at")
+        last = ended.first()
+        if self.run or last is None or last.status != Run.Status.SKIPPED:
+            return None
+        unlike = ended.exclude(status=Run.Status.SKIPPED, error=last.error).first()
+        alike = ended.filter(created_at__gt=unlike.created_at) if unlike else ended
+        return Skips(alike.count(), last.created_at, last.error)
 
 
 def status_of(agent: Agent, session: Session) -> Status:
@@ -44,7 +78,6 @@ def status_of(agent: Agent, session: Session) -> Status:
     except NotFound as missing:
         trouble = str(missing)
 
-    scheduled = session.name == agent.name and not paused
-    return Status(
-        agent, state, tone, model, label, trouble, agent.next_run_at if scheduled else None
-    )
+    scheduled = session.name == agent.name and tone != "waiting"
+    next_run_at = agent.next_run_at if scheduled else None
+    return Status(agent, session, state, tone, model, label, trouble, next_run_at)

@@ -1,10 +1,8 @@
 """Which stretches of a thread are drawn, so that no page's cost depends on the log's length."""
 
-from sessions_app.pages.rows import Gap, Piece, Thread
+from sessions_app.pages.rows import MAX_CATCH_UP, Gap, Piece, Thread
 
 PAGE = 100
-MAX_CATCH_UP = 600
-"""A viewer who is further behind than this gets a gap, and then the newest page."""
 
 
 def opening(thread: Thread, at: int | None = None) -> list[Piece]:

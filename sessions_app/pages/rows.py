@@ -28,6 +28,8 @@ from sessions_app.ratings import Rating, RunRated
 REACH = 200
 """How many events ahead a row looks for its result, or for the step that saw it."""
 IN_HEADINGS = ("MODEL_CALL", "RUN_ENDED", "RUN_RATED")
+MAX_CATCH_UP = 600
+"""A viewer who is further behind than this gets a gap, and then the newest page."""
 ASKING = ("APPROVAL_REQUESTED", "ALERT", "WARNING")
 CLOSING = ("APPROVAL_DECIDED", "ALERT_ACKNOWLEDGED")
 """A person's answer names the event that asked as its cause, and may come any time later."""
@@ -136,7 +138,8 @@ class Thread:
         """The rows up to event `cursor` that later events have changed."""
         events = self._read(cursor - 2 * REACH, cursor + REACH)
         earlier = [event.run_id for event in events if event.seq <= cursor and event.run_id]
-        runs = {*earlier[-1:], *(event.run_id for event in events if event.seq > cursor)}
+        later = rows_of(self.session).filter(seq__gt=cursor, seq__lte=cursor + MAX_CATCH_UP)
+        runs = {*earlier[-1:], *later.values_list("run_id", flat=True)}
         rows = [row for row in _rows(events, self.head) if row.seq > cursor - REACH]
         rows += self._closed_from_afar(cursor)
         pieces = _in_order(self._headings(runs), self._closed(rows))

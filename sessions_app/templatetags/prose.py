@@ -80,6 +80,11 @@ def argument(value: Any) -> str:
 
 
 @register.filter
+def list_items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+@register.filter
 def pairs(values: dict[str, Any]) -> list[tuple[str, Any]]:
     """In a template, `values.items` would find a key named "items" before the method."""
     return list(values.items())

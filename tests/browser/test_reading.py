@@ -1,19 +1,29 @@
 """Reading a thread in a browser: long ones, hostile ones, and over a poor connection."""
 
+import itertools
+
 import pytest
 from playwright.sync_api import expect
 
+NAMES = (f"notes-{number}" for number in itertools.count())
 SEQS = "[...document.querySelectorAll('#thread .row')].map((row) => Number(row.dataset.seq))"
 
 
 @pytest.fixture
-def post(page, console):
-    console.post("/sessions", {"name": "notes"})
-    page.goto(console.link)
+def page(owner):
+    return owner
 
+
+@pytest.fixture
+def name(shared):
+    return shared.post("/sessions", {"name": next(NAMES)})["name"]
+
+
+@pytest.fixture
+def post(shared, name):
     def post(*events):
         batch = [{"event_type": kind, "payload": payload, **rest} for kind, payload, rest in events]
-        console.post("/sessions/notes/events", {"events": batch})
+        shared.post(f"/sessions/{name}/events", {"events": batch})
 
     return post
 
@@ -22,14 +32,14 @@ def lines(count):
     return [("USER_MSG", {"text": "A line"}, {})] * count
 
 
-def open_thread(page, query=""):
-    page.goto(f"/sessions/notes/{query}")
+def open_thread(page, name, query=""):
+    page.goto(f"/sessions/{name}/{query}")
     expect(page.locator("#connection")).to_have_text("Live")
 
 
-def test_a_long_thread_pages_and_follows_only_a_reader_at_its_end(page, post):
+def test_a_long_thread_pages_and_follows_only_a_reader_at_its_end(page, name, post):
     post(*lines(400))
-    open_thread(page)
+    open_thread(page, name)
     post(*lines(1))
     expect(page.locator("#event-401")).to_be_in_viewport()
 
@@ -43,7 +53,7 @@ def test_a_long_thread_pages_and_follows_only_a_reader_at_its_end(page, post):
     expect(page.locator("#event-404")).to_be_in_viewport()
     assert page.evaluate(SEQS) == list(range(201, 405))
 
-    open_thread(page, "?at=40")
+    open_thread(page, name, "?at=40")
     expect(page.locator("#event-40[aria-current]")).to_be_in_viewport()
     for last in (190, 290, 304):
         page.get_by_role("button", name="Show later").click()
@@ -62,7 +72,7 @@ def test_a_long_thread_pages_and_follows_only_a_reader_at_its_end(page, post):
     assert page.evaluate(SEQS) == list(range(first - 100, 1905))
 
 
-def test_it_reconnects_after_any_close_code_and_shows_what_it_missed(page, post):
+def test_it_reconnects_after_any_close_code_and_shows_what_it_missed(page, name, post):
     sockets = []
 
     def relay(route):
@@ -71,7 +81,7 @@ def test_it_reconnects_after_any_close_code_and_shows_what_it_missed(page, post)
 
     page.route_web_socket("**/live*", relay)
     post(*lines(40))
-    open_thread(page)
+    open_thread(page, name)
     for code, last in ((1000, 45), (1001, 50), (1011, 55)):
         sockets[-1].close(code=code)
         post(*lines(5))
@@ -80,11 +90,11 @@ def test_it_reconnects_after_any_close_code_and_shows_what_it_missed(page, post)
         assert page.evaluate(SEQS) == list(range(1, last + 1))
 
 
-def test_markup_in_any_text_is_inert_on_the_page_and_over_the_socket(page, post, tools):
+def test_markup_in_any_text_is_inert_on_the_page_and_over_the_socket(page, name, post, tools):
     text = (
         f"[a](javascript:document.title='hit') ![chart]({tools.url}/chart.png) "
         f'"><img class=planted src="{tools.url}/x" onerror="document.title=\'hit\'">'
-        '<p class=planted hx-post="/sessions/notes/reset" hx-trigger="load"></p>'
+        f'<p class=planted hx-post="/sessions/{name}/reset" hx-trigger="load"></p>'
     )
     spoken = ("USER_MSG", "ASSISTANT_MSG", "OBSERVATION", "FEEDBACK", "SUMMARY")
     events = [
@@ -96,7 +106,7 @@ def test_markup_in_any_text_is_inert_on_the_page_and_over_the_socket(page, post,
     asked = []
     page.on("request", lambda request: asked.append((request.method, request.url)))
     post(*events)
-    open_thread(page)
+    open_thread(page, name)
     post(*events)
 
     expect(page.locator("#event-16")).to_contain_text("hx-post")

@@ -1,0 +1,89 @@
+"""The form that adds or edits a rule, tries it on past calls, and saves or removes it."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST
+from pydantic import ValidationError
+
+from agents_app.access import agent_for
+from agents_app.definition.editing import find_rule, replace_rule
+from agents_app.definition.fields import spoken
+from agents_app.definition.rules import Rule
+from agents_app.oversight.backtest import MAX_CALLS, backtest
+from agents_app.pages.profile import tools_of
+from sessions_app.access.policy import asking
+from sessions_app.errors import Invalid, explain
+from sessions_app.log.masking import mask_value
+from sessions_app.models import Role
+from sessions_app.pages.forms import cleaned
+from sessions_app.pages.responses import done, go_to
+
+_DURATIONS = ("per", "cooldown")
+
+
+class RuleForm(forms.Form):
+    """Reads the fields. What makes a rule valid is for `Rule` to say, as in an agent file."""
+
+    tool = forms.CharField()
+    when = forms.CharField(required=False)
+    then = forms.CharField()
+    reason = forms.CharField(required=False)
+    max_per_run = forms.IntegerField(required=False, max_value=10**9)
+    max_calls = forms.IntegerField(required=False, max_value=10**9)
+    per = forms.CharField(required=False)
+    cooldown = forms.CharField(required=False)
+    requires = forms.CharField(required=False)
+    resource = forms.CharField(required=False)
+
+    def rule(self) -> Rule:
+        given = {
+            key: value.replace("\r\n", "\n") if isinstance(value, str) else value
+            for key, value in cleaned(self).items()
+            if value not in ("", None)
+        }
+        try:
+            return Rule.model_validate(given)
+        except ValidationError as error:
+            raise Invalid(explain(error.errors())) from None
+
+
+@require_http_methods(["GET", "POST"])
+def edit(request: HttpRequest, name: str, key: str = "") -> HttpResponse:
+    """An operator may try a rule. Only an admin may save it."""
+    principal = asking(request)
+    saving = "save" in request.POST
+    agent = agent_for(principal, name, Role.ADMIN if saving else Role.OPERATOR)
+    page: dict[str, Any] = {"principal": principal, "agent": agent}
+
+    if request.method == "GET":
+        values = _as_typed(find_rule(agent, key)) if key else {"then": "ask"}
+        page |= {
+            "is_new": not key,
+            "values": values if principal.is_admin else mask_value(values),
+            "tools": tools_of(agent),
+        }
+        return render(request, "agents/edit_rule.html", page)
+
+    rule = RuleForm(request.POST).rule()
+    if saving:
+        replace_rule(agent, find_rule(agent, key) if key else None, rule, actor=principal.actor)
+        return go_to(request, reverse("agent", args=[name]) + "#rules")
+    page |= {"rule": rule, "result": backtest(agent, rule), "max_calls": MAX_CALLS}
+    return render(request, "agents/backtest.html", page)
+
+
+@require_POST
+def remove(request: HttpRequest, name: str, key: str) -> HttpResponse:
+    principal = asking(request)
+    agent = agent_for(principal, name, Role.ADMIN)
+    replace_rule(agent, find_rule(agent, key), None, actor=principal.actor)
+    return done(request, reverse("agent", args=[name]))
+
+
+def _as_typed(rule: Rule) -> dict[str, str]:
+    given = rule.model_dump(exclude_none=True)
+    return {key: spoken(value) if key in _DURATIONS else str(value) for key, value in given.items()}

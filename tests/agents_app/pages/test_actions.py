@@ -1,0 +1,54 @@
+"""Pausing, cancelling and testing an agent from the pages."""
+
+from agents_app.models import Agent
+from agents_app.oversight.pausing import halt_agent
+from tests.support.agents import make_agent
+from tests.support.pages import HTMX, markup, words
+
+
+def paused():
+    return sorted(Agent.objects.filter(paused=True).values_list("name", flat=True))
+
+
+def test_one_agent_or_all_are_paused_and_resumed(agent, model, operator):
+    make_agent(model, name="scout")
+    for action, expected in (
+        ("/agents/scout/pause", ["scout"]),
+        ("/pause", ["fleet", "scout"]),
+        ("/agents/scout/resume", ["fleet"]),
+        ("/resume", []),
+    ):
+        assert f'hx-post="{action}"' in markup(operator.get("/"))
+        operator.post(action)
+        assert paused() == expected
+
+
+def test_a_pause_by_the_console_shows_its_reason(agent, viewer):
+    halt_agent(agent, agent.main_session, "The key was refused.")
+    shown = words(markup(viewer.get("/agents/fleet/")))
+    assert "Paused" in shown
+    assert "The key was refused." in shown
+
+
+def test_cancelling_ends_that_run_and_never_the_next(ask, operator):
+    [request] = ask("i-1")
+    cancel = f"/runs/{request.run_id}/cancel"
+    assert cancel in markup(operator.get("/sessions/fleet/"))
+    operator.post(cancel)
+    page = markup(operator.get("/sessions/fleet/"))
+    assert ("Withdrawn" in page, "Cancel run" in page) == (True, False)
+
+    [later] = ask("i-2")
+    assert operator.post(cancel, headers=HTMX).status_code == 409
+    later.refresh_from_db()
+    assert later.status == "pending"
+
+
+def test_a_test_notification_is_sent_or_says_why_not(fleet_with, operator, tools, monkeypatch):
+    fleet_with('notify_env = "FLEET_NOTIFY"')
+    assert "Send a test notification" in markup(operator.get("/agents/fleet/"))
+    assert "FLEET_NOTIFY" in operator.post("/agents/fleet/test", headers=HTMX).text
+
+    monkeypatch.setenv("FLEET_NOTIFY", tools.url.replace("http", "json") + "/hook")
+    assert "Sent to 1 address." in markup(operator.post("/agents/fleet/test", headers=HTMX))
+    assert len(tools.hits("/hook")) == 1
