@@ -5,18 +5,21 @@ from contextlib import suppress
 from django.utils import timezone
 
 from agents_app.briefing import model_of
-from agents_app.oversight.budgets import DailyBudget
+from agents_app.oversight.budgets import DailyBudget, OverBudget
 from agents_app.runs import dispatch, find_agent, runnable
 from sessions_app.connections import connect
 from sessions_app.context.compaction import compact
 from sessions_app.context.projection import ContextTooLarge
-from sessions_app.errors import Refusal
+from sessions_app.errors import Conflict, Refusal
 from sessions_app.llm.errors import ModelError
+from sessions_app.log.read import get_event
 from sessions_app.models import Job, Session
 from sessions_app.warnings import warn
 from sessions_app.work import jobs
 
 FAILURES_TO_GIVE_UP_WAITING = 2
+FAILURES_TO_REST = 5
+"""After so many, a summary is tried again only when there is something new to summarise."""
 
 
 @jobs.follower
@@ -34,13 +37,17 @@ def summarise_soon(session: Session) -> Job:
 def _summarise(job: Job) -> None:
     session = Session.objects.get(pk=job.subject)
     agent = find_agent(session.agent)
-    if session.paused or agent.paused:
+    if session.paused or agent.paused or agent.definition.external:
         return
+    if job.failures >= FAILURES_TO_REST and _ends_with_a_failed_summary(session):
+        raise Conflict(job.last_error)
     model = agent.definition.summary_model or model_of(agent.definition, session)
     try:
         # No summary can mend instructions that are too long. The next run reports those.
         with suppress(ContextTooLarge):
             compact(session, lambda: connect(model), DailyBudget(agent, session))
+    except OverBudget:
+        raise  # The budget has raised an alert of its own.
     except (ModelError, Refusal) as error:
         if job.failures + 1 == FAILURES_TO_GIVE_UP_WAITING:
             warn(session, "summariser", f"Summaries keep failing, and will be retried. {error}")
@@ -49,3 +56,8 @@ def _summarise(job: Job) -> None:
     for run in runnable().filter(session=session, blocked_since__isnull=False, lease_until=None):
         runnable().filter(pk=run.pk).update(due_at=timezone.now())
         dispatch(run)
+
+
+def _ends_with_a_failed_summary(session: Session) -> bool:
+    last = get_event(session, session.last_seq)
+    return last.event_type == "MODEL_CALL" and last.payload["purpose"] == "summary"

@@ -50,7 +50,7 @@ def _advance(shift: Shift, progress: Progress, state: CallState, behind_a_held_c
         return True
 
     tool = shift.tools[state.name]
-    if (tool.effect != "read" or state.decision) and _observation_is_stale(shift):
+    if (tool.effect != "read" or state.decision) and _observation_is_stale(shift, state):
         shift.log(observe(shift))
         return True
 
@@ -115,12 +115,15 @@ def _judge(shift: Shift, state: CallState, tool: Tool, arguments: JsonObject) ->
     return judgement
 
 
-def _observation_is_stale(shift: Shift) -> bool:
-    """Only a run that was parked, paused or interrupted since it observed looks again."""
-    if not shift.definition.observe or shift.has_observed:
+def _observation_is_stale(shift: Shift, state: CallState) -> bool:
+    """A slow step is no reason to look again, but a wait for a person or an interruption is."""
+    if not shift.definition.observe:
         return False
     event = latest_observation(shift.session, shift.session.last_seq)
-    return event is None or time.time_ns() - event.timestamp > shift.definition.stale_after * 1e9
+    if event is None:
+        return True
+    has_waited = not shift.has_observed or state.decided_at > event.seq
+    return has_waited and time.time_ns() - event.timestamp > shift.definition.stale_after * 1e9
 
 
 def _refuse(shift: Shift, state: CallState, reason: str) -> None:

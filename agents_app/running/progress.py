@@ -26,6 +26,7 @@ class CallState:
     requests: list[ApprovalRequested] = field(default_factory=list)
     decision: ApprovalDecided | None = None
     """The answer to the latest request."""
+    decided_at: int = 0
     result: ToolResult | None = None
 
     @property
@@ -126,6 +127,7 @@ def progress_of(events: Iterable[Event]) -> Progress:
                 calls[body.call_id].decision = None
             case ApprovalDecided():
                 calls[body.call_id].decision = body
+                calls[body.call_id].decided_at = event.seq
             case ToolResult():
                 calls[body.call_id].result, progress.prompted_at = body, event.seq
     return progress

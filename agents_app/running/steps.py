@@ -22,12 +22,18 @@ from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import derive_context, request_for
 from sessions_app.context.projection import Context
 from sessions_app.live import provisional
-from sessions_app.llm.errors import AccessRefused, ContextOverflow
+from sessions_app.llm.errors import AccessRefused, ContextOverflow, ModelError, PicturesRefused
 from sessions_app.llm.replies import wrote_call_as_text
 from sessions_app.llm.types import ProposedCall, Reply
 from sessions_app.log.canonical import well_formed
 from sessions_app.log.event import Draft
-from sessions_app.log.payloads import AssistantMsg, Notice, SummaryRequested, ToolCall
+from sessions_app.log.payloads import (
+    AssistantMsg,
+    Notice,
+    PicturesDropped,
+    SummaryRequested,
+    ToolCall,
+)
 from sessions_app.warnings import warn
 
 MAX_OVERFLOWS = 4
@@ -62,13 +68,23 @@ def take_step(shift: Shift, progress: Progress) -> None:
         provisional.publish(shift.session, "")
     warn_if_truncated(shift.session, attempt.record)
 
-    if isinstance(attempt.error, AccessRefused):
-        halt_agent(shift.agent, shift.session, str(attempt.error))
-    can_compact = isinstance(attempt.error, ContextOverflow) and progress.overflows < MAX_OVERFLOWS
-    if attempt.error and not can_compact:
-        raise attempt.error
-    if attempt.reply and _is_call_in_text(attempt.reply) and not _may_reprompt(progress):
+    if attempt.error:
+        _recover(shift, progress, context, attempt.error)
+    elif attempt.reply and _is_call_in_text(attempt.reply) and not _may_reprompt(progress):
         raise RunFailed("The model keeps writing tool calls as text. Check its chat template.")
+
+
+def _recover(shift: Shift, progress: Progress, context: Context, error: ModelError) -> None:
+    """Log what will let the next step succeed. If nothing will, raise the error."""
+    if isinstance(error, ContextOverflow) and progress.overflows < MAX_OVERFLOWS:
+        shift.log(SummaryRequested(reason="overflow"))
+    elif isinstance(error, PicturesRefused) and any(entry.images for entry in context.entries):
+        shift.log(PicturesDropped())
+        warn(shift.session, "pictures", f"Pictures are left out. {error}", run_id=shift.run.id)
+    else:
+        if isinstance(error, AccessRefused):
+            halt_agent(shift.agent, shift.session, str(error))
+        raise error
 
 
 def _context_that_fits(shift: Shift, progress: Progress) -> Context:
@@ -115,8 +131,6 @@ def _record(shift: Shift, attempt: Attempt, progress: Progress) -> None:
     call = attempt.draft()
     call.correlation_id = shift.run.correlation_id
     drafts, reply = [call], attempt.reply
-    if isinstance(attempt.error, ContextOverflow):
-        drafts.append(Draft(SummaryRequested(reason="overflow"), cause=call))
     if reply:
         if reply.text.strip() or reply.thinking:
             drafts.append(Draft(AssistantMsg(text=reply.text, thinking=reply.thinking), cause=call))

@@ -40,7 +40,7 @@ def remark(text: str, role_of: Message | None = None) -> Entry:
     return _counted(replace(role_of or Message("user"), text=text), estimate(text))
 
 
-def entry_for(event: Event, limits: Limits) -> Entry | None:
+def entry_for(event: Event, limits: Limits, *, pictures: bool = True) -> Entry | None:
     """None when the event is not for the model, or is of a type that is unknown here."""
     body = event.body
     if isinstance(body, ToolResult):
@@ -53,7 +53,7 @@ def entry_for(event: Event, limits: Limits) -> Entry | None:
         return None
 
     if isinstance(body, UserMsg) and body.images:
-        return _with_images(event, body, limits)
+        return _with_images(event, body, limits, limits.message_tokens // IMAGE_TOKENS * pictures)
     if not note or note.isspace():
         return None
     if isinstance(body, Checkpoint):
@@ -98,16 +98,16 @@ def _fitted(event: Event, message: Message, room: int, *, recount: bool = False)
     return entry
 
 
-def _with_images(event: Event, body: UserMsg, limits: Limits) -> Entry:
-    images = body.images[: limits.message_tokens // IMAGE_TOKENS]
+def _with_images(event: Event, body: UserMsg, limits: Limits, most: int) -> Entry:
+    images = body.images[:most]
     missing = len(body.images) - len(images)
-    text = f"{body.text}\n[{missing} image(s) did not fit.]".lstrip() if missing else body.text
+    text = f"{body.text}\n[{missing} image(s) left out.]".lstrip() if missing else body.text
     entry = _fitted(event, Message("user", text), limits.message_tokens, recount=True)
     entry.images = images
     entry.tokens += IMAGE_TOKENS * len(images)
     entry.ceiling += IMAGE_TOKENS * len(images)
     if missing:
-        entry.clipped = f"{missing} of its images did not fit."
+        entry.clipped = f"{missing} of its images did not fit, or were refused by the provider."
     return entry
 
 

@@ -17,7 +17,13 @@ from sessions_app.context.turns import Turn, arrange
 from sessions_app.context.window import Window, covered_by, in_force
 from sessions_app.errors import Conflict
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import CHECKPOINT, Instructions, ModelCall, SummaryRequested
+from sessions_app.log.payloads import (
+    CHECKPOINT,
+    Instructions,
+    ModelCall,
+    PicturesDropped,
+    SummaryRequested,
+)
 
 VERSION = 1
 
@@ -74,6 +80,7 @@ class _Recent:
     anchor: ModelCall | None = None
     ratio: float | None = None
     summary_requested: bool = False
+    pictures_dropped_at: int = 0
 
 
 def project(window: Window) -> Context:
@@ -84,7 +91,7 @@ def project(window: Window) -> Context:
     frame = counting.size_of_frame(instructions)
 
     recent = _read_recent(window, limits, epoch, model_since=setup.seq if setup else 0)
-    turns = arrange(recent.history, epoch, recent.whole)
+    turns = arrange(recent.history, max(epoch, recent.pictures_dropped_at), recent.whole)
     ratio = recent.ratio or 1
     head = _head(window, limits, turns, left_out=0)
     entries = [*head, *(entry for turn in turns for entry in turn.entries)]
@@ -132,8 +139,10 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
         if isinstance(body, ModelCall) and recent.ratio is None and counting.reported_input(body):
             recent.ratio = counting.ratio_of(body) if body.built_at >= model_since else 1
             recent.anchor = body if body.built_at >= epoch else None
+        if isinstance(body, PicturesDropped):
+            recent.pictures_dropped_at = recent.pictures_dropped_at or event.seq
 
-        entry = entry_for(event, limits)
+        entry = entry_for(event, limits, pictures=not recent.pictures_dropped_at)
         recent.history.append((event, entry))
         # What the anchor's request held is known to fit, however large we would estimate it.
         if entry and not (recent.anchor and event.seq <= recent.anchor.built_at):

@@ -8,7 +8,13 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from sessions_app.llm.errors import AccessRefused, ContextOverflow, ModelError, PassingTrouble
+from sessions_app.llm.errors import (
+    AccessRefused,
+    ContextOverflow,
+    ModelError,
+    PassingTrouble,
+    PicturesRefused,
+)
 from sessions_app.llm.spec import Connection, ModelSpec
 
 MAX_QUOTED_CHARS = 400
@@ -38,6 +44,7 @@ STATUS_OF_TYPE = {
     "not_found_error": 404,
     "rate_limit_error": 429,
 }
+PICTURE = re.compile(r"image|multimodal|vision", re.IGNORECASE)
 ADVICE = {
     r"must alternate|Unexpected role": "Set strict_alternation = true.",
     r"max_completion_tokens'? instead": 'Set max_tokens_field = "max_completion_tokens".',
@@ -76,7 +83,8 @@ def diagnose(
         advice = advice or _not_found_advice(connection.spec, body)
     elif 300 <= status < 400:
         advice = "Redirects are not followed; set base_url to the final address."
-    return ModelError(f"{said} {advice}".strip())
+    error_type = PicturesRefused if PICTURE.search(body) else ModelError
+    return error_type(f"{said} {advice}".strip())
 
 
 def diagnose_event(connection: Connection, event: Mapping[str, Any]) -> ModelError:

@@ -16,6 +16,10 @@ class ContextOverflow(ModelError):
         """The model's context window in tokens, if the server stated it."""
 
 
+class PicturesRefused(ModelError):
+    """The server cannot read a picture in the request: leave the pictures out, then try again."""
+
+
 class AccessRefused(ModelError):
     """A bad key or an exhausted quota: no call will succeed until a person acts."""
 

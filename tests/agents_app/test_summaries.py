@@ -123,6 +123,20 @@ def test_a_bad_summary_is_never_stored_and_is_retried(fleet, model, bad):
     assert [summary.text for summary in summaries(fleet)] == [BULLETS]
 
 
+def test_a_summary_that_keeps_failing_is_not_paid_for_while_nothing_happens(fleet, model):
+    model.summary = say("")
+    fill_to(fleet, 5_000)
+    for _ in range(10):
+        work()
+        skip_ahead(600)
+    assert len(model.requests) == 5
+
+    model.summary = say(BULLETS)
+    fill(fleet, 1)
+    work()
+    assert len(summaries(fleet)) == 1
+
+
 def test_a_summary_no_smaller_than_its_source_is_rejected(fleet, model):
     fill(fleet, 400)
     model.summary = say(logs.prose(2_500))

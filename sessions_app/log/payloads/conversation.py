@@ -116,6 +116,19 @@ class Notice(Payload):
 
 
 @register
+class PicturesDropped(Payload):
+    """A provider refused a picture. Earlier ones are sent no more, or every request would fail."""
+
+    event_type = "PICTURES_DROPPED"
+    template = "events/notice.html"
+
+    text: str = "The pictures in earlier messages could not be read, and are left out."
+
+    def note(self) -> str:
+        return f"Notice from the console: {self.text}"
+
+
+@register
 class ToolCall(Payload):
     event_type = "TOOL_CALL"
     postable = frozenset({"call_id", "name", "arguments"})

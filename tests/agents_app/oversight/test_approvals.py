@@ -235,6 +235,21 @@ class TestAfterAWait:
         assert deleted(tools) == ["v-1"]
 
 
+def test_an_approval_that_comes_before_the_run_is_parked_is_rechecked_too(make, model, api, tools):
+    def approve_meanwhile(request):
+        tools.answers["/status"] = {"pending_tasks": 59, "backups": 1}
+        decide(Approval.objects.get(), "approve", actor=OPERATOR)
+        connection.close()
+        return "slow"
+
+    slow = f'[[agents.fleet.tools]]\nname = "slow"\nmethod = "GET"\nurl = "{tools.url}/slow"'
+    tools.answers["/slow"] = approve_meanwhile
+    model.script(calls(("delete_volume", {"id": "v-1"}), ("slow", {})))
+
+    assert run(make(f"stale_after = 0\n{slow}")).status == "done"
+    assert deleted(tools) == []
+
+
 def test_an_unknown_outcome_is_not_repeated_until_someone_settles_it(make, model, api, tools):
     agent = make()
     tools.answers["/stop/i-1"] = ...

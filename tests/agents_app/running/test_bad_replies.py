@@ -1,6 +1,8 @@
 import json
+from base64 import b64encode
 
 import pytest
+from django.core.management import call_command
 
 from agents_app.models import Alert
 from tests.support.agents import events, make_agent, run, said
@@ -114,6 +116,20 @@ def test_reasoning_is_logged_and_sent_back_beside_its_call(fleet, model):
     [thinking] = events(fleet.main_session, "ASSISTANT_MSG")[0].body.thinking
     assert thinking.text == "I should look first."
     assert model.requests[1]["messages"][-2]["reasoning_content"] == "I should look first."
+
+
+def test_a_picture_that_the_provider_refuses_does_not_break_later_requests(fleet, model, api):
+    picture = {"media_type": "image/png", "data": b64encode(b"\x89PNG but broken").decode()}
+    message = {"event_type": "USER_MSG", "payload": {"text": "Look.", "images": [picture]}}
+    api.post("/sessions/fleet/events", {"events": [message]})
+    refusal = fail(400, "Could not process image.")
+    model.respond = lambda body: refusal if "image_url" in str(body) else say("I cannot see it.")
+
+    assert [run(fleet).status for _ in range(2)] == ["done", "done"]
+
+    assert ["image_url" in str(request) for request in model.requests] == [True, False, False]
+    assert "Look.\n[1 image(s) left out.]" in said(model.requests[-1])
+    call_command("verify")
 
 
 def test_an_empty_reply_ends_the_run_and_breaks_nothing(fleet, model):
