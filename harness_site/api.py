@@ -18,7 +18,7 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel
 
-from agents_app.api import agents, alerts, approvals, runs
+from agents_app.api import agents, alerts, approvals, rules, runs
 from agents_app.runs import runs_under_way
 from memory_app import api as memories
 from sessions_app.access.credentials import find_token
@@ -65,7 +65,7 @@ api = NinjaAPI(
 )
 for module in (
     *(sessions, events, stream, steering, context, search, transfer, memories),
-    *(agents, runs, approvals, alerts),
+    *(agents, rules, runs, approvals, alerts),
 ):
     api.add_router("", module.router)
 

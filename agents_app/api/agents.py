@@ -7,15 +7,11 @@ from ninja import Router
 from pydantic import BaseModel
 
 from agents_app.access import agent_for, agents_for
-from agents_app.definition.rules import Rule
-from agents_app.events import ToolStarted
 from agents_app.models import Agent
-from agents_app.oversight.backtest import backtest
 from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.notifications import send_test
 from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
 from sessions_app.access.policy import asking
-from sessions_app.llm.types import JsonObject
 from sessions_app.models import Role
 
 router = Router(tags=["agents"])
@@ -46,20 +42,6 @@ class ServedAgent(BaseModel):
 
 class Agents(BaseModel):
     agents: list[ServedAgent]
-
-
-class StoppedCall(BaseModel):
-    session: str
-    seq: int
-    tool: str
-    arguments: JsonObject
-    then: str
-    reason: str
-
-
-class BacktestResult(BaseModel):
-    checked: int
-    stopped: list[StoppedCall]
 
 
 class Sent(BaseModel):
@@ -98,23 +80,6 @@ def pause_all(request: HttpRequest) -> Agents:
 @router.post("/resume", response=Agents)
 def resume_all(request: HttpRequest) -> Agents:
     return _set_all_paused(request, False)
-
-
-@router.post("/agents/{name}/backtests", response=BacktestResult)
-def backtest_rule(request: HttpRequest, name: str, rule: Rule) -> BacktestResult:
-    """Which of the agent's past calls would this rule have stopped? Nothing is saved."""
-    result = backtest(agent_for(asking(request), name, Role.OPERATOR), rule)
-    stopped = [
-        StoppedCall(
-            session=each.session.name,
-            seq=each.start.seq,
-            then=each.judgement.then,
-            reason=" ".join(each.judgement.reasons),
-            **each.start.as_a(ToolStarted).model_dump(include={"tool", "arguments"}),
-        )
-        for each in result.stopped
-    ]
-    return BacktestResult(checked=result.checked, stopped=stopped)
 
 
 @router.post("/agents/{name}/test-notification", response=Sent)

@@ -50,7 +50,9 @@ def test_every_viewer_ends_with_exactly_the_log(page, console):
     phone = browser.new_page(storage_state=signed_in, viewport={"width": 375, "height": 700})
     page.add_init_script("""
         const Real = WebSocket;
-        window.WebSocket = class extends Real { constructor(url) { super(url); window.socket = this; } };
+        window.WebSocket = class extends Real {
+            constructor(url) { super(url); window.socket = this; }
+        };
     """)
     page.goto("/sessions/burst/")
 

@@ -5,6 +5,7 @@ from agents_app.oversight.rules import Facts, PastCall, judge
 from agents_app.runs import run_now
 from sessions_app.state import update_state
 from tests.support.agents import OPERATOR, events, make_agent, run, said, work
+from tests.support.api import Api
 from tests.support.model_server import call, calls, say
 
 PENDING = "observation.pending_tasks > 0"
@@ -191,6 +192,21 @@ class TestInARun:
         run_now(agent, actor=OPERATOR)
         work()
         assert self.stopped(tools) == []
+
+    def test_an_admin_changes_rules_through_the_api(self, ruled, model, tools, api):
+        agent, path = ruled('then = "allow"'), "/agents/fleet/rules"
+        [key] = api.get(path)["rules"]
+        denying = {"tool": "stop_instance", "then": "deny"}
+        Api.with_role("operator").send("PUT", f"{path}/{key}", denying, 403)
+
+        [(new_key, saved)] = api.send("PUT", f"{path}/{key}", denying)["rules"].items()
+        self.stop(model, "a")
+        run(agent)
+
+        assert (saved, self.stopped(tools)) == (denying, [])
+        api.send("DELETE", f"{path}/{key}", expect=409)
+        assert "no tool stpo" in api.post(path, denying | {"tool": "stpo"}, 422)["detail"]
+        assert api.send("DELETE", f"{path}/{new_key}") == {"rules": {}}
 
     def test_a_backtest_judges_each_past_call_by_the_facts_of_its_time(
         self, ruled, model, tools, api

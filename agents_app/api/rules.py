@@ -1,0 +1,80 @@
+"""Routes that list, try out and change an agent's rules."""
+
+from django.http import HttpRequest
+from ninja import Router
+from pydantic import BaseModel, Field
+
+from agents_app.access import agent_for
+from agents_app.definition.editing import find_rule, key_of, replace_rule
+from agents_app.definition.rules import Rule
+from agents_app.events import ToolStarted
+from agents_app.oversight.backtest import backtest
+from sessions_app.access.policy import asking
+from sessions_app.llm.types import JsonObject
+from sessions_app.models import Role
+
+router = Router(tags=["rules"])
+
+
+class Rules(BaseModel):
+    rules: dict[str, JsonObject] = Field(description="By a key that changes with the rule.")
+
+
+class StoppedCall(BaseModel):
+    session: str
+    seq: int
+    tool: str
+    arguments: JsonObject
+    then: str
+    reason: str
+
+
+class BacktestResult(BaseModel):
+    checked: int
+    stopped: list[StoppedCall]
+
+
+@router.get("/agents/{name}/rules", response=Rules)
+def list_rules(request: HttpRequest, name: str) -> Rules:
+    rules = agent_for(asking(request), name).definition.rules
+    return Rules(rules={key_of(rule): rule.model_dump(exclude_unset=True) for rule in rules})
+
+
+@router.post("/agents/{name}/rules", response=Rules)
+def add_rule(request: HttpRequest, name: str, rule: Rule) -> Rules:
+    """The next `harness apply` of the agent's file replaces changes made here."""
+    return _change(request, name, None, rule)
+
+
+@router.put("/agents/{name}/rules/{key}", response=Rules)
+def change_rule(request: HttpRequest, name: str, key: str, rule: Rule) -> Rules:
+    return _change(request, name, key, rule)
+
+
+@router.delete("/agents/{name}/rules/{key}", response=Rules)
+def remove_rule(request: HttpRequest, name: str, key: str) -> Rules:
+    return _change(request, name, key, None)
+
+
+@router.post("/agents/{name}/backtests", response=BacktestResult)
+def backtest_rule(request: HttpRequest, name: str, rule: Rule) -> BacktestResult:
+    """Which of the agent's past calls would this rule have stopped? Nothing is saved."""
+    result = backtest(agent_for(asking(request), name, Role.OPERATOR), rule)
+    stopped = [
+        StoppedCall(
+            session=each.session.name,
+            seq=each.start.seq,
+            then=each.judgement.then,
+            reason=" ".join(each.judgement.reasons),
+            **each.start.as_a(ToolStarted).model_dump(include={"tool", "arguments"}),
+        )
+        for each in result.stopped
+    ]
+    return BacktestResult(checked=result.checked, stopped=stopped)
+
+
+def _change(request: HttpRequest, name: str, key: str | None, new: Rule | None) -> Rules:
+    principal = asking(request)
+    agent = agent_for(principal, name, Role.ADMIN)
+    replace_rule(agent, find_rule(agent, key) if key else None, new, actor=principal.actor)
+    return list_rules(request, name)
