@@ -10,5 +10,11 @@ class AgentsConfig(AppConfig):
     verbose_name = "Agents"
 
     def ready(self) -> None:
-        for module in ("oversight.approvals", "receivers", "running.loop", "triggers"):
+        for module in (
+            "gateway.layout",
+            "oversight.approvals",
+            "receivers",
+            "running.loop",
+            "triggers",
+        ):
             import_module(f"{self.name}.{module}")

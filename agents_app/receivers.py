@@ -12,7 +12,7 @@ from agents_app.tools.toolbox import declared_tools
 from sessions_app import signals
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import WarningRaised
+from sessions_app.log.payloads import Feedback, WarningRaised
 from sessions_app.models import Session
 from sessions_app.orders import refresh_orders
 
@@ -21,16 +21,22 @@ from sessions_app.orders import refresh_orders
 def brief(session: Session, **details: Any) -> None:
     if session.agent:
         definition = find_agent(session.agent).definition
-        if instructions := changed_instructions(definition, session, declared_tools(definition)):
-            append(session, instructions)
+        if not definition.external:
+            tools = declared_tools(definition)
+            if instructions := changed_instructions(definition, session, tools):
+                append(session, instructions)
         refresh_orders(session)
 
 
 @receiver(signals.attention_asked)
 def answer(session: Session, event: Event, trigger: str, **details: Any) -> None:
-    if session.agent:
+    if not session.agent:
+        return
+    agent = find_agent(session.agent)
+    # An external agent's feedback waits for its client's next request.
+    if not (agent.definition.external and isinstance(event.body, Feedback)):
         with locked(session):
-            wake(find_agent(session.agent), session, trigger, event)
+            wake(agent, session, trigger, event)
 
 
 @receiver(signals.session_resumed)

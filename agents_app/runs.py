@@ -23,6 +23,14 @@ def find_agent(name: str) -> Agent:
     return agent
 
 
+def require_runnable(agent: Agent) -> None:
+    if agent.definition.external:
+        raise Conflict(
+            f"{agent.name} is external: only its own client can run it. Feedback reaches it with "
+            "that client's next request."
+        )
+
+
 def active_run(session: Session) -> Run | None:
     return Run.objects.filter(session=session, finished_at=None).first()
 
@@ -61,6 +69,7 @@ def run_now(
 
 def wake(agent: Agent, session: Session, trigger: str, cause: Event | None = None) -> Run:
     """Have a run start now, and not end before it has read `cause`. Call under the lock."""
+    require_runnable(agent)
     run = active_run(session) or new_run(agent, session, trigger, cause=cause)
     if run.generation == 0 or run.trigger == "schedule":
         # Now that someone has asked for it, it is neither put off nor skipped.

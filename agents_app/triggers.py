@@ -11,7 +11,7 @@ from agents_app.events import Trigger
 from agents_app.expressions import Unevaluable, holds
 from agents_app.models import Agent, Run, Watch
 from agents_app.oversight.alerts import raise_alert
-from agents_app.runs import active_run, new_run
+from agents_app.runs import active_run, new_run, require_runnable
 from sessions_app.log import blobs
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import BLOB_KEY, Draft, Event, new_id
@@ -27,6 +27,7 @@ LONGEST_BURST = 10
 
 def fire_trigger(agent: Agent, draft: Draft, *, actor: str, depth: int = 0) -> Event:
     """Log the trigger. A run reads it, with the rest of its burst, once the burst is over."""
+    require_runnable(agent)
     session = agent.main_session
     debounce = timedelta(seconds=agent.definition.debounce)
     draft.correlation_id = draft.correlation_id or new_id()

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from agents_app.definition.fields import Duration, Name, Variable
 from agents_app.definition.rules import EventTrigger, Rule
@@ -24,8 +24,11 @@ class Budget(Value):
 
 class AgentDefinition(Value):
     model: Name
+    external: bool = False
+    """It runs elsewhere, and calls its model through the gateway."""
     summary_model: Name | None = None
-    instructions: str = Field(min_length=1, max_length=1_000_000)
+    instructions: str = Field("", max_length=1_000_000, validate_default=True)
+    """Of an external agent, only a description for the pages."""
     context: Limits = Limits()
     summary_wait: Duration = 120
 
@@ -60,6 +63,18 @@ class AgentDefinition(Value):
     max_repeats: int = Field(4, ge=1)
     max_failed_runs: int = Field(10, ge=1)
     notify_env: Variable | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _external_has_no_memory(cls, data: Any) -> Any:
+        return {"memory": False} | data if isinstance(data, dict) and data.get("external") else data
+
+    @field_validator("instructions")
+    @classmethod
+    def _are_given(cls, instructions: str, checked: ValidationInfo) -> str:
+        if not instructions and not checked.data.get("external"):
+            raise ValueError("Field required, unless the agent has `external = true`")
+        return instructions
 
     @field_validator("cron")
     @classmethod

@@ -65,6 +65,8 @@ def _store(name: str, definition: AgentDefinition) -> AgentDefinition | None:
     if Session.objects.filter(name=name).exclude(agent=name).exists():
         raise Invalid(f"agents.{name}: A session has this name, and is not this agent's")
     agent, created = Agent.objects.get_or_create(name=name)
+    if definition.external and agent.runs.filter(finished_at=None).exists():
+        raise Invalid(f"agents.{name}.external: A run is under way. Wait for it, or cancel it")
     try:
         old = None if created else agent.definition
     except SecretMissing:
@@ -85,7 +87,8 @@ def _announce(agent: Agent, old: AgentDefinition | None, actor: str) -> str:
     new = agent.definition
     if old == new:
         return "unchanged"
-    if instructions := changed_instructions(new, session, declared_tools(new)):
+    instructions = changed_instructions(new, session, declared_tools(new))
+    if instructions and not new.external:
         append(session, instructions, actor=actor)
     if old is None:
         return "created"

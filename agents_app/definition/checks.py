@@ -11,12 +11,14 @@ from agents_app.tools.builtin import BUILTIN_TOOLS
 from agents_app.tools.mcp.naming import advice_on, could_name
 from agents_app.tools.tool import Tool, unfit_to_observe
 from agents_app.tools.toolbox import declared_tools
+from sessions_app.connections import read_spec
 from sessions_app.context.counting import size_of_frame
 from sessions_app.log.registry import PAYLOAD_TYPES
 from sessions_app.models import ModelConnection
 
 Mistake = tuple[str, str]
 """A key of the agent's table, and what is wrong with it."""
+EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timezone", "notify_env"}
 
 
 def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
@@ -25,6 +27,9 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
     for key in ("model", "summary_model"):
         if (name := getattr(definition, key)) and name not in models:
             yield key, f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
+    if definition.external:
+        yield from _external(definition, has_model=definition.model in models)
+        return
     if definition.model in models:
         yield from _size(definition, tools)
 
@@ -46,6 +51,16 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
             yield f"on[{index}].agent", f"There is no agent {trigger.agent}"
         if trigger.event_type not in PAYLOAD_TYPES:
             yield f"on[{index}].event_type", f"Not one of {', '.join(sorted(PAYLOAD_TYPES))}"
+
+
+def _external(definition: AgentDefinition, *, has_model: bool) -> Iterator[Mistake]:
+    for key, field in AgentDefinition.model_fields.items():
+        if key not in EXTERNAL_KEYS and getattr(definition, key) != field.default:
+            yield key, "This would do nothing, since the console does not run an external agent"
+    if definition.memory:
+        yield "memory", "The gateway adds no memories to a request, so this must be false"
+    if has_model and read_spec(definition.model).protocol != "openai":
+        yield "model", 'The gateway forwards Chat Completions, so this needs protocol = "openai"'
 
 
 def _size(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mistake]:

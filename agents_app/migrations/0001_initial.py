@@ -9,7 +9,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("sessions_app", "0002_append_only"),
+        ("sessions_app", "0003_search_index"),
     ]
 
     operations = [
@@ -215,6 +215,48 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Waypoint",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("request_seq", models.BigIntegerField()),
+                (
+                    "mark",
+                    models.CharField(
+                        help_text="Of the request's history, or of it answered.", max_length=16
+                    ),
+                ),
+                (
+                    "exchange",
+                    models.CharField(
+                        help_text="Of a reply and its prompt.", max_length=16, null=True
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("open", "Open"), ("failed", "Failed"), ("passed", "Passed")],
+                        default="open",
+                        max_length=8,
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "session",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="sessions_app.session",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Alert",
             fields=[
                 (
@@ -284,5 +326,25 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="watch",
             constraint=models.UniqueConstraint(fields=("agent", "source"), name="watch_once"),
+        ),
+        migrations.AddIndex(
+            model_name="waypoint",
+            index=models.Index(fields=["mark", "state"], name="waypoint_by_mark"),
+        ),
+        migrations.AddIndex(
+            model_name="waypoint",
+            index=models.Index(fields=["session", "state"], name="waypoint_by_session"),
+        ),
+        migrations.AddIndex(
+            model_name="waypoint",
+            index=models.Index(fields=["session", "mark"], name="waypoint_attempts"),
+        ),
+        migrations.AddIndex(
+            model_name="waypoint",
+            index=models.Index(
+                condition=models.Q(("exchange__isnull", False)),
+                fields=["exchange", "session"],
+                name="waypoint_by_exchange",
+            ),
         ),
     ]

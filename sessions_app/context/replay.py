@@ -13,7 +13,7 @@ from sessions_app.llm.types import JsonObject, Request
 from sessions_app.log.payloads import ModelCall
 from sessions_app.models import Session
 
-Rebuilder = Callable[[Session, ModelCall], Request]
+Rebuilder = Callable[[Session, ModelCall], Request | JsonObject]
 _rebuilders: dict[str, Rebuilder] = {}
 
 
@@ -25,15 +25,20 @@ class Rebuilt:
 
 
 def rebuilder(purpose: str) -> Callable[[Rebuilder], Rebuilder]:
-    """Register the function that rebuilds requests of this purpose from the log."""
+    """Register the function that rebuilds requests of this purpose from the log.
+
+    A call whose request was built some other way names that in its `inputs`, as `rebuilder`.
+    """
     return lambda function: _rebuilders.setdefault(purpose, function)
 
 
 def rebuild(session: Session, call: ModelCall) -> Rebuilt:
-    if call.projection != projection.VERSION or call.purpose not in _rebuilders:
+    kind = call.inputs.get("rebuilder", call.purpose)
+    if call.projection != projection.VERSION or kind not in _rebuilders:
         return Rebuilt("unsupported")
     try:
-        body = request_body(_rebuilders[call.purpose](session, call))
+        request = _rebuilders[kind](session, call)
+        body = request_body(request) if isinstance(request, Request) else request
     except Refusal:
         return Rebuilt("differs")
     return Rebuilt("matches" if digest_of(body) == call.digest else "differs", body)

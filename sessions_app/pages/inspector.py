@@ -35,7 +35,8 @@ def inspect(request: HttpRequest, name: str, seq: int) -> HttpResponse:
     }
     if isinstance(call := event.body, ModelCall):
         page |= {"call": call, "rebuilt": rebuild(thread.session, call)}
-        if call.purpose == "step":
+        # A request that something else built is not this session's context.
+        if call.purpose == "step" and "rebuilder" not in call.inputs:
             page |= _context(thread, call.built_at) | {"too_late": seq - 1 - call.built_at}
     else:
         page |= _context(thread, seq)

@@ -1,0 +1,1 @@
+"""The gateway: oversees an agent that runs elsewhere, by standing between it and its model."""

@@ -1,0 +1,133 @@
+"""Finds the session that a request continues, by the hashes of its history's beginnings.
+
+A request that could be either of two conversations is neither: it opens a new one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents_app.gateway.incoming import ClientRequest, fingerprint
+from agents_app.models import Waypoint
+from sessions_app.log.read import rows_of
+from sessions_app.models import Session
+
+RETRY_WINDOW = timedelta(minutes=15)
+REACH = 200
+"""How many messages a client may add between two requests and still be recognised."""
+LIVE = (Waypoint.State.OPEN, Waypoint.State.FAILED)
+
+
+@dataclass(frozen=True)
+class Trail:
+    """A history as hashes, which are equal only within one agent and one user."""
+
+    scope: str
+    gists: list[str]
+    marks: list[str]
+    """One for the history up to each message."""
+    replies: list[int]
+    """The positions of the latest assistant messages, newest first."""
+
+    @classmethod
+    def of(cls, agent: str, request: ClientRequest) -> "Trail":
+        # The name of a session is all that identifies an anonymous customer who gives one.
+        scope = fingerprint(agent, request.user, "" if request.user else request.session_name)
+        gists = [message.gist for message in request.messages]
+        marks = [scope]
+        for gist in gists:
+            marks.append(fingerprint(marks[-1], gist))
+        recent = range(len(gists))[::-1][:REACH]
+        replies = [place for place in recent if request.messages[place].role == "assistant"]
+        return cls(scope, gists, marks[1:], replies)
+
+    def exchange(self, prompt: str, reply: str) -> str:
+        return fingerprint(self.scope, prompt, reply)
+
+    def last_exchange(self) -> QuerySet[Waypoint]:
+        if not self.replies or not (place := self.replies[0]):
+            return Waypoint.objects.none()
+        return Waypoint.objects.filter(exchange=self.exchange(*self.gists[place - 1 : place + 1]))
+
+    def attempts(self) -> QuerySet[Waypoint]:
+        """Earlier requests with this very history."""
+        return Waypoint.objects.filter(mark=self.marks[-1], exchange=None)
+
+
+def find_conversation(trail: Trail, request: ClientRequest) -> Session | None:
+    recent = trail.attempts().filter(created_at__gte=timezone.now() - RETRY_WINDOW)
+    failed = recent.filter(state=Waypoint.State.FAILED)
+    if request.is_retry:
+        # The earlier attempt may have failed only on the client's side.
+        attempts = failed if failed.exists() else recent.filter(state=Waypoint.State.OPEN)
+        if session := _only_session(attempts):
+            return session
+    if session := _only_session(_extended(trail, request)):
+        return session
+    # This may as well be a new customer, who must not inherit what was meant for the last one.
+    if (session := _only_session(failed)) and (request.user or not _is_steered(session)):
+        return session
+    if request.user:
+        # A history that was trimmed or rewritten is known by its last exchange.
+        same = trail.last_exchange()
+        return _only_session(same.filter(state=Waypoint.State.OPEN)) or _only_session(same)
+    return None
+
+
+def related_requests(session: Session, trail: Trail) -> set[int]:
+    """The requests that this one may build on, where a session holds several histories."""
+    kinds = (trail.last_exchange(), trail.attempts())
+    latest = (rows.filter(session=session).order_by("-pk").first() for rows in kinds)
+    return {waypoint.request_seq for waypoint in latest if waypoint}
+
+
+def note_request(session: Session, trail: Trail, seq: int) -> Waypoint:
+    """The conversation has moved on from all but the other attempts at this same request."""
+    live = Waypoint.objects.filter(session=session, state__in=LIVE)
+    live.exclude(request_seq=seq, state=Waypoint.State.OPEN).update(state=Waypoint.State.PASSED)
+    return Waypoint.objects.create(session=session, request_seq=seq, mark=trail.marks[-1])
+
+
+def note_outcome(attempt: Waypoint, trail: Trail, replies: Sequence[str], *, failed: bool) -> None:
+    """`replies` holds the gist of each choice that the client was sent."""
+    attempt.refresh_from_db(fields=["state"])
+    others = Waypoint.objects.filter(session_id=attempt.session_id, state__in=LIVE, exchange=None)
+    if failed and attempt.state == Waypoint.State.OPEN:
+        is_retried = others.filter(pk__gt=attempt.pk).exists()
+        state = Waypoint.State.PASSED if is_retried else Waypoint.State.FAILED
+        Waypoint.objects.filter(pk=attempt.pk).update(state=state)
+    Waypoint.objects.bulk_create(
+        Waypoint(
+            session_id=attempt.session_id,
+            request_seq=attempt.request_seq,
+            mark=fingerprint(attempt.mark, gist),
+            exchange=trail.exchange(trail.gists[-1], gist),
+            state=attempt.state,
+        )
+        for gist in set(replies)
+    )
+
+
+def _extended(trail: Trail, request: ClientRequest) -> QuerySet[Waypoint]:
+    """Where conversations stand now, at or past the last reply that was given to this history."""
+    answered = Waypoint.objects.filter(exchange__isnull=False)
+    for place in trail.replies:
+        if answered.filter(mark=trail.marks[place]).exists():
+            return Waypoint.objects.filter(mark__in=trail.marks[place:], state__in=LIVE)
+    # With no reply in common, only `user` shows that this is a client which edits its replies.
+    prompts = [trail.marks[place - 1] for place in trail.replies if place and request.user]
+    return Waypoint.objects.filter(mark__in=prompts, state__in=LIVE)
+
+
+def _only_session(waypoints: QuerySet[Waypoint]) -> Session | None:
+    found = list(waypoints.values_list("session_id", flat=True).distinct()[:2])
+    return Session.objects.get(pk=found[0]) if len(found) == 1 else None
+
+
+def _is_steered(session: Session) -> bool:
+    """Copies of the agent's standing orders have a cause, and are meant for every customer."""
+    feedback = rows_of(session).filter(event_type="FEEDBACK", caused_by=None)
+    return session.paused or feedback.exists()

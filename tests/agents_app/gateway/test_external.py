@@ -1,0 +1,89 @@
+"""An external agent's definition and pages, and that the console never runs it."""
+
+import pytest
+
+from agents_app.models import Run
+from agents_app.runs import run_now
+from sessions_app.errors import Conflict, Invalid
+from sessions_app.feedback import give_feedback, send_message
+from tests.support.agents import OPERATOR, events, make_agent, skip_ahead, work
+from tests.support.pages import signed_in
+
+SECRET = "sk-" + "a1" * 20
+
+
+@pytest.fixture
+def browser(db):
+    return signed_in("operator")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'every = "5m"',
+        "memory = true",
+        'rules = [{ tool = "refund", then = "deny" }]',
+        'tools = [{ name = "refund", description = "Pay.", url = "http://127.0.0.1/refund" }]',
+    ],
+)
+def test_a_key_that_would_do_nothing_is_refused_by_name(gateway, line):
+    with pytest.raises(Invalid, match=f"agents.support.{line.split()[0]}: "):
+        gateway.define(line)
+
+
+def test_a_model_of_another_protocol_is_refused(gateway):
+    with pytest.raises(Invalid, match='protocol = "openai"'):
+        gateway.define(model_extra='protocol = "anthropic"')
+
+
+def test_an_agent_cannot_become_external_in_the_middle_of_a_run(gateway, model):
+    run_now(make_agent(model), actor=OPERATOR)
+
+    with pytest.raises(Invalid, match="under way"):
+        gateway.define(name="fleet")
+
+
+def test_the_console_never_runs_or_summarises_it(gateway, model, api):
+    ann = gateway.customer(user="ann")
+    for _ in range(4):
+        ann.say("Many words. " * 4000)
+    give_feedback(ann.session, "Be brief.", actor=OPERATOR)
+    with pytest.raises(Conflict, match="external"):
+        send_message(ann.session, "Hello.", actor=OPERATOR)
+    api.post("/agents/support/runs", {}, expect=409)
+    api.post("/agents/support/triggers", {"reason": "now"}, expect=409)
+    for _ in range(2):
+        work()
+        skip_ahead(3600)
+
+    assert (Run.objects.count(), len(model.requests)) == (0, 4)
+
+
+def test_the_pages_mark_it_and_offer_no_run(gateway, browser):
+    ann = gateway.customer()
+    ann.say("Hello.")
+
+    for path in ("/", "/sessions/support/", ann.session.get_absolute_url()):
+        page = browser.get(path).text
+        assert "cannot stop tools that the client runs itself" in page
+        assert not any(words in page for words in ("Run now", "New conversation", "Summarise now"))
+
+
+def test_feedback_is_queued_and_then_seen_in_a_request_that_the_inspector_shows(gateway, browser):
+    ann = gateway.customer(user="ann")
+    ann.say(f"My key is {SECRET}.")
+    thread = ann.session.get_absolute_url()
+    assert '<input type="hidden" name="feedback"' in browser.get(thread).text
+
+    give_feedback(ann.session, "Tell her to revoke it.", actor=OPERATOR)
+    assert ">queued<" in browser.get(thread).text
+    ann.say("Now what?")
+    page = browser.get(thread).text
+    assert ">queued<" not in page
+    assert "seen in step 1" in page
+
+    seq = events(ann.session, "MODEL_CALL")[-1].seq
+    inspector = browser.get(f"{thread}inspect/{seq}/").text
+    for words in ("Verified", "The forwarded request", "Tell her to revoke it.", "[masked:"):
+        assert words in inspector
+    assert SECRET not in inspector
