@@ -28,14 +28,11 @@ _OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens"}
 @dataclass(frozen=True)
 class ClientMessage:
     sent: JsonObject
+    role: str
     payloads: list[Payload]
     gist: str
     """A hash of what it says, which survives the reformatting that clients do to a reply."""
     exact: str
-
-    @property
-    def role(self) -> str:
-        return str(self.sent["role"])
 
 
 @dataclass(frozen=True)
@@ -136,12 +133,13 @@ def _read_message(place: int, message: Any) -> ClientMessage:
         payloads = payloads_of(message)
     except Invalid as problem:
         raise Invalid(f"messages[{place}]: {problem}.") from None
-    if message["role"] == "assistant":
+    role = message["role"].strip().lower()
+    if role == "assistant":
         gist = reply_gist(payloads)
     else:
         labels = [message.get(key) for key in ("role", "name", "tool_call_id")]
         gist = fingerprint(labels, [_words(each) for each in payloads], _attachments(message))
-    return ClientMessage(message, payloads, gist, exact=fingerprint(message))
+    return ClientMessage(message, role, payloads, gist, exact=fingerprint(message))
 
 
 def _attachments(message: JsonObject) -> list[Any]:

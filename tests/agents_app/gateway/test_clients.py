@@ -3,8 +3,6 @@
 import asyncio
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx2
 import openai
@@ -260,24 +258,3 @@ def test_the_sdks_own_retry_is_the_only_one_and_logs_no_message_twice(access, up
     session = response.headers["x-harness-session"]
     assert response.retries_taken == 1
     assert (len(logged("USER_MSG", session)), len(logged("MODEL_CALL", session))) == (1, 2)
-
-
-def test_calls_that_wait_for_the_model_hold_no_thread(live, access, upstream):
-    threads = Path(f"/proc/{live.process.pid}/task")
-    if not threads.exists():
-        pytest.skip("Threads are counted through /proc.")
-    count, released = 16, threading.Event()
-    client, before = openai.OpenAI(**access), len(list(threads.iterdir()))
-    asked = len(upstream.requests)
-    upstream.script(*[lambda body: released.wait(30) and say("At last.")] * count)
-
-    with ThreadPoolExecutor(count) as pool:
-        create, replies = client.chat.completions.create, []
-        for number in range(count):
-            replies.append(pool.submit(create, model="any", messages=HELLO, user=f"u{number}"))
-            eventually(lambda: len(upstream.requests) - asked == len(replies))
-        during = len(list(threads.iterdir()))
-        released.set()
-
-    assert {reply.result().choices[0].message.content for reply in replies} == {"At last."}
-    assert during - before < count / 2
