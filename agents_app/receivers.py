@@ -10,6 +10,7 @@ from agents_app.runs import active_run, dispatch, find_agent, wake
 from agents_app.summaries import summarise_soon
 from agents_app.tools.toolbox import declared_tools
 from sessions_app import signals
+from sessions_app.errors import Conflict
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, WarningRaised
@@ -37,6 +38,16 @@ def answer(session: Session, event: Event, trigger: str, **details: Any) -> None
     if not (agent.definition.external and isinstance(event.body, Feedback)):
         with locked(session):
             wake(agent, session, trigger, event)
+
+
+@receiver(signals.summary_asked)
+def summarise(session: Session, **details: Any) -> None:
+    agent = find_agent(session.agent)
+    if agent.definition.external:
+        raise Conflict(f"{agent.name} is external: its client decides what the model is sent.")
+    if agent.paused:
+        raise Conflict(f"The agent {agent.name} is paused. Resume it first.")
+    summarise_soon(session)
 
 
 @receiver(signals.session_resumed)

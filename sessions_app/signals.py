@@ -8,6 +8,9 @@ session_opened = Signal()
 attention_asked = Signal()
 """With `session`, `event` and `trigger`: someone wants the agent to answer that event."""
 
+summary_asked = Signal()
+"""With `session`. A receiver may refuse, as when nothing would write the summary."""
+
 session_resumed = Signal()
 """With `session`."""
 

@@ -25,7 +25,7 @@ async def post(connection: Connection, body: bytes) -> AsyncIterator[httpx2.Resp
         # Uncompressed, so that the limit on bytes is a limit on memory.
         "accept-encoding": "identity",
         "user-agent": "harness-console",
-    } | dict(transport._headers(connection))
+    } | dict(transport.headers_for(connection))
     patience = spec.stall_timeout
     timeout = httpx2.Timeout(patience, connect=min(transport.CONNECT_SECONDS, patience))
     # Built apart from the client, so that a cookie set for one customer is not sent for the next.
@@ -47,7 +47,7 @@ async def post(connection: Connection, body: bytes) -> AsyncIterator[httpx2.Resp
         finally:
             await response.aclose()
     except httpx2.HTTPError as error:
-        raise transport._explain_network(spec, error) from error
+        raise transport.explain_network(spec, error) from error
 
 
 def headers_for_client(response: httpx2.Response) -> dict[str, str]:

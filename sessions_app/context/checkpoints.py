@@ -13,6 +13,7 @@ from sessions_app.log.event import Event
 from sessions_app.log.payloads import Checkpoint, ModelCall, Reset, Summary, SummaryRequested
 from sessions_app.log.read import read_backwards
 from sessions_app.models import Session
+from sessions_app.signals import summary_asked
 
 
 def record_checkpoint(session: Session, body: Checkpoint, *, actor: str = CONSOLE) -> Event | None:
@@ -45,9 +46,11 @@ def request_summary(session: Session, *, actor: str) -> Event:
         raise Conflict("A session with no agent has no model to summarise it.")
     if session.paused:
         raise Conflict("The session is paused. Resume it first.")
-    if find_cut(derive_context(session), requested=True) is None:
-        raise Conflict("There is too little in the context to summarise.")
-    return append(session, SummaryRequested(reason="operator"), actor=actor)[0]
+    with locked(session):
+        summary_asked.send(Session, session=session)
+        if find_cut(derive_context(session), requested=True) is None:
+            raise Conflict("There is too little in the context to summarise.")
+        return append(session, SummaryRequested(reason="operator"), actor=actor)[0]
 
 
 def correct_summary(session: Session, seq: int, text: str, *, actor: str) -> Event:

@@ -64,7 +64,7 @@ async def _post(
     spec = connection.spec
     # Importing an SDK takes seconds, during which other calls must keep streaming.
     client = await asyncio.to_thread(
-        _client, spec.protocol, spec.url, spec.is_local, _headers(connection)
+        _client, spec.protocol, spec.url, spec.is_local, headers_for(connection)
     )
     timeout = httpx2.Timeout(spec.stall_timeout, connect=min(CONNECT_SECONDS, spec.stall_timeout))
     response = await client.post(
@@ -85,7 +85,7 @@ async def _post(
         await response.aclose()
 
 
-def _headers(connection: Connection) -> tuple[tuple[str, str], ...]:
+def headers_for(connection: Connection) -> tuple[tuple[str, str], ...]:
     key = connection.api_key.strip()
     if not (key.isascii() and key.isprintable()):
         raise AccessRefused("The API key holds a line break or a character that is not ASCII.")
@@ -162,10 +162,10 @@ def _explain(connection: Connection, error: BaseException) -> ModelError:
     response = getattr(error, "response", None)
     if isinstance(response, httpx2.Response):
         return diagnose(connection, response.status_code, response.text, response.headers)
-    return _explain_network(connection.spec, error)
+    return explain_network(connection.spec, error)
 
 
-def _explain_network(spec: ModelSpec, error: BaseException) -> ModelError:
+def explain_network(spec: ModelSpec, error: BaseException) -> ModelError:
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         causes.append(cause)

@@ -36,5 +36,6 @@ def home(request: HttpRequest) -> HttpResponse:
 
 def _last_words(principal: Principal, session: Session) -> Event | None:
     recent = read_backwards(session, session.last_seq, session.last_seq - PREVIEW_REACH)
-    spoken = (e for e in principal.visible(session, recent) if e.body and e.body.searchable)
-    return next(spoken, None)
+    spoken = [e for e in principal.visible(session, recent) if e.body and e.body.searchable]
+    # A call or its result says little out of its place.
+    return min(spoken, key=lambda event: event.event_type.startswith("TOOL_"), default=None)

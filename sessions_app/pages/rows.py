@@ -49,6 +49,14 @@ class Row:
         return self.event.seq
 
     @property
+    def is_accepted_verdict(self) -> bool:
+        """The run's ending spells a verdict out, so the call that gave it needs only a line."""
+        call, result = self.event.body, self.answer.body if self.answer else None
+        is_verdict = isinstance(call, ToolCall) and call.name == "verdict" and not self.started
+        is_ours = self.answer is not None and self.answer.actor.startswith("agent:")
+        return is_verdict and is_ours and isinstance(result, ToolResult) and not result.is_error
+
+    @property
     def holds(self) -> list[int]:
         """The events that are drawn here, and nowhere else."""
         parts = [self.started, self.answer] if isinstance(self.event.body, ToolCall) else []

@@ -15,6 +15,8 @@ from sessions_app.state import update_state
 from tests.support import logs
 from tests.support.agents import (
     OPERATOR,
+    agent_file,
+    apply_text,
     events,
     is_summary_request,
     make_agent,
@@ -388,3 +390,10 @@ class TestAnOperator:
     def test_is_told_when_there_is_nothing_to_summarise(self, fleet):
         with pytest.raises(Conflict, match="too little"):
             request_summary(fleet.main_session, actor=OPERATOR)
+
+    def test_is_told_when_nothing_would_write_the_summary(self, fleet, model, api):
+        apply_text(agent_file(model, "external = true", name="support"))
+        api.post("/agents/fleet/pause")
+
+        assert "external" in api.post("/sessions/support/summaries", expect=409)["detail"]
+        assert "paused" in api.post("/sessions/fleet/summaries", expect=409)["detail"]
