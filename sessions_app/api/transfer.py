@@ -60,7 +60,8 @@ def import_sessions(request: HttpRequest, filename: str = "upload") -> Status:
     if not report.broken:
         return Status(200, report)
     first, stored = report.broken[0], len(report.sessions)
-    detail = f"Line {first.line}: {first.cause} {stored:,} other session(s) are stored."
+    rest = f"{stored:,} other session(s) went in." if stored else "Nothing was stored."
+    detail = f"Line {first.line}: {first.cause} {rest}"
     return Status(422, PartialImport(detail=detail, **dict(report)))
 
 

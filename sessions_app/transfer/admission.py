@@ -29,6 +29,8 @@ MAX_NUMBER = 2**40
 MAX_IN_FORCE = 500
 NOT_REBUILDABLE = 0
 """The `projection` of a model call whose request this log cannot give back exactly."""
+REFERENCES = {"built_at", "through", "previous", "in_force", "first", "last", "base", "stop"}
+"""The fields, in any type, that count earlier events. They bound what a rebuild has to read."""
 
 _OWN_ID = re.compile(r"[\w.:-]{0,200}")
 _FOREIGN_IDS = ("call_id", "provider_id")
@@ -97,20 +99,16 @@ class Admission:
 
     def _check_references(self, body: Payload, seq: int) -> None:
         """A reference ahead of its event would hide later events, or make a request illegal."""
-        earlier: list[int | None] = []
         if isinstance(body, Feedback):
             self._feedback.add(seq)
-        elif isinstance(body, ModelCall):
-            earlier = [body.built_at]
-        elif isinstance(body, Checkpoint):
-            earlier = [body.through, body.previous, getattr(body, "first", None)]
-            earlier += body.in_force or ()
-            if len(earlier) + len(body.unseen) > 2 * MAX_IN_FORCE:
+        if isinstance(body, Checkpoint):
+            if len(body.in_force or ()) + len(body.unseen) > 2 * MAX_IN_FORCE:
                 raise Invalid(f"A checkpoint may name at most {2 * MAX_IN_FORCE:,} events")
             if not self._feedback.issuperset(body.unseen):
                 raise Invalid("`unseen` may name only earlier feedback")
-        if ahead := [number for number in earlier if number is not None and number >= seq]:
-            raise Invalid(f"Event {seq} refers to event {ahead[0]}, which does not precede it")
+        for name, value in _typed_values(body):
+            if name in REFERENCES and isinstance(value, int) and value >= seq:
+                raise Invalid(f"payload.{name}: Event {value} does not precede this one")
 
     def _fill(self, slot: str | None, *, empties: bool = False) -> None:
         if slot is not None:
@@ -139,9 +137,9 @@ def _body(envelope: Envelope, payload: JsonObject) -> Payload | None:
 def _has_sound_inputs(call: ModelCall) -> bool:
     """Only a purpose's own rebuilder can tell, so it is tried on a session that has no events."""
     try:
-        if call.purpose != "step":
+        if call.inputs or call.purpose != "step":
             rebuild(Session(pk=0), call)
-    except (ValidationError, AssertionError, ArithmeticError):
+    except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
         return False
     except Session.DoesNotExist:
         pass

@@ -93,19 +93,20 @@ class Arrival:
                 time.sleep((time.monotonic() - started) / 2)
 
     def _commit(self, session: Session, batch: list[Event]) -> None:
-        expected, changes = session.last_seq, {}
+        expected = session.last_seq
         with transaction.atomic():
             if session.pk is None:
                 if Session.objects.filter(name=session.name).exists():
                     raise Conflict(f"Another import has just opened the session {session.name}.")
                 session.save()
-                changes = {"created_at": self.created_at or session.created_at}
+                session.created_at = self.created_at or session.created_at
             with locked(session):
                 if session.last_seq != expected:
                     raise Conflict(f"Someone else wrote to {session.name} during the import.")
                 append(session, *batch, origin="imported")
-            title = as_title(self.title) if session.last_seq == len(self.events) else UNFINISHED
-            Session.objects.filter(pk=session.pk).update(title=title, **changes)
+            is_whole = session.last_seq == len(self.events)
+            session.title = as_title(self.title) if is_whole else UNFINISHED
+            session.save(update_fields=["title", "created_at"])
 
 
 def as_user(given: object) -> str:

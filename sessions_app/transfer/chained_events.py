@@ -167,7 +167,7 @@ class ChainedSession:
             pointer = {"sha256": sha256(whole).hexdigest(), "size": len(whole)}
             is_intact = is_intact and line.excerpt.get(BLOB_KEY) == pointer
         if not is_intact:
-            raise Invalid(f"Event {source.seq} has an altered payload")
+            raise Invalid(f"Event {source.seq} has an altered payload, or reordered keys")
         for name, data in line.images.items():
             if _digest_of_image(data) != name:
                 raise Invalid(f"Event {source.seq} has an altered image")

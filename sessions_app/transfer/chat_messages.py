@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from sessions_app.errors import Invalid, explain
 from sessions_app.llm.chat_completions import DETAIL_TEXT_KEYS, REASONING_DETAILS, REASONING_FIELDS
-from sessions_app.llm.replies import propose_call
+from sessions_app.llm.replies import propose_call, well_formed
 from sessions_app.llm.types import JsonObject, Thinking, ToolSpec
 from sessions_app.log.packing import MAX_IMAGE_BYTES
 from sessions_app.log.payloads import (
@@ -45,7 +45,8 @@ def payloads_of(message: Any) -> list[Payload]:
     if not isinstance(message, dict):
         raise Invalid("A message is an object with a `role`")
     content = _content_of(message.get("content"))
-    match message.get("role"):
+    role = message.get("role")
+    match role.strip().lower() if isinstance(role, str) else role:
         case "system" | "developer":
             return [Instructions(text=content.text_alone())]
         case "user":
@@ -60,7 +61,7 @@ def payloads_of(message: Any) -> list[Payload]:
             return [result, *shown]
         case None:
             raise Invalid("A message needs a `role`")
-        case role:
+        case _:
             roles = "system, developer, user, assistant, tool, function"
             raise Invalid(f"The role {str(role)[:40]!r} is not one of {roles}")
 
@@ -219,7 +220,7 @@ def _objects(given: Any, name: str) -> list[JsonObject]:
 
 
 def _identifier(given: Any, name: str) -> str:
-    text = "" if given is None else _as_text(given)
+    text = "" if given is None else well_formed(_as_text(given))
     if len(text) > MAX_ID_CHARS:
         raise Invalid(f"`{name}` may hold at most {MAX_ID_CHARS} characters")
     return text

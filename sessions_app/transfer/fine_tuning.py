@@ -22,11 +22,13 @@ from sessions_app.log.payloads import (
     UserMsg,
 )
 from sessions_app.models import Session
-from sessions_app.transfer.selection import good_runs, whole_log
+from sessions_app.transfer.selection import good_runs, offered_tools, whole_log
 from sessions_app.transfer.transcripts import LATER_SYSTEM_MESSAGE
 
 STRETCH = 200
 """Events are put in order a stretch at a time, so that memory stays flat."""
+MAX_STRETCH = 10_000
+"""Past this a stretch ends at any message, even if a call still waits for its result."""
 
 History = list[tuple[Event, Entry | None]]
 
@@ -61,9 +63,10 @@ class _Example:
         yield "]" + (f',"tools":{dumps(tools)}' if tools else "") + "}\n"
 
     def _entry(self, event: Event) -> Entry | None:
-        message = self._message(event)
+        if (message := self._message(event)) is None:
+            return None
         images = event.body.images if isinstance(event.body, UserMsg) else ()
-        return message and Entry(message, tokens=0, ceiling=0, event=event, images=images)
+        return Entry(message, tokens=0, ceiling=0, event=event, images=images)
 
     def _message(self, event: Event) -> Message | None:
         match body := event.body:
@@ -81,6 +84,7 @@ class _Example:
                 self._has_replied = True
                 return Message("assistant", body.text, thinking=body.thinking)
             case _:
+                self._tools |= {tool.name: tool for tool in offered_tools(event)}
                 note = body.note()
                 return None if note is None else Message("user", note)
 
@@ -96,7 +100,7 @@ class _Example:
 
 
 def _stretches(history: Iterable[tuple[Event, Entry | None]]) -> Iterator[History]:
-    """Cut only ahead of a reply that nothing earlier has to be moved past."""
+    """Cut ahead of a reply that nothing earlier has to be moved past."""
     stretch: History = []
     open_calls: set[str] = set()
     last_input, is_answering = 0, False
@@ -112,7 +116,8 @@ def _stretches(history: Iterable[tuple[Event, Entry | None]]) -> Iterator[Histor
         elif entry:
             last_input, is_answering = event.seq, False
             open_calls.discard(entry.message.call_id)
-        if may_cut and len(stretch) >= STRETCH:
+        is_overlong = len(stretch) >= MAX_STRETCH and entry and entry.message.role != "tool"
+        if is_overlong or (may_cut and len(stretch) >= STRETCH):
             yield stretch
             stretch = []
         stretch.append((event, entry))
@@ -154,6 +159,6 @@ def _calls(turn: Turn) -> list[JsonObject]:
         while not call_id or call_id in calls:
             call_id = f"{call_id or 'call'}_{entry.seq}"
         arguments = call.raw_arguments or dumps(call.arguments)
-        function = {"name": call.name, "arguments": arguments}
+        function = {"name": call.name or "unnamed", "arguments": arguments}
         calls[call_id] = {"id": call_id, "type": "function", "function": function}
     return list(calls.values())

@@ -110,7 +110,7 @@ class _Sorter:
             case Placed(line, {"event_type": _} | {"eventType": _} as fields):
                 self._take_plain(line, fields)
             case Placed(line, {"role": _}):
-                self._loose_messages.append(record)
+                self._take_loose(record)
             case _:
                 self._unreadable = self._unreadable or record.line
                 raise record if isinstance(record, Broken) else Broken(record.line, UNKNOWN_FORMAT)
@@ -152,12 +152,18 @@ class _Sorter:
                 reader.read(fields)
         self._plain[key] = first, reader
 
+    def _take_loose(self, message: Placed) -> None:
+        try:
+            with blaming(message.line):
+                self._loose_messages.append(message)
+        except Broken:
+            self._unreadable = self._unreadable or message.line
+            raise
+
     def _end_loose(self) -> Iterator[Found]:
         """Nothing marks the end of these sessions but the end of the file."""
         if self._unreadable and (self._plain or self._loose_messages):
-            cause = (
-                "All separate messages and events were left out: this line may be among them"
-            )
+            cause = "All separate messages and events were left out: this line may be among them"
             yield Broken(self._unreadable, cause)
             return
         yield from ((line, reader.arrival) for line, reader in self._plain.values() if reader)

@@ -23,7 +23,7 @@ from sessions_app.log.tokens import clip
 from sessions_app.management.base import inert
 from sessions_app.models import Session
 from sessions_app.ratings import RunRated
-from sessions_app.transfer.selection import whole_log
+from sessions_app.transfer.selection import GATEWAY_REQUEST, whole_log
 
 MAX_SHOWN_CHARS = 20_000
 MAX_NOTABLE = 100
@@ -96,6 +96,8 @@ def _timeline(events: Iterable[Event]) -> Iterator[str]:
     run_id = None
     tools: dict[str, str] = {}
     for event in map(blobs.whole, events):
+        if event.event_type == GATEWAY_REQUEST:
+            continue  # Bookkeeping: its messages are events of their own.
         body = event.body
         if event.run_id not in (None, run_id) and not isinstance(body, RunRated):
             run_id = event.run_id
@@ -151,8 +153,8 @@ def _blocks(event: Event) -> list[str]:
             return [_block(text)] if text else []
         case RunRated():
             return []
-    if isinstance(text := event.payload.get("text"), str):
-        return [_block(text)]
+    if isinstance(words := event.payload.get("text"), str):
+        return [_block(words)]
     return [_json(event.payload)] if event.payload else []
 
 

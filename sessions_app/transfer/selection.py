@@ -1,16 +1,23 @@
 """Which events an export holds. All of them pass through `Principal.visible`."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice, takewhile
 
 from django.db.models import Max, Min
 
 from sessions_app.access.policy import Principal
 from sessions_app.context.window import in_force, load_window
+from sessions_app.errors import Invalid
+from sessions_app.llm.types import ToolSpec
 from sessions_app.log.event import Event
 from sessions_app.log.read import PAGE, read_backwards, read_events, rows_of
 from sessions_app.models import Session
 from sessions_app.ratings import RunRated, ratings_in
+from sessions_app.transfer.chat_messages import tools_of
+
+GATEWAY_REQUEST = "GATEWAY_REQUEST"
+TOOLS_REACH = 5_000
 
 
 def whole_log(principal: Principal, session: Session) -> Iterator[Event]:
@@ -24,9 +31,23 @@ def good_runs(principal: Principal, session: Session) -> Iterator[Iterator[Event
         start = _start_of_input(session, first)
         events = chain(
             in_force(load_window(session, start).slotted).values(),
+            islice(filter(offered_tools, _requests_before(session, start)), 1),
             (e for e in read_events(session, start, last) if e.run_id in (None, run_id)),
         )
         yield _visible(principal, session, events)
+
+
+def offered_tools(event: Event) -> tuple[ToolSpec, ...]:
+    """An external agent's tools are logged with the request in which they changed."""
+    match event.event_type == GATEWAY_REQUEST and event.payload:
+        case {"parameters": {"put": dict(parameters)}}:
+            with suppress(Invalid):
+                return tools_of(parameters)
+    return ()
+
+
+def _requests_before(session: Session, seq: int) -> Iterator[Event]:
+    return read_backwards(session, seq, seq - TOOLS_REACH, event_type=GATEWAY_REQUEST)
 
 
 def _span(session: Session, run_id: str) -> tuple[int, int]:

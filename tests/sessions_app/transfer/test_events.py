@@ -132,7 +132,8 @@ def test_an_import_is_inert_beside_the_live_agent_of_the_same_name(api, fleet, m
     assert decision in live and decision not in copy
 
 
-def test_an_agent_can_be_defined_after_its_session_was_imported(api, fleet, model, elsewhere):
+def test_an_agent_can_be_defined_after_its_session_was_imported(api, model, elsewhere):
+    make_agent(model)
     log = records(api)
     imported(elsewhere(), *log)
 
@@ -223,12 +224,13 @@ CALL = {"purpose": "step", "model": "m", "projection": 1, "digest": "", "estimat
 @pytest.mark.parametrize(
     ("event_type", "payload", "cause"),
     [
-        ("SUMMARY", {"text": "x", "through": 99}, "does not precede it"),
+        ("SUMMARY", {"text": "x", "through": 99}, "does not precede"),
         ("SUMMARY", {"text": "x", "through": -5}, "Expected a number"),
         ("RESET", {"unseen": [1]}, "only earlier feedback"),
         ("RESET", {"in_force": [1] * 5000}, "at most 1,000 events"),
-        ("MODEL_CALL", CALL | {"built_at": 2}, "does not precede it"),
+        ("MODEL_CALL", CALL | {"built_at": 2}, "does not precede"),
         ("MODEL_CALL", CALL | {"built_at": 1, "cost": 1e300}, "Expected a number"),
+        ("GATEWAY_REQUEST", {"step": 1, "messages": [{"first": 1, "last": 10**9}]}, "not precede"),
         ("FEEDBACK", {"text": "x", "order_id": "a\nb"}, "order_id"),
         ("FEEDBACK", {"text": "x", "expires_at": "0001-01-01T00:00+09:00"}, "Expected a time"),
         ("DEPLOY", {"$blob": {"sha256": "../x"}}, "only an excerpt"),

@@ -1,6 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
+from agents_app.gateway.events import GatewayRequest, Patch
 from sessions_app.access.policy import Principal
 from sessions_app.context.checkpoints import reset_context
 from sessions_app.feedback import give_feedback
@@ -87,6 +88,18 @@ def test_only_the_runs_rated_up_are_kept_each_with_what_it_was_told(api, model, 
     assert order.endswith("Spare a7.") and feedback.endswith("Look first.")
     assert example["messages"][5]["tool_call_id"] == "theirs"
     assert example["tools"] == model.requests[0]["tools"]
+
+
+def test_the_tools_of_an_external_agent_come_from_its_requests(api, session):
+    tool = {"name": "find", "description": "Finds.", "parameters": {"type": "object"}}
+    tools = [{"type": "function", "function": tool}]
+    request = GatewayRequest(messages=(), parameters=Patch(put={"tools": tools}), step=1)
+    append(session, Draft(request, run_id="first"), Draft(UserMsg(text="Hi"), run_id="second"))
+    api.post("/sessions/notes/ratings", {"run_id": "second", "rating": "up"})
+
+    for rated_up in (False, True):
+        [example] = records(api, format="openai", rated_up=rated_up)
+        assert example == {"messages": [user("Hi")], "tools": tools}
 
 
 def test_logged_text_stays_text_in_a_report(api, db):

@@ -138,7 +138,7 @@ def test_refusals_reasoning_broken_arguments_and_legacy_calls_are_kept(api):
             assistant(None, ("a", "find", '{"city": "Os')),
             result("a", "Bad JSON"),
             {"role": "assistant", "function_call": {"name": "find", "arguments": {"city": "Oslo"}}},
-            {"role": "function", "name": "find", "content": None},
+            {"role": "Function ", "name": "find", "content": None},
         ],
     )
 
