@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, BinaryIO, Self
 
-import orjson
 from django.db.models import QuerySet
 from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_core import to_jsonable_python
 
 from memory_app import store
 from memory_app.content import Content, Moment, content_of, storable_text
@@ -107,7 +107,8 @@ def export_lines(memories: QuerySet[Memory]) -> Iterator[str]:
                 for each in memory.revisions.all()
             ],
         }
-        yield orjson.dumps(line).decode() + "\n"
+        # In ASCII, which survives any terminal and any locale.
+        yield json.dumps(line, default=to_jsonable_python) + "\n"
 
 
 def read_lines(file: BinaryIO) -> list[Line]:

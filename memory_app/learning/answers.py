@@ -24,7 +24,8 @@ from sessions_app.models import Session
 from sessions_app.search.terms import fold
 
 MAX_PROPOSALS = 30
-_JSON_STARTS = re.compile(r'\{\s*"memories"|^\s*\[', re.MULTILINE)
+_JSON_STARTS = re.compile(r'(?:\[\s*)?\{\s*"|^\s*\[\s*]', re.MULTILINE)
+_SPEAKER = re.compile(r"^\s*(?:\[\d+] )?(?:User|Feedback from your operator): ")
 
 
 class BadAnswer(ModelError):
@@ -66,7 +67,7 @@ class Reader:
         named = [name for name in names if len(name) <= 80 and fold(name) in fold(text)]
         wider = {"shared": SHARED, "agent": f"agent:{self.session.agent}"}
         content = Content.checked(
-            text=text.strip(),
+            text=_SPEAKER.sub("", text).strip(),
             scope=wider.get(str(item.get("scope")), own_scope(self.session)),
             kind=item["kind"] if item.get("kind") in Kind.values else Kind.FACT,
             entities=named[:MAX_ENTITIES],
@@ -83,14 +84,20 @@ def _items(reply: Reply) -> list[Any]:
     """Models wrap JSON in code fences and remarks, so it is looked for."""
     if reply.finish != "stop":
         raise BadAnswer("It was not finished. Give fewer memories.")
-    start = _JSON_STARTS.search(reply.text)
+    found = _JSON_STARTS.search(reply.text)
+    before = reply.text[: found.start() if found else None]
     try:
-        answer = json.JSONDecoder().raw_decode(reply.text[start.start() if start else 0 :].lstrip())
+        answer, _ = json.JSONDecoder().raw_decode(reply.text.removeprefix(before).lstrip())
     except (ValueError, RecursionError):
         raise BadAnswer("It was not valid JSON.") from None
-    items = answer[0].get("memories") if isinstance(answer[0], dict) else answer[0]
+    items = answer
+    if isinstance(answer, dict):
+        items = [answer] if "text" in answer else answer.get("memories")
     if not isinstance(items, list):
         raise BadAnswer('It had no list of "memories".')
+    if not items and before.rpartition("\n")[2].strip() not in ("", "```", "```json"):
+        # In mid-sentence it is the instructions, repeated back, and would pass over the batch.
+        raise BadAnswer("It was not JSON alone.")
     if len(items) > MAX_PROPOSALS:
         raise BadAnswer(f"It had more than {MAX_PROPOSALS} memories.")
     return items
@@ -113,9 +120,9 @@ def _number(value: Any) -> int:
 
 
 def _end_of_day(value: Any) -> datetime | None:
-    """A date that is past is a model's slip more often than a fact that is over."""
+    """Today or earlier is a model's slip more often than a fact that is over."""
     with suppress(ValueError):
         end = datetime.combine(date.fromisoformat(str(value)[:10]), time(23, 59, 59), UTC)
-        if end > timezone.now() and end.year < 9000:
+        if end.date() > timezone.now().date() and end.year < 9000:
             return end
     return None

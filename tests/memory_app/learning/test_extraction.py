@@ -76,6 +76,7 @@ def test_quiet_runs_never_cost_a_call(model, tools, monkeypatch):
     [
         say("Sure! Here you go."),
         say(""),
+        say('Answer with JSON only, {"memories": []} if there is nothing.'),
         say('{"memories": [{"text": "Host a7'),
         say('{"memories": []}', finish="length"),
         say('{"memories": "none"}'),
@@ -113,6 +114,16 @@ def test_an_invalid_memory_is_rejected_in_the_thread_and_the_valid_one_kept(mode
     assert stored() == [(FACT, "agent:fleet", "active")]
     [written] = events(fleet.main_session, "MEMORIES_WRITTEN")
     assert [outcome.result for outcome in written.body.outcomes] == ["added", "rejected"]
+
+
+def test_a_lone_memory_is_read_without_its_speaker_or_an_end_date_of_today(model):
+    fleet = eager_agent(model)
+    answer = {"text": f"User: {FACT}", "sources": 2, "until": f"{timezone.now():%Y-%m-%d}"}
+    extractor_says(model, say(json.dumps(answer)))
+
+    tell(fleet.main_session, FACT)
+
+    assert list(Memory.objects.values_list("text", "valid_until")) == [(FACT, None)]
 
 
 def test_when_the_model_never_answers_usably_a_person_gets_the_messages(model):
