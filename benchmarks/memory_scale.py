@@ -1,6 +1,6 @@
 """Search time and memory use as one scope grows, beside the time to embed the query alone.
 
-Queries go through the real model. Embedding 100,000 texts would take half an hour, so the
+Queries go through the real model. Embedding 100,000 texts would take many minutes, so the
 stored vectors are random ones of the model's width, which cost a scan exactly as much.
 """
 
