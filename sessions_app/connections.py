@@ -18,8 +18,9 @@ def save_connection(name: str, spec: ModelSpec, api_key: str | None = None) -> s
         row.encrypted_key = vault.encrypt(api_key) if api_key else ""
     elif (before.protocol, before.base_url) != (spec.protocol, spec.base_url) or spec.api_key_env:
         row.encrypted_key = ""
-    if before != spec:
-        row.reported_window = None
+    row.reported_window = (
+        None  # The server may have been given more room; if not, it says so again.
+    )
     row.spec = spec.model_dump_json(exclude_unset=True)
     outcome = "unchanged" if before == spec and api_key is None else "updated"
     outcome = outcome if row.pk else "created"

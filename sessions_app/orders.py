@@ -4,7 +4,7 @@ An order for a whole agent lives in the agent's main session. Its other sessions
 which `refresh_orders` brings up to date before each of their steps.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
@@ -32,8 +32,8 @@ def place_order(
     session: Session, text: str, *, actor: str, agent_wide: bool, expires_at: datetime | None
 ) -> Event:
     """Return the order's event in `session`."""
-    if expires_at and expires_at <= timezone.now():
-        raise Invalid("A standing order must expire in the future.")
+    if expires_at and not timedelta() < expires_at - timezone.now() < timedelta(days=36_500):
+        raise Invalid("A standing order must expire in the future, and within a hundred years.")
     order = Feedback(text=text, order_id=new_id(), agent_wide=agent_wide, expires_at=expires_at)
     home = _main_session(session) if agent_wide else session
 

@@ -11,6 +11,9 @@ attention_asked = Signal()
 summary_asked = Signal()
 """With `session`. A receiver may refuse, as when nothing would write the summary."""
 
+awaited_input_asked = Signal()
+"""With `session`. A receiver returns the `seq` after which input awaits a run, or None."""
+
 session_resumed = Signal()
 """With `session`."""
 

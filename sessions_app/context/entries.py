@@ -40,8 +40,13 @@ def remark(text: str, role_of: Message | None = None) -> Entry:
     return _counted(replace(role_of or Message("user"), text=text), estimate(text))
 
 
-def entry_for(event: Event, limits: Limits, *, pictures: bool = True) -> Entry | None:
-    """None when the event is not for the model, or is of a type that is unknown here."""
+def entry_for(
+    event: Event, limits: Limits, *, pictures: bool = True, room: int = 0
+) -> Entry | None:
+    """None when the event is not for the model, or is of a type that is unknown here.
+
+    `room` clips a note to fewer tokens than any message may take.
+    """
     body = event.body
     if isinstance(body, ToolResult):
         return _result(event, body, limits)
@@ -53,14 +58,14 @@ def entry_for(event: Event, limits: Limits, *, pictures: bool = True) -> Entry |
         return None
 
     if isinstance(body, UserMsg) and body.images:
-        return _with_images(event, body, limits, limits.message_tokens // IMAGE_TOKENS * pictures)
+        return _with_images(event, body, room or limits.message_tokens, pictures)
     if not note or note.isspace():
         return None
     if isinstance(body, Checkpoint):
         room = limits.summary_tokens + 30  # The label is not part of the allowance.
     else:
         # Budgets bound what is in force when it is written; here it must stay word for word.
-        room = limits.max_tokens if event.slot else limits.message_tokens
+        room = limits.max_tokens if event.slot else room or limits.message_tokens
     entry = _fitted(event, Message("user", note), room)
     if event.slot or body.section != "orders":
         entry.section = body.section
@@ -98,11 +103,11 @@ def _fitted(event: Event, message: Message, room: int, *, recount: bool = False)
     return entry
 
 
-def _with_images(event: Event, body: UserMsg, limits: Limits, most: int) -> Entry:
-    images = body.images[:most]
+def _with_images(event: Event, body: UserMsg, room: int, pictures: bool) -> Entry:
+    images = body.images[: room // IMAGE_TOKENS] if pictures else ()
     missing = len(body.images) - len(images)
     text = f"{body.text}\n[{missing} image(s) left out.]".lstrip() if missing else body.text
-    entry = _fitted(event, Message("user", text), limits.message_tokens, recount=True)
+    entry = _fitted(event, Message("user", text), room, recount=True)
     entry.images = images
     entry.tokens += IMAGE_TOKENS * len(images)
     entry.ceiling += IMAGE_TOKENS * len(images)

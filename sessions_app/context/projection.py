@@ -7,7 +7,7 @@ rebuilt with this code and checked against their digests.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sessions_app.context import counting
 from sessions_app.context.counting import Size, size_of
@@ -19,6 +19,7 @@ from sessions_app.errors import Conflict
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import (
     CHECKPOINT,
+    Checkpoint,
     Instructions,
     ModelCall,
     PicturesDropped,
@@ -158,8 +159,12 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
 def _head(window: Window, limits: Limits, turns: Sequence[Turn], left_out: int) -> list[Entry]:
     in_turns = {turn.first for turn in turns}
     carried = in_force(event for event in window.slotted if event.seq not in in_turns).values()
-    events = [*([window.checkpoint] if window.checkpoint else []), *carried, *window.unseen]
+    events = [*([window.checkpoint] if window.checkpoint else []), *carried]
     head = [entry for event in events if (entry := entry_for(event, limits))]
+    if window.checkpoint and window.unseen:
+        room = window.checkpoint.as_a(Checkpoint).unseen_tokens
+        unseen = (entry_for(event, limits, pictures=False, room=room) for event in window.unseen)
+        head += filter(None, unseen)
     if left_out:
         head.append(remark(f"[{left_out:,} earlier events are left out of this context.]"))
     opener = turns[0].entries[0] if turns else None
@@ -187,6 +192,8 @@ def _newest_that_fit(
         if size.ceiling <= limits.max_tokens:
             return head, rest, size, left_out
 
+    if window.unseen:
+        return _newest_that_fit(replace(window, unseen=()), limits, frame, [], ratio)
     raise ContextTooLarge(
         f"The instructions and tool schemas (about {frame.tokens:,} tokens), with the summary, "
         f"standing orders and state (about {size_of(head).tokens:,}), leave no room under the cap "

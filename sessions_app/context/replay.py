@@ -39,7 +39,7 @@ def rebuild(session: Session, call: ModelCall) -> Rebuilt:
     try:
         request = _rebuilders[kind](session, call)
         body = request_body(request) if isinstance(request, Request) else request
-    except Refusal:
+    except (Refusal, LookupError, TypeError, ValueError):  # An imported record can say anything.
         return Rebuilt("differs")
     return Rebuilt("matches" if digest_of(body) == call.digest else "differs", body)
 

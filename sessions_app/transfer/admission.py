@@ -20,7 +20,7 @@ from sessions_app.log.event import BLOB_KEY, Draft, Event
 from sessions_app.log.exchange import Identifier
 from sessions_app.log.masking import mask_text, mask_value
 from sessions_app.log.packing import pack, row_text
-from sessions_app.log.payloads import Checkpoint, Feedback, ModelCall, UserMsg
+from sessions_app.log.payloads import Checkpoint, Feedback, ModelCall, Observation, UserMsg
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.models import Session
 from sessions_app.transfer.arrival import Arrival
@@ -72,7 +72,7 @@ class Admission:
         self.is_exact = is_exact
         """Whether every event so far is known to be as it was at the source."""
         self._slots: set[str] = set()
-        self._feedback: set[int] = set()
+        self._inputs: set[int] = set()
 
     def admit(self, envelope: Envelope, payload: JsonObject, inline_chars: int = 0) -> Event:
         seq = len(self.arrival.events) + 1
@@ -99,13 +99,13 @@ class Admission:
 
     def _check_references(self, body: Payload, seq: int) -> None:
         """A reference ahead of its event would hide later events, or make a request illegal."""
-        if isinstance(body, Feedback):
-            self._feedback.add(seq)
+        if isinstance(body, Feedback | UserMsg | Observation):
+            self._inputs.add(seq)
         if isinstance(body, Checkpoint):
             if len(body.in_force or ()) + len(body.unseen) > 2 * MAX_IN_FORCE:
                 raise Invalid(f"A checkpoint may name at most {2 * MAX_IN_FORCE:,} events")
-            if not self._feedback.issuperset(body.unseen):
-                raise Invalid("`unseen` may name only earlier feedback")
+            if not self._inputs.issuperset(body.unseen):
+                raise Invalid("`unseen` may name only earlier input")
         for name, value in _typed_values(body):
             if name in REFERENCES and isinstance(value, int) and value >= seq:
                 raise Invalid(f"payload.{name}: Event {value} does not precede this one")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from celery import shared_task
 from django.conf import settings
-from django.db import transaction
+from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from sessions_app.errors import Refusal
@@ -66,7 +66,13 @@ def follow_logs() -> None:
         with transaction.atomic():
             Session.objects.filter(pk=session.pk, last_seq=session.last_seq).update(grown=False)
             for function in _followers:
-                function(session)
+                try:
+                    with transaction.atomic():
+                        function(session)
+                except DatabaseError:
+                    raise
+                except Exception:
+                    logger.exception("A follower of %s failed; the others go on.", session.name)
 
 
 def backlog() -> int:

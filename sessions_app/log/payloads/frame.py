@@ -57,7 +57,9 @@ class Checkpoint(Payload):
     in_force: tuple[int, ...] | None = None
     """The events in force when it was written, so that nothing older has to be read."""
     unseen: tuple[int, ...] = ()
-    """Covered feedback that no model had read yet, and which therefore stays word for word."""
+    """Covered input that no step had read yet, and which therefore stays in its own words."""
+    unseen_tokens: int = Field(0, ge=0)
+    """Each of those is clipped to this."""
 
     def slot(self) -> str:
         return CHECKPOINT

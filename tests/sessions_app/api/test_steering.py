@@ -47,6 +47,7 @@ def test_feedback_is_answered_with_its_event(api, session):
             422,
             "in the future",
         ),
+        ({"text": "x", "standing": True, "expires_at": "9999-12-31T23:59:59-12:00"}, 422, "years"),
         ({"text": "x" * 1_000_001}, 413, "1,000,000"),
     ],
 )

@@ -226,7 +226,7 @@ CALL = {"purpose": "step", "model": "m", "projection": 1, "digest": "", "estimat
     [
         ("SUMMARY", {"text": "x", "through": 99}, "does not precede"),
         ("SUMMARY", {"text": "x", "through": -5}, "Expected a number"),
-        ("RESET", {"unseen": [1]}, "only earlier feedback"),
+        ("RESET", {"unseen": [1]}, "only earlier input"),
         ("RESET", {"in_force": [1] * 5000}, "at most 1,000 events"),
         ("MODEL_CALL", CALL | {"built_at": 2}, "does not precede"),
         ("MODEL_CALL", CALL | {"built_at": 1, "cost": 1e300}, "Expected a number"),
