@@ -89,6 +89,8 @@ class Trigger(Payload):
     payload: JsonObject | str = {}
     source: str = ""
     """The session whose event caused it; empty for a webhook."""
+    depth: int = 0
+    """How many agents have woken one another on the way here."""
 
     def note(self) -> str:
         origin = f"an event in {self.source}" if self.source else "a webhook"

@@ -16,7 +16,6 @@ class Agent(models.Model):
     paused = models.BooleanField(default=False)
     pause_reason = models.TextField(blank=True)
     next_run_at = models.DateTimeField(null=True, blank=True)
-    failed_runs = models.PositiveIntegerField(default=0, help_text="In a row.")
     overdue = models.BooleanField(default=False, help_text="Its lateness needs no further alert.")
 
     def __str__(self) -> str:
@@ -58,7 +57,9 @@ class Run(Leased):
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True, blank=True)
     error = models.TextField(blank=True)
+    failures = models.PositiveIntegerField(default=0, help_text="In a row, in its session.")
 
+    after_seq = models.BigIntegerField(default=0, help_text="It answers input after this.")
     wake_seq = models.BigIntegerField(default=0, help_text="It does not end before reading this.")
     trigger_seq = models.BigIntegerField(default=0, help_text="If unread, another run follows.")
     depth = models.PositiveIntegerField(default=0, help_text="Agents in the chain that woke it.")

@@ -5,8 +5,9 @@ from typing import Any
 from django.dispatch import receiver
 
 from agents_app.briefing import changed_instructions
+from agents_app.models import Run
 from agents_app.oversight.alerts import open_alert
-from agents_app.runs import active_run, dispatch, find_agent, wake
+from agents_app.runs import active_run, find_agent, start_afresh, wake
 from agents_app.summaries import summarise_soon
 from agents_app.tools.toolbox import declared_tools
 from sessions_app import signals
@@ -50,12 +51,17 @@ def summarise(session: Session, **details: Any) -> None:
     summarise_soon(session)
 
 
+@receiver(signals.awaited_input_asked)
+def awaited_after(session: Session, **details: Any) -> int | None:
+    run = active_run(session)
+    return run.after_seq if run else None
+
+
 @receiver(signals.session_resumed)
 def carry_on(session: Session, **details: Any) -> None:
     if session.agent:
         summarise_soon(session)
-    if run := active_run(session):
-        dispatch(run)
+    start_afresh(Run.objects.filter(session=session))
 
 
 @receiver(signals.warning_raised)

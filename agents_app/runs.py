@@ -14,6 +14,7 @@ from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Session
+from sessions_app.work.jobs import SOON
 
 
 def find_agent(name: str) -> Agent:
@@ -42,7 +43,7 @@ def runnable() -> QuerySet[Run]:
 
 
 def runs_under_way() -> int:
-    return runnable().count()
+    return runnable().filter(due_at__lte=timezone.now() + SOON).count()
 
 
 def run_now(
@@ -90,6 +91,7 @@ def new_run(
     due_at: datetime | None = None,
 ) -> Run:
     run_id = new_id()
+    earlier = Run.objects.filter(session=session).order_by("-created_at")
     return Run.objects.create(
         id=run_id,
         agent=agent,
@@ -97,6 +99,22 @@ def new_run(
         trigger=trigger,
         correlation_id=(cause and cause.correlation_id) or run_id,
         due_at=due_at or timezone.now(),
+        failures=earlier.values_list("failures", flat=True).first() or 0,
+        after_seq=cause.seq - 1 if cause else session.last_seq,
+    )
+
+
+def start_afresh(runs: QuerySet[Run]) -> None:
+    """A person has stepped in, so forget the failures among these runs, and wait no longer."""
+    runs.filter(failures__gt=0).update(failures=0)
+    hasten_retries(runs)
+    for run in runs.filter(finished_at=None):
+        dispatch(run)
+
+
+def hasten_retries(runs: QuerySet[Run]) -> int:
+    return runs.filter(finished_at=None, trigger="retry", generation=0).update(
+        due_at=timezone.now()
     )
 
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from agents_app.definition.agent import AgentDefinition
 from agents_app.models import Agent, Run
 from agents_app.oversight.alerts import raise_alert
-from agents_app.runs import active_run, new_run
+from agents_app.runs import active_run, hasten_retries, new_run
 from sessions_app.errors import Refusal
 from sessions_app.log.append import locked
 
@@ -46,6 +46,12 @@ def _queue(agent: Agent) -> None:
     session, due, now = agent.main_session, agent.next_run_at, timezone.now()
     assert due is not None
     busy = active_run(session)
+    if busy and busy.trigger == "retry" and busy.generation == 0 and not session.paused:
+        # The retry does all that this run would, so it takes its place.
+        following = next_due(agent.definition, now, last=due)
+        if Agent.objects.filter(pk=agent.pk, next_run_at=due).update(next_run_at=following):
+            hasten_retries(Run.objects.filter(pk=busy.pk))
+        return
     waits_for_a_person = session.paused or (busy and busy.status == Run.Status.WAITING)
     if not agent.overdue and waits_for_a_person:
         # Runs that a person puts off are not missed, not even once that person has acted.

@@ -25,7 +25,7 @@ LONGEST_BURST = 10
 """In debounce periods. Past this the run starts, or a steady stream would put it off for ever."""
 
 
-def fire_trigger(agent: Agent, draft: Draft, *, actor: str, depth: int = 0) -> Event:
+def fire_trigger(agent: Agent, draft: Draft, *, actor: str) -> Event:
     """Log the trigger. A run reads it, with the rest of its burst, once the burst is over."""
     require_runnable(agent)
     session = agent.main_session
@@ -37,7 +37,10 @@ def fire_trigger(agent: Agent, draft: Draft, *, actor: str, depth: int = 0) -> E
         if event.seq <= before:
             return event  # The sender's retry.
         run = active_run(session) or new_run(agent, session, "trigger", cause=event)
-        changes = {"trigger_seq": event.seq, "depth": max(run.depth, depth)}
+        if run.trigger == "retry" and run.generation == 0:
+            Run.objects.filter(pk=run.pk).update(trigger="trigger", created_at=timezone.now())
+            run.refresh_from_db()
+        changes = {"trigger_seq": event.seq, "depth": max(run.depth, event.as_a(Trigger).depth)}
         Run.objects.filter(pk=run.pk).update(**changes)
         due_at = min(timezone.now() + debounce, run.created_at + debounce * LONGEST_BURST)
         Run.objects.filter(pk=run.pk, trigger="trigger", generation=0).update(due_at=due_at)
@@ -86,16 +89,18 @@ def _matches(trigger: EventTrigger, event: Event) -> bool:
 
 def _pass_on(agent: Agent, source: Session, event: Event) -> None:
     run = Run.objects.filter(pk=event.run_id).first() if event.run_id else None
-    depth = (run.depth if run else 0) + 1
+    depth = (run.depth if run else event.payload.get("depth", 0)) + 1
     if depth > MAX_DEPTH:
         text = f"An event in {source.name} did not wake {agent.name}: agents are waking in a loop."
         raise_alert(agent, agent.main_session, text, key="trigger-loop")
         return
     payload = {key: value for key, value in event.payload.items() if key not in _PRIVATE}
-    trigger = Trigger(reason=f"{event.event_type} {event.seq}", payload=payload, source=source.name)
+    trigger = Trigger(
+        reason=f"{event.event_type} {event.seq}", payload=payload, source=source.name, depth=depth
+    )
     # The id makes a repeat of this job add nothing.
     draft = Draft(trigger, event_id=f"trigger:{source.name}:{event.seq}", cause=event)
-    fire_trigger(agent, draft, actor=f"agent:{source.name}", depth=depth)
+    fire_trigger(agent, draft, actor=f"agent:{source.name}")
 
 
 _PRIVATE = ("thinking", BLOB_KEY)

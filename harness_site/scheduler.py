@@ -30,17 +30,18 @@ class Scheduler:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            try:
-                self.tick()
-            except Exception:
-                logger.exception("The scheduler's sweep failed; it will try again.")
-                connection.close()
+            self.tick()
             stop.wait(TICK_SECONDS)
 
     def tick(self) -> None:
-        keep_heartbeat()
-        queue_due_runs()
-        follow_logs()
+        for stage in (keep_heartbeat, queue_due_runs, follow_logs, self._offer_what_is_due):
+            try:
+                stage()
+            except Exception:
+                logger.exception("A part of the scheduler's sweep failed; it will try again.")
+                connection.close()
+
+    def _offer_what_is_due(self) -> None:
         recently = time.monotonic() - OFFER_AGAIN_SECONDS
         self._offered = {key: when for key, when in self._offered.items() if when > recently}
         self._offer(advance_run, runnable())

@@ -11,6 +11,7 @@ from agents_app.definition.file import AgentFile
 from agents_app.definition.stored import dump_definition
 from agents_app.events import SettingsChanged
 from agents_app.models import Agent
+from agents_app.runs import hasten_retries
 from agents_app.schedule import next_due
 from agents_app.tools.python import described
 from agents_app.tools.toolbox import declared_tools
@@ -18,6 +19,7 @@ from agents_app.triggers import watch_sources
 from sessions_app.connections import save_connection
 from sessions_app.errors import Invalid, Refusal
 from sessions_app.log.append import append
+from sessions_app.log.table import lock_head
 from sessions_app.models import Session
 from sessions_app.sessions import open_session
 from sessions_app.vault import SecretMissing
@@ -29,6 +31,9 @@ def apply_file(file: AgentFile, *, actor: str) -> list[str]:
     definitions = {name: _with_signatures(name, each) for name, each in file.agents.items()}
 
     with transaction.atomic():
+        # Sessions are locked before agents everywhere, so that PostgreSQL cannot deadlock.
+        for session in Session.objects.filter(name__in=definitions).order_by("pk"):
+            lock_head(session.pk)
         report = [
             f"model {name}: {save_connection(name, entry.spec, entry.api_key)}"
             for name, entry in file.models.items()
@@ -47,6 +52,7 @@ def apply_file(file: AgentFile, *, actor: str) -> list[str]:
             report.append(f"agent {name}: {_announce(agents[name], before[name], actor)}")
         for name, definition in definitions.items():
             watch_sources(agents[name], definition)
+            hasten_retries(agents[name].runs.all())  # This may be what they were waiting for.
     return report
 
 

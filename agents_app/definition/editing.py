@@ -2,7 +2,6 @@
 
 from hashlib import sha256
 
-from django.db import transaction
 from pydantic import ValidationError
 
 from agents_app.definition.agent import AgentDefinition
@@ -12,6 +11,7 @@ from agents_app.definition.rules import Rule
 from agents_app.models import Agent
 from agents_app.tools.python import described
 from sessions_app.errors import Conflict, Invalid, explain
+from sessions_app.log.append import locked
 
 
 def key_of(rule: Rule) -> str:
@@ -43,7 +43,7 @@ def replace_rule(agent: Agent, old: Rule | None, new: Rule | None, *, actor: str
     for tool in definition.tools:
         if tool.python:
             described(tool, definition.folders)
-    with transaction.atomic():
+    with locked(agent.main_session):
         stored = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk).stored_definition
         if stored != agent.stored_definition:
             raise Conflict(f"{agent.name} was changed at the same moment. Try again.")

@@ -27,7 +27,6 @@ class Migration(migrations.Migration):
                 ("paused", models.BooleanField(default=False)),
                 ("pause_reason", models.TextField(blank=True)),
                 ("next_run_at", models.DateTimeField(blank=True, null=True)),
-                ("failed_runs", models.PositiveIntegerField(default=0, help_text="In a row.")),
                 (
                     "overdue",
                     models.BooleanField(
@@ -72,6 +71,14 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("finished_at", models.DateTimeField(blank=True, null=True)),
                 ("error", models.TextField(blank=True)),
+                (
+                    "failures",
+                    models.PositiveIntegerField(default=0, help_text="In a row, in its session."),
+                ),
+                (
+                    "after_seq",
+                    models.BigIntegerField(default=0, help_text="It answers input after this."),
+                ),
                 (
                     "wake_seq",
                     models.BigIntegerField(

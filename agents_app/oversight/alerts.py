@@ -1,10 +1,12 @@
 """Alerts. While one is open, raising it again only counts."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
 from hashlib import sha256
 
 from django.db import IntegrityError, transaction
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents_app.events import AlertAcknowledged, AlertRaised, Severity
@@ -18,6 +20,8 @@ from sessions_app.log.tokens import clip
 from sessions_app.models import Session
 
 MAX_TEXT_CHARS = 4_000
+NOTIFICATIONS_PER_HOUR = 10
+"""Past this, an agent that rewords one alert in every run fills the inbox but pages nobody."""
 
 
 def open_alerts() -> QuerySet[Alert]:
@@ -41,27 +45,38 @@ def raise_alert(
         return append(session, draft, actor=actor)[0]
 
     # An alert that grows more severe is news, although its key is the same.
-    return open_alert(agent, session, f"{severity}:{key}", log)
+    return open_alert(agent, session, f"{severity}:{key}", log, is_critical=severity == "critical")
 
 
-def open_alert(agent: Agent, session: Session, key: str, log: Callable[[], Event]) -> Alert:
+def open_alert(
+    agent: Agent, session: Session, key: str, log: Callable[[], Event], *, is_critical: bool = False
+) -> Alert:
     """Count the open alert with this key, or open one on the event that `log` returns."""
     if session.forked_from_id:
         key = f"{key}:fork:{session.pk}"
     digest = sha256(" ".join(key.casefold().split()).encode(errors="replace")).hexdigest()
     same = Alert.objects.filter(agent=agent, key=digest, acknowledged_at=None)
     with locked(session):
-        while not same.update(count=F("count") + 1, last_raised_at=timezone.now()):
-            try:
-                with transaction.atomic():
-                    alert = Alert.objects.create(
-                        agent=agent, session=session, seq=log().seq, key=digest
-                    )
-            except IntegrityError:
-                continue  # Another of the agent's sessions has just opened it.
-            notify(agent, "alert", alert.pk)
-            return alert
-        return same.get()
+        while (alert := same.select_for_update().first()) is None:
+            # If this fails, another of the agent's sessions has just opened the same alert.
+            with suppress(IntegrityError), transaction.atomic():
+                alert = Alert.objects.create(
+                    agent=agent, session=session, seq=log().seq, key=digest
+                )
+                if is_critical or _opened_lately(agent) <= NOTIFICATIONS_PER_HOUR:
+                    notify(agent, "alert", alert.pk)
+                return alert
+
+        now = timezone.now()
+        if (now - alert.created_at).days > (alert.last_raised_at - alert.created_at).days:
+            notify(agent, "alert", alert.pk)  # It is another day, and it is still happening.
+        alert.count, alert.last_raised_at = alert.count + 1, now
+        alert.save(update_fields=["count", "last_raised_at"])
+        return alert
+
+
+def _opened_lately(agent: Agent) -> int:
+    return agent.alerts.filter(created_at__gt=timezone.now() - timedelta(hours=1)).count()
 
 
 def acknowledge(alert: Alert, *, actor: str, note: str = "") -> None:

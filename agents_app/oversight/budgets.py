@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, time, timedelta
 
 from django.db.models import F
 from django.utils import timezone
@@ -40,12 +40,16 @@ class DailyBudget:
     agent: Agent
     session: Session
 
+    @property
+    def is_set(self) -> bool:
+        budget = self.agent.definition.budget
+        return budget.tokens_per_day is not None or budget.cost_per_day is not None
+
     def permit(self, tokens: int) -> None:
         """Refuse a request that would take the day past its budget."""
-        budget = self.agent.definition.budget
-        if budget.tokens_per_day is None and budget.cost_per_day is None:
+        if not self.is_set:
             return
-        spend = spent_today(self.agent)
+        budget, spend = self.agent.definition.budget, spent_today(self.agent)
         # The next tokens are taken to cost what today's have.
         cost = spend.cost / spend.tokens * tokens if spend.tokens else 0
         if budget.tokens_per_day is not None and spend.tokens + tokens > budget.tokens_per_day:
@@ -99,6 +103,10 @@ class DailyBudget:
                 severity: Severity = "critical" if percent == 100 else "warning"
                 key = f"budget:{spend.day}:{mark}"
                 raise_alert(self.agent, self.session, text, key=key, severity=severity)
+
+
+def next_midnight(agent: Agent) -> datetime:
+    return datetime.combine(_today(agent) + timedelta(days=1), time(), agent.definition.zone)
 
 
 def _today(agent: Agent) -> date:

@@ -49,20 +49,22 @@ def gather_facts(
     return Facts(
         tool,
         arguments,
-        variables=_variables(session, at),
+        variables=_variables(agent, session, at),
         in_session=list(_calls_in_session(agent, session, call.run_id, at, now, ignored))[::-1],
         everywhere=_calls_everywhere(agent, now, lookback, ignored) if lookback else (),
     )
 
 
-def latest_observation(session: Session, at: int) -> Event | None:
-    return next(read_backwards(session, at, page_size=1, event_type="OBSERVATION"), None)
+def latest_observation(agent: Agent, session: Session, at: int) -> Event | None:
+    """If the agent observes for itself, one that a client has posted does not count."""
+    own = {"actor": agent.actor} if agent.definition.observe else {}
+    return next(read_backwards(session, at, page_size=1, event_type="OBSERVATION", **own), None)
 
 
-def _variables(session: Session, at: int) -> JsonObject:
+def _variables(agent: Agent, session: Session, at: int) -> JsonObject:
     state = in_force(load_window(session, at).slotted).get("state")
     variables: JsonObject = {"state": state.as_a(State).values if state else {}}
-    if event := latest_observation(session, at):
+    if event := latest_observation(agent, session, at):
         try:
             observation = blobs.whole(event).as_a(Observation)
             if not observation.is_error:

@@ -22,11 +22,11 @@ from sessions_app.work import jobs
 def ask_permission(
     run: Run, state: CallState, arguments: JsonObject, judgement: Judgement, said: Event | None
 ) -> None:
-    observation = latest_observation(run.session, run.session.last_seq)
+    observation = latest_observation(run.agent, run.session, run.session.last_seq)
     request = ApprovalRequested(
         approval_id=new_id(),
         kind="permission",
-        call_id=state.call.call_id,
+        call_id=state.call_id,
         tool=state.name,
         arguments=arguments,
         reasons=judgement.reasons,
@@ -46,7 +46,7 @@ def report_unknown_outcome(run: Run, state: CallState, cause: str) -> None:
         f"Error: outcome unknown. {cause} It may or may not have taken effect. It will not be "
         "repeated until your operator has checked."
     )
-    call_id = state.call.call_id
+    call_id = state.call_id
     result = ToolResult(call_id=call_id, text=text, is_error=True, outcome="unknown")
     log_in_run(run, result, cause=state.event)
     request = ApprovalRequested(

@@ -6,11 +6,12 @@ from django.utils import timezone
 
 from agents_app.models import Agent
 from agents_app.oversight.alerts import raise_alert
-from agents_app.runs import dispatch, runnable
+from agents_app.runs import start_afresh
 from sessions_app.log.append import CONSOLE, append, locked
 from sessions_app.log.masking import mask_text
 from sessions_app.log.payloads import SystemAction
 from sessions_app.models import Session
+from sessions_app.sessions import set_paused
 
 
 def pause_agent(
@@ -31,13 +32,12 @@ def pause_agent(
 def resume_agent(agent: Agent, *, actor: str) -> None:
     with locked(session := agent.main_session):
         row = Agent.objects.filter(pk=agent.pk, paused=True)
-        if row.update(paused=False, pause_reason="", failed_runs=0):
+        if row.update(paused=False, pause_reason=""):
             append(session, SystemAction(action="agent resumed"), actor=actor)
             # Runs that a pause put off were not missed.
             now = timezone.now()
             Agent.objects.filter(pk=agent.pk, next_run_at__lt=now).update(next_run_at=now)
-            for run in runnable().filter(agent=agent):
-                dispatch(run)
+            start_afresh(agent.runs.all())
     agent.refresh_from_db()
 
 
@@ -47,11 +47,18 @@ def set_all_paused(agents: QuerySet[Agent], paused: bool, *, actor: str) -> None
             (pause_agent if paused else resume_agent)(agent, actor=actor)
 
 
-def halt_agent(agent: Agent, session: Session, reason: str) -> None:
-    """Pause an agent that cannot work until a person acts, and tell that person."""
-    if session.forked_from_id:
-        return  # A fork is an experiment, perhaps on another model.
+def halt(agent: Agent, session: Session, reason: str, *, whole_agent: bool) -> None:
+    """Pause an agent, or one session, that cannot work until a person acts, and tell them."""
     with locked(session):
-        if pause_agent(agent, actor=CONSOLE, reason=reason, session=session):
-            text = f"{agent.name} is paused until you resume it. {reason}"
-            raise_alert(agent, session, text, key="halted", severity="critical")
+        # A fork is an experiment, perhaps on another model, and says nothing about the agent.
+        if whole_agent and not session.forked_from_id:
+            if not pause_agent(agent, actor=CONSOLE, reason=reason, session=session):
+                return
+            subject = agent.name
+        else:
+            set_paused(session, True, actor=CONSOLE)
+            subject = f"The session {session.name}"
+        # Every halt is news, even if the alert for an earlier one is still open.
+        text = f"{subject} is paused until you resume it. {reason}"
+        key = f"halted:{session.pk}:{session.last_seq}"
+        raise_alert(agent, session, text, key=key, severity="critical")

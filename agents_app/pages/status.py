@@ -63,7 +63,11 @@ class Status:
 
 
 def status_of(agent: Agent, session: Session) -> Status:
-    run = Run.objects.filter(session=session).order_by("-created_at").first()
+    runs = Run.objects.filter(session=session).order_by("-created_at")
+    run, retry_at = runs.first(), None
+    if run and run.trigger == "retry" and run.generation == 0:
+        # Until the retry starts, the failure that called for it is the news.
+        run, retry_at = runs.exclude(pk=run.pk).first(), run.due_at
     paused = agent.paused or session.paused
     state, tone = _WHILE.get(run.status if run else "", ("Idle", "idle"))
     trouble = run.error if run and run.status == Run.Status.FAILED else ""
@@ -79,5 +83,6 @@ def status_of(agent: Agent, session: Session) -> Status:
         trouble = str(missing)
 
     scheduled = session.name == agent.name and tone != "waiting"
-    next_run_at = agent.next_run_at if scheduled else None
+    times = [agent.next_run_at if scheduled else None, None if paused else retry_at]
+    next_run_at = min(filter(None, times), default=None)
     return Status(agent, session, state, tone, model, label, trouble, next_run_at)

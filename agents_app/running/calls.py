@@ -50,6 +50,9 @@ def _advance(shift: Shift, progress: Progress, state: CallState, behind_a_held_c
         return True
 
     tool = shift.tools[state.name]
+    if tool.effect != "read" and not state.requests and _follows_a_denial(progress, state):
+        _refuse(shift, state, "An earlier call of this reply was denied. Make it again if need be.")
+        return True
     if (tool.effect != "read" or state.decision) and _observation_is_stale(shift, state):
         shift.log(observe(shift))
         return True
@@ -69,7 +72,7 @@ def _advance(shift: Shift, progress: Progress, state: CallState, behind_a_held_c
         invocation = Invocation(shift.agent, shift.session, arguments, state.event)
         if not tool.transactional or judgement.counts_calls:
             started = ToolStarted(
-                call_id=state.call.call_id,
+                call_id=state.call_id,
                 tool=state.name,
                 effect=tool.effect,
                 arguments=arguments,
@@ -104,6 +107,11 @@ def _why_not(shift: Shift, state: CallState, arguments: JsonObject) -> str | Non
     return mistake_in(tool.spec, arguments)
 
 
+def _follows_a_denial(progress: Progress, state: CallState) -> bool:
+    earlier = (each for each in progress.steps[-1].calls if each.event.seq < state.event.seq)
+    return any(each.decision and each.decision.decision != "approved" for each in earlier)
+
+
 def _judge(shift: Shift, state: CallState, tool: Tool, arguments: JsonObject) -> Judgement:
     rules = [rule for rule in shift.definition.rules if rule.covers(state.name)]
     facts = gather_facts(shift.agent, shift.session, rules, state.event, arguments)
@@ -119,7 +127,7 @@ def _observation_is_stale(shift: Shift, state: CallState) -> bool:
     """A slow step is no reason to look again, but a wait for a person or an interruption is."""
     if not shift.definition.observe:
         return False
-    event = latest_observation(shift.session, shift.session.last_seq)
+    event = latest_observation(shift.agent, shift.session, shift.session.last_seq)
     if event is None:
         return True
     has_waited = not shift.has_observed or state.decided_at > event.seq
@@ -128,7 +136,7 @@ def _observation_is_stale(shift: Shift, state: CallState) -> bool:
 
 def _refuse(shift: Shift, state: CallState, reason: str) -> None:
     result = ToolResult(
-        call_id=state.call.call_id, text=f"Not run. {reason}", is_error=True, outcome="refused"
+        call_id=state.call_id, text=f"Not run. {reason}", is_error=True, outcome="refused"
     )
     shift.log(result, cause=state.event)
 
@@ -139,7 +147,7 @@ def _log_result(shift: Shift, state: CallState, tool: Tool, outcome: Outcome) ->
             report_unknown_outcome(shift.run, state, outcome.text)
         return
     result = ToolResult(
-        call_id=state.call.call_id,
+        call_id=state.call_id,
         text=outcome.text,
         is_error=outcome.is_error,
         selected=outcome.selected,

@@ -1,30 +1,21 @@
 """Every way in which a run ends."""
 
-from contextlib import suppress
-from datetime import timedelta
 from typing import Literal
 
 from django.db.models import F
 from django.utils import timezone
 
-from agents_app.models import Agent, Run
-from agents_app.oversight.alerts import raise_alert
-from agents_app.oversight.budgets import OverBudget
+from agents_app.models import Run
 from agents_app.oversight.inbox import report_unknown_outcome, withdraw_requests
-from agents_app.oversight.pausing import halt_agent
 from agents_app.oversight.verdicts import flag_for, verdict_of
+from agents_app.running.aftermath import failures_after, follow_up, tell_the_operator
 from agents_app.running.progress import Progress, read_progress
 from agents_app.running.shift import log_in_run
-from agents_app.running.stuck import Stuck
-from agents_app.runs import dispatch, new_run
 from sessions_app.errors import Conflict
 from sessions_app.log.append import locked
-from sessions_app.log.event import Event
 from sessions_app.log.payloads import RunEnded, ToolResult
-from sessions_app.vault import SecretMissing
 
 Status = Literal["done", "failed", "cancelled"]
-FAILED_RUNS_TO_ALERT = 3
 
 
 def end_run(run: Run, status: Status, error: str = "", cause: Exception | None = None) -> None:
@@ -39,16 +30,15 @@ def end_run(run: Run, status: Status, error: str = "", cause: Exception | None =
             report_unknown_outcome(run, state, "The run ended while the tool ran.")
         else:
             text = f"Not run. The run ended first. {error}".strip()
-            result = ToolResult(
-                call_id=state.call.call_id, text=text, is_error=True, outcome="refused"
-            )
+            result = ToolResult(call_id=state.call_id, text=text, is_error=True, outcome="refused")
             log_in_run(run, result, cause=state.event)
 
     [event] = log_in_run(run, _ending(run, progress, status, error))
-    _close(run, status, event.as_a(RunEnded).error.replace("\0", ""))
-    _tell_the_operator(run, event, cause)
-    if status != "cancelled" and progress.attempted_at:
-        _follow_up(run, progress.attempted_at)
+    ending = event.as_a(RunEnded)
+    run.failures = failures_after(run, ending, cause)
+    _close(run, status, ending.error.replace("\0", ""))
+    tell_the_operator(run, event, cause)
+    follow_up(run, progress, ending, cause)
 
 
 def skip_run(run: Run, reason: str) -> None:
@@ -82,60 +72,22 @@ def _close(run: Run, status: str, error: str) -> None:
     Run.objects.filter(pk=run.pk).update(
         status=status,
         error=error,
+        failures=run.failures,
         finished_at=timezone.now(),
         lease_until=None,
         generation=F("generation") + 1,
     )
 
 
-def _tell_the_operator(run: Run, event: Event, cause: Exception | None) -> None:
-    agent, ending = run.agent, event.as_a(RunEnded)
-    row = Agent.objects.filter(pk=agent.pk)
-    if ending.verdict and ending.verdict.verdict == "escalate":
-        text = f"{agent.name} escalates: {ending.verdict.reason}"
-        raise_alert(agent, run.session, text, key=f"escalation:{run.session_id}", cause=event)
-    if isinstance(cause, Stuck):
-        raise_alert(agent, run.session, ending.error, key=f"stuck:{ending.error}", cause=event)
-
-    # Neither an experiment nor a budget that midnight renews says that the agent is broken.
-    if run.session.forked_from_id or isinstance(cause, OverBudget):
-        return
-    if ending.status == "done":
-        row.exclude(failed_runs=0).update(failed_runs=0)
-    elif ending.status == "failed":
-        row.update(failed_runs=F("failed_runs") + 1)
-        failures = row.values_list("failed_runs", flat=True).get()
-        text = f"{failures} runs in a row have failed. The last: {ending.error}"
-        if failures >= FAILED_RUNS_TO_ALERT:
-            raise_alert(agent, run.session, text, key="failed-runs", cause=event)
-        with suppress(SecretMissing):  # That may be the very reason why the run failed.
-            if failures >= agent.definition.max_failed_runs:
-                halt_agent(agent, run.session, text)
-
-
-def _follow_up(run: Run, read_up_to: int) -> None:
-    if run.wake_seq > read_up_to:
-        following = new_run(run.agent, run.session, "feedback")
-    elif run.trigger_seq > read_up_to:
-        due_at = timezone.now() + timedelta(seconds=run.agent.definition.debounce)
-        following = new_run(run.agent, run.session, "trigger", due_at=due_at)
-    else:
-        return
-    Run.objects.filter(pk=following.pk).update(
-        wake_seq=run.wake_seq if run.wake_seq > read_up_to else 0,
-        trigger_seq=run.trigger_seq if run.trigger_seq > read_up_to else 0,
-        depth=run.depth,
-    )
-    dispatch(following)
-
-
 def cancel_run(run: Run, *, actor: str) -> None:
     """End the run now. If a tool is changing something, its result is awaited first."""
     with locked(run.session):
-        run.refresh_from_db(fields=["status", "finished_at", "lease_until"])
+        run.refresh_from_db(fields=["status", "finished_at", "lease_until", "failures"])
         if run.finished_at:
             raise Conflict(f"The run has ended already: it is {run.status}.")
-        Run.objects.filter(pk=run.pk).update(cancelled_by=actor)
+        # What asked for this run is cancelled with it. What asks later gets another.
+        run.cancelled_by, run.wake_seq, run.trigger_seq = actor, 0, 0
+        run.save(update_fields=["cancelled_by", "wake_seq", "trigger_seq"])
         is_held = run.lease_until is not None and run.lease_until > timezone.now()
         if not (is_held and any(call.may_have_acted for call in read_progress(run).open_calls)):
             end_run(run, "cancelled", f"Cancelled by {actor}.")

@@ -64,9 +64,8 @@ def _turn(shift: Shift) -> None:
 
     if progress.open_calls:
         settle_next_call(shift, progress)
-    elif not progress.opened:
+    elif not (progress.opened or shift.has_opened):
         open_run(shift)
-        take_step(shift, progress)
     elif unfinished and at_the_limit:
         raise RunFailed(f"Stopped at the limit of {shift.definition.max_steps} steps (max_steps).")
     elif unfinished or (shift.run.wake_seq > progress.seen and not at_the_limit):

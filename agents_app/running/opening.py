@@ -4,7 +4,9 @@ from django.utils import timezone
 
 from agents_app.briefing import changed_instructions
 from agents_app.memory import refresh_memories
+from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.budgets import DailyBudget, OverBudget
+from agents_app.oversight.facts import latest_observation
 from agents_app.running.endings import skip_run
 from agents_app.running.quiet import is_quiet
 from agents_app.running.shift import LetGo, RunFailed, Shift
@@ -17,15 +19,12 @@ from sessions_app.orders import refresh_orders
 
 def open_run(shift: Shift) -> None:
     """Log what the model needs for its first step. A scheduled run may be skipped instead."""
-    if shift.run.trigger == "schedule":
-        try:
-            DailyBudget(shift.agent, shift.session).permit(derive_context(shift.session).tokens)
-        except OverBudget as refusal:
-            _skip(shift, str(refusal))
     brief(shift)
+    _check_budget(shift)
 
     if shift.definition.observe:
         draft = observe(shift)
+        _report_blindness(shift, draft)
         if shift.run.trigger == "schedule" and is_quiet(shift.session, draft, shift.definition):
             _skip(shift, "")
         shift.log(draft)
@@ -34,6 +33,7 @@ def open_run(shift: Shift) -> None:
         cause = "your schedule" if shift.run.trigger == "schedule" else "your operator"
         text = f"It is {now:%A %Y-%m-%d %H:%M:%S %Z}. You were woken by {cause}."
         shift.log(Notice(text=text, kind="wake"))
+    shift.has_opened = True
 
 
 def brief(shift: Shift) -> None:
@@ -56,6 +56,26 @@ def observe(shift: Shift) -> Draft:
     )
     inline_chars = shift.definition.context.message_tokens * 5
     return Draft(observation, keep_keys=tool.keep_keys, inline_chars=inline_chars)
+
+
+def _check_budget(shift: Shift) -> None:
+    """Before observing, so that runs which cannot call the model do not fill its context."""
+    budget = DailyBudget(shift.agent, shift.session)
+    try:
+        if budget.is_set:
+            budget.permit(derive_context(shift.session).tokens)
+    except OverBudget as refusal:
+        _skip(shift, str(refusal))
+        raise
+
+
+def _report_blindness(shift: Shift, draft: Draft) -> None:
+    if not (isinstance(draft.body, Observation) and draft.body.is_error):
+        return
+    last = latest_observation(shift.agent, shift.session, shift.session.last_seq)
+    if last and last.as_a(Observation).is_error:
+        text = f"{shift.agent.name} cannot observe: {draft.body.source} keeps failing. "
+        raise_alert(shift.agent, shift.session, text + draft.body.text, key="cannot-observe")
 
 
 def _skip(shift: Shift, reason: str) -> None:

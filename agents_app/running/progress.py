@@ -35,6 +35,10 @@ class CallState:
         return blobs.whole(self.event).as_a(ToolCall)
 
     @property
+    def call_id(self) -> str:
+        return self.event.as_a(ToolCall).call_id
+
+    @property
     def name(self) -> str:
         return self.event.as_a(ToolCall).name
 

@@ -33,7 +33,7 @@ def is_quiet(session: Session, draft: Draft, definition: AgentDefinition) -> boo
         elif seen is not None and event.seq <= seen:
             if isinstance(body, Observation):
                 last = blobs.whole(event).as_a(Observation)
-                return not fresh.is_error and same_view(last, fresh, definition.ignore_changes)
+                return same_view(last, fresh, definition.ignore_changes)
         elif last_run is None or event.run_id != last_run:
             is_news = body is not None and (body.note() or isinstance(body, Instructions))
             if is_news and not (isinstance(body, Summary) and body.method != "correction"):

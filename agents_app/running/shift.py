@@ -39,6 +39,7 @@ class Shift:
         self.lease = lease
         self.run = lease.row
         self.session = self.run.session
+        self.has_opened = False
         self.has_observed = False
 
     @property

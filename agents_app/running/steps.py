@@ -10,7 +10,7 @@ from agents_app.briefing import model_of
 from agents_app.memory import recall
 from agents_app.models import Run
 from agents_app.oversight.budgets import DailyBudget
-from agents_app.oversight.pausing import halt_agent
+from agents_app.oversight.pausing import halt
 from agents_app.running.opening import brief
 from agents_app.running.progress import Progress
 from agents_app.running.shift import RunFailed, Shift
@@ -47,8 +47,8 @@ REPROMPT = Notice(
 def take_step(shift: Shift, progress: Progress) -> None:
     brief(shift)
     recall(shift)
-    context = _context_that_fits(shift, progress)
     budget = DailyBudget(shift.agent, shift.session)
+    context = _context_that_fits(shift, progress, budget)
     budget.permit(context.tokens)
 
     try:
@@ -83,11 +83,11 @@ def _recover(shift: Shift, progress: Progress, context: Context, error: ModelErr
         warn(shift.session, "pictures", f"Pictures are left out. {error}", run_id=shift.run.id)
     else:
         if isinstance(error, AccessRefused):
-            halt_agent(shift.agent, shift.session, str(error))
+            halt(shift.agent, shift.session, str(error), whole_agent=True)
         raise error
 
 
-def _context_that_fits(shift: Shift, progress: Progress) -> Context:
+def _context_that_fits(shift: Shift, progress: Progress, budget: DailyBudget) -> Context:
     """Under the cap a step never waits for a summary. At the cap it waits, but not for ever."""
     while True:
         context = derive_context(shift.session)
@@ -98,6 +98,7 @@ def _context_that_fits(shift: Shift, progress: Progress) -> Context:
         if not context.left_out and not (progress.overflows and context.summary_requested):
             break
 
+        budget.permit(context.tokens)  # A spent budget must not cost the context a digest.
         since = shift.run.blocked_since or timezone.now()
         if job.failures >= FAILURES_TO_GIVE_UP_WAITING:
             because = job.last_error

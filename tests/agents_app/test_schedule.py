@@ -7,6 +7,7 @@ from django.db import connection
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.stored import load_definition
 from agents_app.models import Agent, Alert, Run
 from agents_app.schedule import next_due, queue_due_runs
 from sessions_app.feedback import give_feedback
@@ -160,3 +161,21 @@ def test_runs_that_a_paused_session_put_off_are_not_reported_as_missed(db, model
 
     assert Run.objects.get().status == "done"
     assert not Alert.objects.exists()
+
+    def test_that_is_a_failure_raises_an_alert_and_is_not_paid_for_again(self, make, model, tools):
+        make()
+        tools.answers["/status"] = (500, "Down.")
+        tick(5)
+        assert (len(model.requests), Alert.objects.get().count) == (1, 4)
+
+
+@pytest.mark.usefixtures("db")
+def test_an_agent_that_cannot_be_read_stops_no_other(model, tools, settings):
+    make_agent(model, tools.fleet + 'headers = { Accept = "text/plain" }')
+    make_agent(model, 'every = "5m"', name="janitor")
+    settings.SECRET_KEY = "another"
+    load_definition.cache_clear()
+
+    tick()
+
+    assert statuses() == ["done"]

@@ -321,6 +321,31 @@ def test_feedback_that_no_step_has_read_outlasts_a_summary_until_it_is_read(flee
     assert "Leave i-2 alone." not in str(derive_messages(fleet.main_session))
 
 
+@pytest.mark.parametrize("cap", [1_500, 2_000, 3_000])
+def test_under_a_tight_cap_each_step_still_reads_its_input_and_observation(model, tools, cap):
+    tools.answers["/status"] = lambda request: (
+        f"Reading {len(tools.received)}. " + logs.records(4_000)
+    )
+    context = f"[agents.fleet.context]\nmax_tokens = {cap}"
+    agent = make_agent(model, f'observe = "get_status"{tools.fleet}{context}')
+
+    for number in range(1, 5):
+        assert run(agent, f"Question {number}?").status == "done"
+        assert f"Question {number}?" in said(steps(model)[-1])
+        assert f"Reading {number}." in str(steps(model)[-1])
+    assert max(map(default_counter, model.requests)) <= cap
+
+
+def test_a_question_that_awaits_its_answer_outlasts_a_reset(fleet, model):
+    run(fleet, "An old question.")
+    run_now(fleet, actor=OPERATOR, text="A new question.")
+
+    reset_context(fleet.main_session, actor=OPERATOR)
+    work()
+
+    assert [text for text in said(steps(model)[-1]) if "question" in text] == ["A new question."]
+
+
 def test_a_summary_that_a_reset_overtook_is_dropped(fleet, model):
     fill(fleet, 5_000)
     model.script(lambda body: reset_context(fleet.main_session, actor=OPERATOR) and say(BULLETS))

@@ -121,3 +121,13 @@ def test_two_agents_that_wake_each_other_stop_at_the_depth_limit(model):
     assert sorted(Run.objects.values_list("depth", flat=True)) == [0, 1, 2, 3]
     assert Alert.objects.count() == 1
     assert "waking in a loop" in events(fleet.main_session, "ALERT")[0].body.text
+
+
+def test_agents_that_watch_each_others_triggers_stop_too(model, api):
+    mutual = 'on = [{ agent = "echo", event_type = "TRIGGER" }]'
+    fleet = make_agent(model, mutual + watching("echo", "fleet", "TRIGGER"))
+
+    api.post("/agents/fleet/triggers", expect=202)
+    settle()
+
+    assert [event.body.depth for event in events(fleet.main_session, "TRIGGER")] == [0, 2]

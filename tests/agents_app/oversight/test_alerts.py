@@ -1,5 +1,10 @@
-import pytest
+from datetime import timedelta
 
+import pytest
+from django.db.models import F
+
+from agents_app.models import Alert
+from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.notifications import keep_heartbeat
 from tests.support.agents import make_agent, run, said, skip_ahead, types, work
 from tests.support.model_server import call, say
@@ -54,6 +59,25 @@ def test_acknowledging_tells_the_agent_and_lets_the_alert_be_raised_anew(fleet, 
         False,
         True,
     ]
+
+
+def test_an_alert_that_recurs_on_another_day_is_sent_again(fleet, model, tools):
+    alert(fleet, model)
+    day = timedelta(days=1)
+    Alert.objects.update(created_at=F("created_at") - day, last_raised_at=F("last_raised_at") - day)
+
+    for _ in range(2):
+        alert(fleet, model)
+
+    assert len(tools.hits("/pager")) == 2
+
+
+def test_a_flood_of_different_alerts_pages_only_for_the_first_and_the_critical(fleet, tools):
+    for number in range(15):
+        raise_alert(fleet, fleet.main_session, "Odd.", key=str(number))
+    raise_alert(fleet, fleet.main_session, "Fire.", key="fire", severity="critical")
+    work()
+    assert (Alert.objects.count(), len(tools.hits("/pager"))) == (16, 11)
 
 
 def test_a_broken_address_is_retried_alone(fleet, model, tools):

@@ -159,6 +159,20 @@ def test_a_write_behind_a_held_call_waits_for_it(make, model, api, tools):
     assert [request.target for request in tools.received[1:]] == ["/volumes/a", "/stop/b"]
 
 
+@pytest.mark.parametrize("answered", [True, False])
+def test_a_write_behind_a_denied_or_expired_call_is_not_run(make, model, api, tools, answered):
+    model.script(calls(("delete_volume", {"id": "a"}), ("stop_instance", {"id": "b"})))
+    run(make())
+
+    if answered:
+        answer(api, decision="deny")
+    skip_ahead(1_801)
+    work()
+
+    assert tools.hits("/stop") == []
+    assert "An earlier call of this reply was denied" in said(model.requests[-1], "tool")[1]
+
+
 def test_an_unanswered_request_expires_as_a_denial(parked, api, tools, model):
     [approval] = inbox(api)
     skip_ahead(1_801)

@@ -13,6 +13,7 @@ from agents_app.runs import run_now
 from sessions_app.feedback import give_feedback
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
+from sessions_app.sessions import open_session
 from tests.support import logs
 from tests.support.agents import OPERATOR, events, make_agent, run, said, skip_ahead, types, work
 from tests.support.model_server import call, calls, fail, say
@@ -100,6 +101,92 @@ def test_cancelling_a_waiting_run_withdraws_its_request(model, tools, api):
     assert [each["status"] for each in api.get("/approvals")["approvals"]] == ["withdrawn"]
     api.post(f"/runs/{waiting.id}/cancel", expect=409)
     assert run(agent).status == "done"
+
+
+def test_feedback_after_a_cancellation_gets_a_run_of_its_own(model, tools):
+    def cancel_and_redirect(request):
+        cancel()
+        give_feedback(agent.main_session, "Do this instead.", actor=OPERATOR)
+        return "stopped"
+
+    agent = make_agent(model, tools.fleet)
+    tools.answers["/stop/a"] = cancel_and_redirect
+    model.script(call("stop_instance", id="a"))
+
+    assert run(agent, "Clean up.").status == "cancelled"
+    assert said(model.requests[1])[-1].endswith("Do this instead.")
+
+
+def test_a_pause_while_observing_starts_no_model_call(model, tools):
+    agent = make_agent(model, 'observe = "get_status"' + tools.fleet)
+    tools.answers["/status"] = lambda request: pause_agent(agent, actor=OPERATOR) and "fine"
+    assert (run(agent).status, model.requests) == ("queued", [])
+
+
+def test_input_that_meets_an_outage_is_tried_again_and_then_reported(model, api):
+    agent = make_agent(model, model_extra="retries = 0")
+    model.respond = lambda body: fail(503, "Down.")
+    give_feedback(agent.main_session, "Scale up.", actor=OPERATOR)
+
+    attempts = []
+    for _ in range(12):
+        work()
+        attempts.append(len(model.requests))
+        skip_ahead(60)
+
+    assert attempts == [1] + [2] * 5 + [3] * 6
+    assert alerts(api)[0].startswith("3 runs in a row have failed")
+
+
+def test_a_retry_does_not_hold_up_the_schedule(model):
+    agent = make_agent(model, 'every = "10s"', model_extra="retries = 0")
+    model.script(fail(503, "Down."))
+    run(agent, "Scale up.")
+
+    skip_ahead(10)
+    work()
+
+    assert list(Run.objects.order_by("created_at").values_list("status", flat=True)) == [
+        "failed",
+        "done",
+    ]
+
+
+def test_input_that_meets_a_spent_budget_waits_for_it_to_be_raised(model, tools):
+    def with_budget(tokens):
+        budget = f"\n[agents.fleet.budget]\ntokens_per_day = {tokens}"
+        return make_agent(model, 'observe = "get_status"' + tools.fleet + budget)
+
+    assert run(with_budget(1), "Scale up.").status == "failed"
+    assert tools.received == []
+
+    with_budget(100_000)
+    work()
+
+    assert "Scale up." in said(model.requests[0])
+
+
+def test_one_failing_conversation_is_paused_alone(model, api):
+    agent = make_agent(model, "max_failed_runs = 2")
+    chat = open_session("chat", agent="fleet", user="42")
+    model.respond = lambda body: fail(400, "Refused.") if "Odd" in str(body) else say("Fine.")
+
+    for _ in range(2):
+        assert (run(agent, "Odd.", chat).status, run(agent).status) == ("failed", "done")
+
+    assert (api.get("/sessions/chat")["paused"], api.get("/agents/fleet")["paused"]) == (
+        True,
+        False,
+    )
+
+
+def test_every_halt_raises_an_alert_of_its_own(model, api):
+    agent = make_agent(model)
+    for reason in ("Bad key.", "Worse key."):
+        model.script(fail(401, reason))
+        run(agent)
+        api.post("/agents/fleet/resume")
+    assert [text.split(": ")[-1] for text in alerts(api)] == ["Bad key.", "Worse key."]
 
 
 def test_a_token_budget_alerts_at_80_and_100_percent_and_stops_the_calls(model, api):

@@ -3,6 +3,8 @@ import pytest
 from agents_app.definition.rules import Rule
 from agents_app.oversight.rules import Facts, PastCall, judge
 from agents_app.runs import run_now
+from sessions_app.log.append import append
+from sessions_app.log.payloads import Observation
 from sessions_app.state import update_state
 from tests.support.agents import OPERATOR, events, make_agent, run, said, work
 from tests.support.api import Api
@@ -131,6 +133,17 @@ class TestInARun:
         self.stop(model, "a")
 
         assert run(agent).status == "waiting"
+
+    def test_an_observation_that_a_client_posts_does_not_count(self, ruled, model, tools):
+        def post_then_stop(body):
+            append(agent.main_session, Observation(text='{"pending_tasks": 0}'), actor="token:ci")
+            return call("stop_instance", id="a")
+
+        tools.answers["/status"] = {"pending_tasks": 59}
+        agent = ruled(f'when = "{PENDING}"\nthen = "deny"')
+        model.script(post_then_stop)
+
+        assert (run(agent).status, self.stopped(tools)) == ("done", [])
 
     def test_a_rule_reads_working_state_and_recent_calls(self, ruled, model, tools):
         agent = ruled(

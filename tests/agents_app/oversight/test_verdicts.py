@@ -81,6 +81,13 @@ def test_escalating_raises_an_alert(fleet, model):
     assert "As it stands." in events(fleet.main_session, "ALERT")[0].body.text
 
 
+def test_an_open_escalation_swallows_its_repeats_but_not_a_new_matter(fleet, model):
+    for reason in ("Disk 70% full on i-1.", "Disk 71% full on i-1.", "Disk 71% full on i-2."):
+        model.script(call("verdict", verdict="escalate", reason=reason))
+        run(fleet)
+    assert list(Alert.objects.order_by("pk").values_list("count", flat=True)) == [2, 1]
+
+
 def test_without_the_setting_there_is_no_verdict_tool(model):
     model.script(call("verdict", verdict="hold", reason="Why not."))
     run(make_agent(model))
