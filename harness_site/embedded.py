@@ -58,7 +58,7 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     server = Server(
         application,
         endpoints=[f"tcp:port={port}:interface={interface}:backlog=512"],
-        ready_callable=lambda: reactor.callWhenRunning(on_ready),  # type: ignore[attr-defined]
+        ready_callable=lambda: reactor.callWhenRunning(on_ready),
         application_close_timeout=2,
     )
     server.run()

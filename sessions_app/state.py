@@ -41,7 +41,9 @@ def replace_state(
                 f"The state would take up to {needed:,} tokens, and its budget is {budget:,}. "
                 "Remove or shorten some of it."
             )
-        append(session, Draft(state, cause=cause, run_id=cause and cause.run_id), actor=actor)
+        append(
+            session, Draft(state, cause=cause, run_id=cause.run_id if cause else None), actor=actor
+        )
 
 
 def update_state(

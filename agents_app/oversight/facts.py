@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import orjson
 from django.db import connection
@@ -57,7 +58,7 @@ def gather_facts(
 
 def latest_observation(agent: Agent, session: Session, at: int) -> Event | None:
     """If the agent observes for itself, one that a client has posted does not count."""
-    own = {"actor": agent.actor} if agent.definition.observe else {}
+    own: dict[str, Any] = {"actor": agent.actor} if agent.definition.observe else {}
     return next(read_backwards(session, at, page_size=1, event_type="OBSERVATION", **own), None)
 
 
@@ -79,7 +80,8 @@ def _calls_in_session(
     agent: Agent, session: Session, run_id: str | None, at: int, now: int, ignored: set[str]
 ) -> Iterator[PastCall]:
     """Newest first. A call that was started twice, around a crash, counts once."""
-    where = {"actor": agent.actor, "event_type__in": ("OBSERVATION", "TOOL_STARTED", "TOOL_RESULT")}
+    types = ("OBSERVATION", "TOOL_STARTED", "TOOL_RESULT")
+    where: dict[str, Any] = {"actor": agent.actor, "event_type__in": types}
     horizon = max(0, at - RECENT_EVENTS)
     events = (
         *read_backwards(session, at, horizon, **where),

@@ -126,7 +126,7 @@ def _file(
         kind=request.kind,
         tool=request.tool,
         request_seq=event.seq,
-        expires_at=timeout and timezone.now() + timeout,
+        expires_at=timezone.now() + timeout if timeout else None,
     )
     notify(run.agent, "approval", approval.id)
     return approval

@@ -63,7 +63,7 @@ def judge(rules: Sequence[Rule], facts: Facts, ask_by_default: str = "") -> Judg
     """The strictest rule that matches wins. `ask_by_default` is a reason to ask if none does."""
     cooling = (_resource_or_none(rule, facts.args) for rule in rules if rule.cooldown)
     matches = [(rule, *match) for rule in rules if (match := _match(rule, facts))]
-    then = max((each for _, each, _ in matches), key=_STRICTNESS.index, default="allow")
+    then = _STRICTNESS[max((_STRICTNESS.index(each) for _, each, _ in matches), default=0)]
     deciding = [(rule, reason) for rule, each, reason in matches if each == then]
     judgement = Judgement(
         then,

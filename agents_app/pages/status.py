@@ -67,7 +67,8 @@ def status_of(agent: Agent, session: Session) -> Status:
     run, retry_at = runs.first(), None
     if run and run.trigger == "retry" and run.generation == 0:
         # Until the retry starts, the failure that called for it is the news.
-        run, retry_at = runs.exclude(pk=run.pk).first(), run.due_at
+        retry_at = run.due_at
+        run = runs.exclude(pk=run.pk).first()
     paused = agent.paused or session.paused
     state, tone = _WHILE.get(run.status if run else "", ("Idle", "idle"))
     trouble = run.error if run and run.status == Run.Status.FAILED else ""

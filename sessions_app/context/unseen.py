@@ -44,15 +44,15 @@ def carrying_unseen(
 
 
 def _unseen(session: Session, window: Window, through: int) -> list[Event]:
-    """Newest first: any feedback, and the messages and observation that a run is about to answer."""
+    """Newest first: any feedback, and the messages and observation that a run awaits."""
     covered = covered_by(window.checkpoint)
     calls = read_backwards(session, window.at, covered, page_size=8, event_type="MODEL_CALL")
     steps = (e.body for e in calls if isinstance(e.body, ModelCall) and e.body.is_answered_step)
     seen = next((step.built_at for step in steps), 0)
     answers = awaited_input_asked.send(Session, session=session)
-    awaited = max(seen, min((seq for _, seq in answers if seq is not None), default=through))
+    awaited = max(seen, min((seq for _, seq in answers if isinstance(seq, int)), default=through))
 
-    found = []
+    found: list[Event] = []
     for event_type, after, most in (
         ("FEEDBACK", seen, MOST_EVENTS),
         ("USER_MSG", awaited, MOST_EVENTS),

@@ -16,7 +16,7 @@ class Received:
 
 
 class ToolServer:
-    """`answers` maps a path to JSON, text, `(status, body[, headers])`, or a function of the request.
+    """`answers` maps a path to JSON, text, `(status, body[, headers])`, or a request's function.
 
     An answer of `...` closes the connection without a word. Any other path answers `{"ok": true}`.
     """
