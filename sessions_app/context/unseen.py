@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
+from typing import Any
 
 from sessions_app.context.entries import MESSAGE_OVERHEAD, entry_for
 from sessions_app.context.limits import Limits
@@ -49,8 +50,8 @@ def _unseen(session: Session, window: Window, through: int) -> list[Event]:
     calls = read_backwards(session, window.at, covered, page_size=8, event_type="MODEL_CALL")
     steps = (e.body for e in calls if isinstance(e.body, ModelCall) and e.body.is_answered_step)
     seen = next((step.built_at for step in steps), 0)
-    answers = awaited_input_asked.send(Session, session=session)
-    awaited = max(seen, min((seq for _, seq in answers if isinstance(seq, int)), default=through))
+    answers: list[tuple[Any, Any]] = awaited_input_asked.send(Session, session=session)
+    awaited: int = max(seen, min((seq for _, seq in answers if seq is not None), default=through))
 
     found: list[Event] = []
     for event_type, after, most in (

@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-HARNESS = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
+INSTALLED = os.environ.get("TEST_HARNESS")
+"""An installed `harness` command to test, in place of this checkout's."""
+HARNESS = [INSTALLED] if INSTALLED else [sys.executable, Path(__file__).parents[2] / "manage.py"]
 
 
 def eventually(condition, timeout=30):
