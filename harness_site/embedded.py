@@ -5,9 +5,11 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from django.conf import settings
+from filelock import FileLock, Timeout
 
 from agents_app.models import Run
 from harness_site.celery import app
@@ -15,6 +17,22 @@ from harness_site.scheduler import Scheduler
 from sessions_app.errors import Conflict
 from sessions_app.models import Job
 from sessions_app.work.leases import revoke_all
+
+
+@contextmanager
+def lock_home(advice: str) -> Iterator[None]:
+    """Have the data folder to ourselves, apart from commands that work beside a server."""
+    lock = FileLock(settings.HARNESS_HOME / "up.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise Conflict(
+            f"A console is already running on {settings.HARNESS_HOME}. {advice}"
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -15,6 +15,9 @@ env.prefix = "HARNESS_"
 HARNESS_HOME = open_home()
 HARNESS_PUBLIC_URL = env.str("PUBLIC_URL", "").rstrip("/")
 HARNESS_HEARTBEAT_URL = env.str("HEARTBEAT_URL", "")
+HARNESS_MASK_EMAILS = env.bool("MASK_EMAILS", False)
+HARNESS_MASK_PHONES = env.bool("MASK_PHONES", False)
+HARNESS_MASK_PATTERNS = list(filter(None, env.str("MASK_PATTERNS", "").splitlines()))
 HARNESS_WORKERS = max(2, env.int("WORKERS", 32))
 HARNESS_LEASE_SECONDS = env.float("LEASE_SECONDS", 30.0)
 

@@ -1,8 +1,11 @@
-"""Registers the app's event types, jobs and request rebuilders."""
+"""Registers the app's event types, jobs and request rebuilders, and sets up masking."""
 
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.conf import settings
+
+from sessions_app.log.masking import hold_secret, mask_also
 
 
 class SessionsConfig(AppConfig):
@@ -12,3 +15,11 @@ class SessionsConfig(AppConfig):
     def ready(self) -> None:
         for module in ("orders", "ratings", "context.summariser", "search.indexing"):
             import_module(f"{self.name}.{module}")
+
+        hold_secret(settings.SECRET_KEY)
+        hold_secret(str(settings.DATABASES["default"].get("PASSWORD") or ""))
+        mask_also(
+            emails=settings.HARNESS_MASK_EMAILS,
+            phones=settings.HARNESS_MASK_PHONES,
+            patterns=settings.HARNESS_MASK_PATTERNS,
+        )

@@ -26,6 +26,7 @@ def inert(text: str) -> str:
 
 
 class ConsoleCommand(BaseCommand):
+    prepares_database = True
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath"),
@@ -34,7 +35,8 @@ class ConsoleCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
-            _prepare_database()
+            if self.prepares_database:
+                _prepare_database()
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(inert(str(refusal))) from refusal

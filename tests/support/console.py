@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -33,7 +34,6 @@ class Console:
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles the project anew.
         self.process = None
         self.port = 0
-        self._token = None
 
     def __enter__(self):
         return self
@@ -92,10 +92,9 @@ class Console:
     def _errors(self):
         return self.home.parent / "stderr.log"
 
-    @property
+    @cached_property
     def token(self):
-        self._token = self._token or self.run("token", "create", "test", "--role", "admin").stdout
-        return self._token.strip()
+        return self.run("token", "create", "test", "--role", "admin").stdout.strip()
 
     def get(self, path, **query):
         return self._request("GET", path, params=query)

@@ -1,17 +1,16 @@
 """`harness up`"""
 
 from argparse import ArgumentParser
+from socket import socket
 from typing import Any
 
 from django.conf import settings
-from filelock import FileLock, Timeout
 
 from harness_site import embedded
 from harness_site.demo.install import rest_demo, start_demo
 from harness_site.demo.stand_in.server import StandIn
 from sessions_app.access.credentials import ensure_owner
 from sessions_app.access.links import ADDRESS_FILE, sign_in_link
-from sessions_app.errors import Conflict
 from sessions_app.management.base import ConsoleCommand
 
 
@@ -34,15 +33,11 @@ class Command(ConsoleCommand):
         self, *, host: str, port: int, demo: bool, demo_model: str | None, **options: Any
     ) -> None:
         listener = embedded.listen(host, port)
-        lock = FileLock(settings.HARNESS_HOME / "up.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise Conflict(
-                f"A console is already running on {settings.HARNESS_HOME}. Use `harness login` "
-                "for a link to it, or set HARNESS_HOME to run another."
-            ) from None
+        advice = "Use `harness login` for a link to it, or set HARNESS_HOME to run another."
+        with embedded.lock_home(advice):
+            self._serve(listener, host, demo, demo_model)
 
+    def _serve(self, listener: socket, host: str, demo: bool, demo_model: str | None) -> None:
         stand_in = StandIn()
         notes = start_demo(stand_in, demo_model) if demo or demo_model else rest_demo(stand_in)
         address = _admit(host, listener.getsockname()[1])

@@ -1,0 +1,117 @@
+"""A consistent copy of an embedded installation, as one zip file, and its return."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import zlib
+from contextlib import closing
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.db.migrations.loader import MigrationLoader
+
+from memory_app.models import Memory
+from sessions_app.errors import Conflict, Invalid
+from sessions_app.models import ModelConnection, Session, Token
+
+DATABASE = "harness.sqlite3"
+BESIDE_IT = ("secret_key", "blobs", "demo")
+"""What else of the data folder a backup holds."""
+
+
+def write_backup(path: Path) -> None:
+    """The file appears whole or not at all, and only its owner can read it."""
+    _require_sqlite()
+    if path.exists():
+        raise Conflict(f"{path} exists already. Choose another name.")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            snapshot, draft = Path(scratch, DATABASE), Path(scratch, "backup.zip")
+            with connection.cursor() as cursor:
+                cursor.execute("VACUUM INTO %s", [str(snapshot)])
+            draft.touch(mode=0o600)
+            with draft.open("wb") as file:
+                with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                    archive.write(snapshot, DATABASE)
+                    # A blob is on disk before its event, so these are all that the snapshot needs.
+                    for each in _files_beside_the_database():
+                        archive.write(each, each.relative_to(settings.HARNESS_HOME))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise Invalid(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def restore_backup(path: Path, *, replace: bool) -> Path | None:
+    """With the console stopped. Return where the data that it replaced was moved, if any was."""
+    _require_sqlite()
+    home: Path = settings.HARNESS_HOME
+    has_data = _holds_data()
+    if has_data and not replace:
+        raise Conflict(f"{home} holds data. Add --replace, or set HARNESS_HOME to an empty folder.")
+
+    with tempfile.TemporaryDirectory(dir=home) as scratch:
+        _unpack(path, Path(scratch))
+        connection.close()
+        aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=home if has_data else scratch))
+        for name in (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *BESIDE_IT):
+            if (home / name).exists():
+                shutil.move(home / name, aside / name)
+        # The database goes last, so an interrupted restore never looks like a finished one.
+        for name in (*BESIDE_IT, DATABASE):
+            if Path(scratch, name).exists():
+                shutil.move(Path(scratch, name), home / name)
+    return aside if has_data else None
+
+
+def _holds_data() -> bool:
+    """A database that cannot be read counts as data: it may be the reason for the restore."""
+    try:
+        tables = connection.introspection.table_names()
+        kept = (Session, Token, ModelConnection, Memory)
+        return any(
+            each._meta.db_table in tables and each._default_manager.exists() for each in kept
+        )
+    except DatabaseError:
+        return True
+
+
+def _files_beside_the_database() -> list[Path]:
+    roots = [settings.HARNESS_HOME / name for name in BESIDE_IT]
+    found = (each for root in roots for each in (root, *root.rglob("*")))
+    return [each for each in found if each.is_file() and each.suffix != ".partial"]
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    try:
+        with ZipFile(path) as archive:
+            if DATABASE not in archive.namelist():
+                raise Invalid(f"{path} is not a backup of the console: it holds no {DATABASE}.")
+            if (
+                sum(member.file_size for member in archive.infolist())
+                > shutil.disk_usage(folder).free
+            ):
+                raise Invalid(f"{path} does not fit on the disk of {folder.parent}.")
+            archive.extractall(folder)
+        with closing(sqlite3.connect(folder / DATABASE)) as database:
+            database.execute("PRAGMA journal_mode=WAL")  # A snapshot does not keep it.
+            applied = set(database.execute("SELECT app, name FROM django_migrations"))
+    except (BadZipFile, EOFError, zlib.error, sqlite3.DatabaseError) as error:
+        raise Invalid(f"{path} is damaged, or is not a backup: {error}.") from error
+    except OSError as error:
+        raise Invalid(f"Cannot unpack {path}: {error.strerror}.") from error
+
+    known = MigrationLoader(None)
+    if any(key[0] in known.migrated_apps and key not in known.disk_migrations for key in applied):
+        raise Conflict(f"{path} comes from a newer release. Upgrade the console first.")
+    if (key := folder / "secret_key").exists():
+        key.chmod(0o600)
+
+
+def _require_sqlite() -> None:
+    if connection.vendor != "sqlite":
+        raise Conflict("On PostgreSQL, use pg_dump and then copy the data folder.")

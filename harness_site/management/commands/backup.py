@@ -1,0 +1,19 @@
+"""`harness backup`"""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from harness_site.backups import write_backup
+from sessions_app.management.base import ConsoleCommand
+
+
+class Command(ConsoleCommand):
+    help = "Write a consistent copy of the console's data, also while it runs."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *, file: Path, **options: Any) -> None:
+        write_backup(file)
+        self.tell(f"Wrote {file}. Keep it as private as the data folder.")
