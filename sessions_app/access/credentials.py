@@ -22,6 +22,18 @@ def ensure_owner() -> User:
     return first or User.objects.create_superuser(OWNER, role=Role.ADMIN)
 
 
+def add_user(name: str, role: Role) -> User:
+    _check_name(name)
+    is_admin = role == Role.ADMIN
+    try:
+        with transaction.atomic():
+            return User.objects.create_user(
+                name, role=role, is_staff=is_admin, is_superuser=is_admin
+            )
+    except IntegrityError:
+        raise Conflict(f"There is a user {name} already. `harness login` gives a link.") from None
+
+
 def new_sign_in_secret(user: User) -> str:
     secret = secrets.token_urlsafe(32)
     SignInLink.objects.filter(expires_at__lte=timezone.now()).delete()
@@ -41,10 +53,7 @@ def redeem_sign_in_secret(secret: str) -> User | None:
 def create_token(name: str, role: Role, agent: str = "") -> str:
     """Return the token itself, which is not stored and cannot be shown again."""
     for label in (name, agent or name):
-        if not re.fullmatch(r"\w[\w.@-]{0,63}", label):
-            raise Invalid(
-                f"{label[:64]!r} must have 1 to 64 letters, digits or . _ - @ characters."
-            )
+        _check_name(label)
     secret = f"hc_{secrets.token_urlsafe(32)}"
     try:
         with transaction.atomic():
@@ -65,6 +74,11 @@ def live_tokens() -> QuerySet[Token]:
 
 def find_token(secret: str) -> Token | None:
     return live_tokens().filter(secret_hash=_hash(secret)).first()
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
+        raise Invalid(f"{name[:64]!r} must have 1 to 64 letters, digits or . _ - @ characters.")
 
 
 def _hash(secret: str) -> str:

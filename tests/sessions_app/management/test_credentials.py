@@ -64,3 +64,12 @@ def test_the_owner_has_no_password():
 def test_a_link_for_nobody_is_refused():
     with pytest.raises(CommandError, match="no active user nobody"):
         call_command("login", "nobody")
+
+
+def test_a_teammate_signs_in_with_their_role(capsys, client, session):
+    client.get(printed(capsys, "user", "add", "night-shift", "--role", "viewer"))
+
+    assert client.get("/sessions/notes/").status_code == 200
+    assert client.get("/admin/").status_code == 403
+    with pytest.raises(CommandError, match="already"):
+        call_command("user", "add", "night-shift", "--role", "admin")
