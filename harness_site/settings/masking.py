@@ -1,0 +1,21 @@
+"""What is masked beyond the defaults, and the server's own log, which is masked too."""
+
+from harness_site.settings.environment import env
+
+HARNESS_MASK_EMAILS = env.bool("MASK_EMAILS", False)
+HARNESS_MASK_PHONES = env.bool("MASK_PHONES", False)
+HARNESS_MASK_PATTERNS = list(filter(None, env.str("MASK_PATTERNS", "").splitlines()))
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "masked": {
+            "class": "sessions_app.log.masking.MaskingFormatter",
+            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "masked"}},
+    "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", "WARNING").upper()},
+    "loggers": {"django.request": {"level": "ERROR"}},
+}

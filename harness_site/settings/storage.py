@@ -1,0 +1,33 @@
+"""The database, and where files are kept."""
+
+from django.core.exceptions import ImproperlyConfigured
+
+from harness_site.settings.environment import HARNESS_HOME, env
+from harness_site.settings.work import HARNESS_WORKERS
+
+if env.str("DATABASE_URL", ""):
+    _database = env.db_url("DATABASE_URL")
+    if _database.get("ENGINE") != "django.db.backends.postgresql":
+        raise ImproperlyConfigured("HARNESS_DATABASE_URL must start with postgres://.")
+    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": HARNESS_WORKERS + 16}
+    _database["CONN_HEALTH_CHECKS"] = True
+else:
+    _database = {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": HARNESS_HOME / "harness.sqlite3",
+        "OPTIONS": {
+            "init_command": "PRAGMA synchronous=FULL",
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 60,
+        },
+    }
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+STORAGES = {
+    "blobs": {
+        "BACKEND": "sessions_app.log.storage.DurableFolder",
+        "OPTIONS": {"location": HARNESS_HOME / "blobs"},
+    },
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
