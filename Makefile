@@ -24,7 +24,7 @@ bench: setup
 # Versions and hashes only, so the lock file works with any package index.
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
-		--no-annotate --group dev --output-file requirements.lock pyproject.toml
+		--no-annotate --all-extras --group dev --output-file requirements.lock pyproject.toml
 
 .venv/.ready: requirements.lock pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
