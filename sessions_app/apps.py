@@ -13,7 +13,8 @@ class SessionsConfig(AppConfig):
     verbose_name = "Sessions"
 
     def ready(self) -> None:
-        for module in ("orders", "ratings", "context.summariser", "search.indexing"):
+        modules = ("access.audit", "orders", "ratings", "context.summariser", "search.indexing")
+        for module in modules:
             import_module(f"{self.name}.{module}")
 
         hold_secret(settings.SECRET_KEY)

@@ -5,6 +5,7 @@ from itertools import islice
 
 from django.db import transaction
 
+from sessions_app.access.audit import audit
 from sessions_app.errors import Conflict, Invalid, NotFound, TooLarge
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import new_id
@@ -95,6 +96,7 @@ def fork_session(
         details = {"source": source.name, "at": at, "model": fork.model}
         append(fork, SystemAction(action="forked", details=details), actor=actor)
         session_opened.send(Session, session=fork)
+        audit(actor, "session.forked", source.name, at=at, fork=fork.name)
     return fork
 
 

@@ -16,6 +16,7 @@ from agents_app.schedule import next_due
 from agents_app.tools.python import described
 from agents_app.tools.toolbox import declared_tools
 from agents_app.triggers import watch_sources
+from sessions_app.access.audit import audit
 from sessions_app.connections import save_connection
 from sessions_app.errors import Invalid, Refusal
 from sessions_app.log.append import append
@@ -34,10 +35,10 @@ def apply_file(file: AgentFile, *, actor: str) -> list[str]:
         # Sessions are locked before agents everywhere, so that PostgreSQL cannot deadlock.
         for session in Session.objects.filter(name__in=definitions).order_by("pk"):
             lock_head(session.pk)
-        report = [
-            f"model {name}: {save_connection(name, entry.spec, entry.api_key)}"
+        outcomes = {
+            ("model", name): save_connection(name, entry.spec, entry.api_key)
             for name, entry in file.models.items()
-        ]
+        }
         before = {name: _store(name, definition) for name, definition in definitions.items()}
         mistakes = [
             f"agents.{name}.{key}: {problem}"
@@ -49,11 +50,16 @@ def apply_file(file: AgentFile, *, actor: str) -> list[str]:
 
         agents = Agent.objects.in_bulk(list(definitions), field_name="name")
         for name in definitions:
-            report.append(f"agent {name}: {_announce(agents[name], before[name], actor)}")
+            outcomes["agent", name] = _announce(agents[name], before[name], actor)
         for name, definition in definitions.items():
             watch_sources(agents[name], definition)
             hasten_retries(agents[name].runs.all())  # This may be what they were waiting for.
-    return report
+        for (kind, name), outcome in outcomes.items():
+            if outcome != "unchanged":
+                old = before[name] if kind == "agent" else None
+                details = {"changes": list(describe_changes(old, definitions[name]))} if old else {}
+                audit(actor, f"settings.{kind}_{outcome}", name, **details)
+    return [f"{kind} {name}: {outcome}" for (kind, name), outcome in outcomes.items()]
 
 
 def _with_signatures(name: str, definition: AgentDefinition) -> AgentDefinition:

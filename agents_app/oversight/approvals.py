@@ -13,12 +13,14 @@ from agents_app.oversight.inbox import keep_keys_of, record_decision
 from agents_app.oversight.notifications import notify
 from agents_app.runs import dispatch
 from agents_app.tools.tool import mistake_in
+from sessions_app.access.audit import audit
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.errors import Conflict, Invalid, NotFound
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.append import CONSOLE, locked
 from sessions_app.log.canonical import dumps, storable
 from sessions_app.log.masking import contains_mask, mask_value
+from sessions_app.log.table import lock_head
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
 
@@ -70,6 +72,14 @@ def decide(
             approval, decisions[choice], actor=actor, arguments=arguments, comment=note.strip()
         )
         _resume(approval.run)
+        audit(
+            actor,
+            f"approval.{decisions[choice]}",
+            approval.run.session.name,
+            seq=approval.request_seq,
+            tool=approval.tool,
+            edited=arguments is not None,
+        )
 
 
 def decide_all(
@@ -77,6 +87,8 @@ def decide_all(
 ) -> None:
     """All of them or none."""
     with transaction.atomic():
+        for session_id in sorted({approval.run.session_id for approval in approvals}):
+            lock_head(session_id)
         for approval in sorted(approvals, key=lambda each: (each.run.session_id, each.request_seq)):
             decide(approval, choice, actor=actor, note=note)
 

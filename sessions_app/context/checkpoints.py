@@ -1,5 +1,6 @@
 """Writes the events that shorten a context: summaries, their corrections, and resets."""
 
+from sessions_app.access.audit import audit
 from sessions_app.context.counting import size_of_text
 from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import derive_context, instructions_in
@@ -33,7 +34,8 @@ def reset_context(session: Session, *, actor: str) -> Event:
     with locked(session):
         latest = latest_checkpoint(session, session.last_seq)
         event = record_checkpoint(session, Reset(previous=latest and latest.seq), actor=actor)
-    assert event is not None
+        assert event is not None
+        audit(actor, "context.reset", session.name, seq=event.seq)
     return event
 
 
@@ -67,5 +69,6 @@ def correct_summary(session: Session, seq: int, text: str, *, actor: str) -> Eve
             "through": covered_by(old),
         }
         event = record_checkpoint(session, old.body.model_copy(update=changes), actor=actor)
-    assert event is not None
+        assert event is not None
+        audit(actor, "context.summary_corrected", session.name, seq=event.seq, corrected=seq)
     return event

@@ -2,10 +2,11 @@
 
 from sessions_app.models.access import AnsweredRequest, Role, SignInLink, Token, User
 from sessions_app.models.connections import ModelConnection
-from sessions_app.models.log import BlobReference, EventRow, Session
+from sessions_app.models.log import AUDIT_LOG, BlobReference, EventRow, Session
 from sessions_app.models.work import Job, Leased
 
 __all__ = [
+    "AUDIT_LOG",
     "AnsweredRequest",
     "BlobReference",
     "EventRow",

@@ -6,6 +6,16 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
+AUDIT_LOG = "_audit"
+"""No other session's name starts with an underscore."""
+
+
+class WithoutAuditLog(models.Manager["Session"]):
+    """So that no list, search, export or write reaches the audit log unless it asks for it."""
+
+    def get_queryset(self) -> models.QuerySet["Session"]:
+        return super().get_queryset().exclude(name=AUDIT_LOG)
+
 
 class Session(models.Model):
     name = models.CharField(max_length=128, unique=True)
@@ -24,6 +34,9 @@ class Session(models.Model):
     last_hash = models.BinaryField(default=b"")
     # Set by every append, and cleared once the jobs that follow the log have been queued.
     grown = models.BooleanField(default=False, editable=False)
+
+    objects = WithoutAuditLog()
+    with_audit_log = models.Manager()  # noqa: DJ012
 
     class Meta:
         db_table = "session"

@@ -7,12 +7,13 @@ from typing import Any
 
 from django.core.management import CommandError
 
+from sessions_app.access.audit import audit_log
 from sessions_app.context.replay import rebuild
 from sessions_app.log.payloads import ModelCall
 from sessions_app.log.read import read_events
 from sessions_app.log.verify import Fault, first_fault
 from sessions_app.management.base import ConsoleCommand
-from sessions_app.models import Session
+from sessions_app.models import AUDIT_LOG, Session
 from sessions_app.sessions import find_session
 
 
@@ -23,7 +24,8 @@ class Command(ConsoleCommand):
         parser.add_argument("sessions", nargs="*", metavar="SESSION", help="by default, all")
 
     def handle(self, *, sessions: list[str], **options: Any) -> None:
-        chosen = [find_session(name) for name in sessions] or list(Session.objects.order_by("pk"))
+        named = [audit_log() if name == AUDIT_LOG else find_session(name) for name in sessions]
+        chosen = named or list(Session.with_audit_log.order_by("pk"))
         tally: Counter[str] = Counter()
         for session in chosen:
             for fault in _faults(session, tally):

@@ -1,7 +1,7 @@
 """Pausing, cancelling and testing an agent from the pages."""
 
 from agents_app.models import Agent
-from agents_app.oversight.pausing import halt_agent
+from agents_app.oversight.pausing import halt
 from tests.support.agents import make_agent
 from tests.support.pages import HTMX, markup, words
 
@@ -24,7 +24,7 @@ def test_one_agent_or_all_are_paused_and_resumed(agent, model, operator):
 
 
 def test_a_pause_by_the_console_shows_its_reason(agent, viewer):
-    halt_agent(agent, agent.main_session, "The key was refused.")
+    halt(agent, agent.main_session, "The key was refused.", whole_agent=True)
     shown = words(markup(viewer.get("/agents/fleet/")))
     assert "Paused" in shown
     assert "The key was refused." in shown

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sessions_app.llm.errors import AccessRefused, ContextOverflow, ModelError
+from sessions_app.llm.errors import AccessRefused, ContextOverflow, ModelError, PicturesRefused
 from tests.support.model_server import fail, stream
 
 VLLM = {"object": "error", "message": "This model's maximum context length is 4096 tokens."}
@@ -63,7 +63,7 @@ def test_a_lasting_error_says_what_to_change_and_is_not_retried(server, ask, ans
     server.script(answer)
     with pytest.raises(ModelError, match=advice) as raised:
         ask()
-    assert type(raised.value) is ModelError
+    assert type(raised.value) is (PicturesRefused if "vision" in advice else ModelError)
     assert len(server.requests) == 1
 
 
