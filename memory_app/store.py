@@ -14,7 +14,9 @@ from memory_app.content import MAX_ENTITIES, Content, content_of, fingerprint, n
 from memory_app.models import Entity, Memory, Revision, Scope, Source, Status
 from memory_app.retrieval import indexing
 from memory_app.scopes import SHARED
+from sessions_app.access.audit import audit
 from sessions_app.errors import Conflict, Invalid, NotFound
+from sessions_app.log.append import CONSOLE
 from sessions_app.log.event import Event, new_id
 from sessions_app.models import Session
 from sessions_app.work import jobs
@@ -90,6 +92,7 @@ def add(items: Sequence[New], *, actor: str, action: str = "created") -> list[Me
         )
         indexing.enter([memory for memory in memories if memory.status == Status.ACTIVE])
         jobs.enqueue(UPKEEP, "", at=timezone.now() + UPKEEP_EVERY)
+        _audit_curation(actor, action, memories)
     return memories
 
 
@@ -186,6 +189,7 @@ def merge(memories: Sequence[Memory], text: str, *, actor: str) -> Memory:
         if len({part.scope_id for part in parts}) > 1:
             raise Invalid("Memories of different scopes cannot be merged. Change a scope first.")
         names = sorted({name for part in parts for name in content_of(part)["entities"]})
+        starts = [part.valid_from for part in parts if part.valid_from]
         ends = [part.valid_until for part in parts if part.valid_until]
         content = Content.checked(
             text=text,
@@ -193,6 +197,7 @@ def merge(memories: Sequence[Memory], text: str, *, actor: str) -> Memory:
             kind=parts[0].kind,
             entities=names[:MAX_ENTITIES],
             importance=max(part.importance for part in parts),
+            valid_from=min(starts) if len(starts) == len(parts) else None,
             valid_until=max(ends) if len(ends) == len(parts) else None,
         )
         pinned = any(part.pinned for part in parts)
@@ -224,6 +229,15 @@ def _changing(memory: Memory, actor: str, action: str) -> Iterator[Memory]:
                 indexing.enter([current])
         if current.sightings.filter(withdrawn_at=None).exists():
             jobs.enqueue(TELL_HOLDERS, current.pk)
+        _audit_curation(actor, action, [current])
+
+
+def _audit_curation(actor: str, action: str, memories: Sequence[Memory]) -> None:
+    """What models and upkeep do is routine, and is in each memory's revisions."""
+    if memories and actor != CONSOLE and not actor.startswith("agent:"):
+        first, last = memories[0].pk, memories[-1].pk
+        subject = f"memory {first}" if first == last else f"memories {first} to {last}"
+        audit(actor, f"memory.{action.split()[0]}", subject)
 
 
 def _require(memory: Memory, verb: str, *statuses: Status) -> None:

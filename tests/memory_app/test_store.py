@@ -109,3 +109,9 @@ def test_writers_at_once_lose_nothing():
 
     assert Scope.objects.get(name="user:new").size == 16
     assert len(search_memories("tea", ["user:new"], 100).hits) == 16
+
+
+def test_merging_what_does_not_hold_yet_does_not_make_it_hold():
+    parts = [keep(f"Tea is at {hour}.", valid_from=f"210{hour}-01-01") for hour in (4, 5)]
+
+    assert store.merge(parts, "Tea is late.", actor=OPERATOR).valid_from == parts[0].valid_from
