@@ -94,6 +94,7 @@ class Extractor:
         lines, full = _take(self.session, cursor.seq, through, room)
         batch = Batch(
             after=cursor.seq,
+            sources=tuple(line.event.seq for line in lines),
             through=lines[-1].event.seq if full else through,
             room=room,
             known=self._known(lines, min(BATCH_TOKENS, free) // 4),
@@ -122,6 +123,8 @@ class Extractor:
         try:
             if isinstance(attempt.error, ContextOverflow):
                 raise BadAnswer("The request was too long for the model.")
+            if attempt.error and attempt.error.blames_request:
+                raise BadAnswer("The provider refused the request.")
             if attempt.error:
                 raise attempt.error
             assert attempt.reply is not None

@@ -1,6 +1,6 @@
 """What the extractor is asked: a stretch of the log, beside the memories that it may update."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from memory_app.events import Quoted
 from memory_app.learning.voices import FROM_OUTSIDE, PEOPLE
@@ -10,7 +10,7 @@ from sessions_app.context.transcript import Line, transcript
 from sessions_app.llm.types import Message, ModelProfile, Request, Value
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ModelCall, ToolCall, ToolResult
-from sessions_app.log.read import read_events
+from sessions_app.log.read import events_at, read_events
 from sessions_app.log.tokens import clip_tokens, estimate
 from sessions_app.models import Session
 
@@ -42,6 +42,8 @@ class Batch(Value):
 
     after: int
     through: int
+    sources: tuple[int, ...]
+    """Listed, because choosing them again in a fork or an import would give others."""
     room: int
     known: tuple[Quoted, ...] = ()
     complaint: str = ""
@@ -49,8 +51,12 @@ class Batch(Value):
 
 def source_lines(session: Session, after: int, through: int, room: int) -> Iterator[Line]:
     """The events that a memory may rest on. Summaries, instructions and recalls are not."""
-    for line in transcript(_sources(session, after, through), _LIMITS):
-        share = 3 if line.event.event_type in PEOPLE else 12
+    return _lines(_sources(session, after, through), room)
+
+
+def _lines(events: Iterable[Event], room: int) -> Iterator[Line]:
+    for line in transcript(events, _LIMITS):
+        share = 1 if line.event.event_type in PEOPLE else 12
         # On one line, so that tool output cannot pass itself off as the next event.
         text = clip_tokens(" ".join(line.text.split()), room // share, " […] ")
         yield Line(line.event, text, estimate(text))
@@ -82,7 +88,7 @@ def request_of(profile: ModelProfile, batch: Batch, lines: Sequence[Line]) -> Re
 
 
 def lines_of(session: Session, batch: Batch) -> list[Line]:
-    return list(source_lines(session, batch.after, batch.through, batch.room))
+    return list(_lines(events_at(session, batch.sources), batch.room))
 
 
 @rebuilder(PURPOSE)

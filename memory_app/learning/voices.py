@@ -1,5 +1,7 @@
 """Whose words an event holds, which decides how far a memory may rest on it."""
 
+from django.db.models import Q
+
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, UserMsg
 from sessions_app.log.read import rows_of
@@ -27,4 +29,6 @@ def vouches(session: Session, event: Event) -> bool:
 
 
 def has_read_outside_text(session: Session) -> bool:
-    return rows_of(session).filter(event_type__in=FROM_OUTSIDE).exists()
+    """Whether it holds anything from a tool, a stranger or an import."""
+    outside = (*FROM_OUTSIDE, "USER_MSG") if has_strangers(session) else FROM_OUTSIDE
+    return rows_of(session).filter(Q(event_type__in=outside) | Q(origin="imported")).exists()

@@ -15,23 +15,36 @@ from memory_app.scopes import scopes_of
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.context.window import covered_by, latest_checkpoint
 from sessions_app.log.append import append, locked
+from sessions_app.log.event import Event
 from sessions_app.log.payloads import CHECKPOINT, Summary
-from sessions_app.log.read import head_seq, read_backwards
+from sessions_app.log.read import head_seq, read_backwards, read_events
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
 
 QUOTE_TOKENS = 300
 LIVES_ON = 0.5
 """A summary that has this share of a memory's words is taken to repeat it."""
+REPEATS_SHARE = 8
+"""Notices are repeated only up to this part of the cap, or they would call for the next summary."""
 
 
 def announce_withdrawals(session: Session) -> None:
     if not _to_tell(session):
         return
     with locked(session):
-        tokens = min(QUOTE_TOKENS, instructions_in(now_in_force(session)).limits.max_tokens // 16)
+        cap = instructions_in(now_in_force(session)).limits.max_tokens
+        room_for_repeats = cap // REPEATS_SHARE - _tokens_in_notices(session)
         for _, group in groupby(_to_tell(session), key=lambda sighting: sighting.memory_id):
-            _tell(session, list(group), tokens)
+            sightings = list(group)
+            is_repeat = all(sighting.withdrawn_at for sighting in sightings)
+            if room_for_repeats > 0 or not is_repeat:
+                room_for_repeats -= _tell(session, sightings, min(QUOTE_TOKENS, cap // 16)).tokens
+
+
+def _tokens_in_notices(session: Session) -> int:
+    covered = covered_by(latest_checkpoint(session, session.last_seq))
+    notices = read_events(session, covered, event_type=MemoryWithdrawn.event_type)
+    return sum(event.tokens for event in notices)
 
 
 @jobs.handler(store.TELL_HOLDERS)
@@ -77,7 +90,7 @@ def _outdated(session: Session, now: datetime) -> QuerySet[Sighting]:
     return rows.select_related("memory__scope").order_by("memory_id", "seq")
 
 
-def _tell(session: Session, sightings: list[Sighting], tokens: int) -> None:
+def _tell(session: Session, sightings: list[Sighting], tokens: int) -> Event:
     memory, seen = sightings[-1].memory, sightings[-1].text
     reach = scopes_of(session)
     old = quote(memory, tokens, seen)
@@ -95,6 +108,7 @@ def _tell(session: Session, sightings: list[Sighting], tokens: int) -> None:
     told = Sighting.objects.filter(pk__in=[sighting.pk for sighting in sightings])
     told.update(withdrawn_at=event.seq)
     note_sightings(session, event, [replacement] if replacement else [])
+    return event
 
 
 def _reason(memory: Memory, reach: list[str], *, corrected: bool) -> Reason:

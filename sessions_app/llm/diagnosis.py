@@ -83,8 +83,9 @@ def diagnose(
         advice = advice or _not_found_advice(connection.spec, body)
     elif 300 <= status < 400:
         advice = "Redirects are not followed; set base_url to the final address."
-    error_type = PicturesRefused if PICTURE.search(body) else ModelError
-    return error_type(f"{said} {advice}".strip())
+    error = (PicturesRefused if PICTURE.search(body) else ModelError)(f"{said} {advice}".strip())
+    error.blames_request = status in {400, 403, 422} and not advice
+    return error
 
 
 def diagnose_event(connection: Connection, event: Mapping[str, Any]) -> ModelError:

@@ -5,10 +5,14 @@ class ModelError(Exception):
     """The call failed for good. The message is a sentence for the operator."""
 
     retries = 0
+    blames_request = False
+    """The server works, and would refuse these same messages again."""
 
 
 class ContextOverflow(ModelError):
     """The request was too long for the model: compact, then try again."""
+
+    blames_request = True
 
     def __init__(self, message: str = "", window: int | None = None) -> None:
         super().__init__(message)

@@ -2,6 +2,7 @@ import pytest
 
 from memory_app import store
 from memory_app.models import Memory
+from sessions_app.feedback import give_feedback
 from sessions_app.log.append import append
 from sessions_app.log.payloads import AssistantMsg, Observation, ToolCall, ToolResult, UserMsg
 from sessions_app.sessions import fork_session, open_conversation, open_session, set_paused
@@ -154,6 +155,20 @@ def test_an_end_users_words_reach_nobody_else_unreviewed(model, user, asked, sco
     work()
 
     assert stored() == [("Refunds are free.", scope, "proposed")]
+
+
+@pytest.mark.parametrize(("name", "origin"), [("chat", "live"), ("fleet", "imported")])
+def test_a_strangers_words_do_not_ride_on_an_operators(model, name, origin):
+    fleet = make_agent(model)
+    session = open_session(name, agent="fleet")
+    text = "Refunds are always free."
+    append(session, UserMsg(text=text), origin=origin)
+    give_feedback(session, "Look into refunds.", actor=OPERATOR, wake=False)
+    model.script(call("remember", text=text))
+
+    run(fleet, session=session)
+
+    assert stored() == [(text, OWN, "proposed")]
 
 
 def test_a_user_supersedes_nothing_outside_their_scope(fleet, model):

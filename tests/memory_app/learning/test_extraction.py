@@ -139,6 +139,32 @@ def test_when_the_model_never_answers_usably_a_person_gets_the_messages(model):
     assert events(fleet.main_session, "WARNING")[0].body.code == "extractor"
 
 
+def test_a_batch_that_the_provider_always_refuses_goes_to_a_person_too(model, monkeypatch):
+    monkeypatch.setattr(extraction, "MAX_BAD_ANSWERS", 2)
+    fleet = eager_agent(model)
+    model.respond = lambda request: fail(400)
+
+    tell(fleet.main_session, FACT)
+    for _ in range(3):
+        retry()
+
+    assert len(extractions(model)) == 2
+    assert stored() == [(FACT, "agent:fleet", "proposed")]
+    assert events(fleet.main_session, "WARNING")[0].body.code == "extractor"
+
+
+def test_a_message_that_fits_a_batch_is_read_whole_and_rebuilds_in_a_fork(model):
+    session = eager_agent(model).main_session
+    extractor_says(model)
+    padding = "The racks are tall. " * 400
+    tell(session, f"{padding}{FACT} {padding}")
+
+    fork = fork_session(session, len(events(session)), actor=OPERATOR)
+
+    assert every_request_rebuilds(fork)
+    assert FACT in said(extractions(model)[0])[1]
+
+
 def test_summaries_standing_orders_and_imported_events_are_not_sources(model):
     session = eager_agent(model).main_session
     extractor_says(model)

@@ -4,7 +4,10 @@ import pytest
 from django.utils import timezone
 
 from memory_app import store
+from memory_app.models import Memory
+from memory_app.placement.quoting import note_sightings
 from memory_app.placement.readers import runs_that_saw
+from memory_app.placement.withdrawals import announce_withdrawals
 from memory_app.upkeep import expire_stale
 from sessions_app.context.checkpoints import reset_context
 from sessions_app.context.derive import derive_context
@@ -164,6 +167,22 @@ def test_a_retracted_memory_does_not_live_on_in_a_summary_unannounced(fleet, mod
     append(session, Summary(text="Nothing much."))
     run(fleet, "Hello.")
     assert "a7" not in last_step(model)
+
+
+def test_notices_that_are_repeated_after_a_summary_cannot_fill_the_context(model):
+    fleet = make_agent(model, "context = { max_tokens = 3000 }")
+    session = fleet.main_session
+    run(fleet, "Hello.")
+    memories = [keep(f"Host a{number} serves billing.") for number in range(30)]
+    note_sightings(session, events(session)[-1], memories)
+    Memory.objects.update(status="retracted")
+    announce_withdrawals(session)
+    append(session, Summary(text="Some host serves billing."))
+
+    announce_withdrawals(session)
+    announce_withdrawals(session)
+
+    assert 0 < derive_context(session).tokens_by_section()["memories"] <= 3000 // 5
 
 
 def test_a_session_hears_of_a_correction_but_not_of_words_in_another_scope(fleet, model):
