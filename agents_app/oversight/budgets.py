@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
+from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
@@ -13,6 +14,7 @@ from agents_app.oversight.alerts import raise_alert
 from sessions_app.errors import Refusal
 from sessions_app.log.append import locked
 from sessions_app.log.payloads import ModelCall
+from sessions_app.log.read import read_events
 from sessions_app.models import Session
 from sessions_app.warnings import warn
 
@@ -26,6 +28,24 @@ class OverBudget(Refusal):
 def spent_today(agent: Agent) -> Spend:
     today = _today(agent)
     return Spend.objects.filter(agent=agent, day=today).first() or Spend(agent=agent, day=today)
+
+
+def recount_today(agent: Agent) -> None:
+    """Work out today's spend afresh, from the model calls in the log."""
+    today = _today(agent)
+    since = int(datetime.combine(today, time(), agent.definition.zone).timestamp()) * 10**9
+    with transaction.atomic():
+        # A call is logged and charged together, so holding the row leaves none counted twice.
+        spend, _ = Spend.objects.select_for_update().get_or_create(agent=agent, day=today)
+        spend.tokens, spend.cost = 0, 0.0
+        for session in Session.objects.filter(agent=agent.name, last_timestamp__gte=since):
+            for event in read_events(
+                session, event_type="MODEL_CALL", origin="live", timestamp__gte=since
+            ):
+                if isinstance(call := event.body, ModelCall):
+                    spend.tokens += tokens_of(call)
+                    spend.cost += call.cost or 0
+        spend.save(update_fields=["tokens", "cost"])
 
 
 def tokens_of(call: ModelCall) -> int:

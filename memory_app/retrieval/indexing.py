@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from django.db.models import F
 
-from memory_app.models import Memory, Scope, Vector
+from memory_app.models import Memory, Scope, Status, Vector
 from memory_app.retrieval import words
 from memory_app.retrieval.embedders import current_embedder
 from sessions_app.work import jobs
@@ -27,6 +27,22 @@ def enter(memories: Sequence[Memory]) -> None:
 def leave(memory: Memory) -> None:
     words.remove(memory)
     _empty_vectors(memory.scope, [memory], live=False)
+
+
+def rebuild_indexes() -> int:
+    """Index every active memory afresh, under the store's lock. Return how many there are."""
+    words.word_index().drop()
+    words.word_index().create()
+    for scope_id in Scope.objects.values_list("pk", flat=True):
+        Vector.objects.filter(scope=scope_id).update(live=False, stamp=next_stamp(scope_id))
+    Scope.objects.update(size=0)
+
+    active = Memory.objects.filter(status=Status.ACTIVE).select_related("scope").order_by("pk")
+    after = 0
+    while page := list(active.filter(pk__gt=after)[:500]):
+        enter(page)
+        after = page[-1].pk
+    return active.count()
 
 
 def embed_soon() -> None:
