@@ -136,14 +136,15 @@ def _body(envelope: Envelope, payload: JsonObject) -> Payload | None:
 
 def _has_sound_inputs(call: ModelCall) -> bool:
     """Only a purpose's own rebuilder can tell, so it is tried on a session that has no events."""
+    if call.purpose == "step" and not call.inputs:
+        return True
     try:
-        if call.inputs or call.purpose != "step":
-            rebuild(Session(pk=0), call)
-    except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
+        rebuilt = rebuild(Session(pk=0), call)
+    except (ArithmeticError, AssertionError):
         return False
     except Session.DoesNotExist:
-        pass
-    return True
+        return True
+    return rebuilt.body is not None or rebuilt.verdict == "unsupported"
 
 
 def _check_values(body: Payload) -> None:

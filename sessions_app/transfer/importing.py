@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from sessions_app.access.audit import audit
 from sessions_app.errors import Refusal
 from sessions_app.llm.types import JsonObject
 from sessions_app.transfer.arrival import Arrival, Imported
@@ -51,7 +52,11 @@ def import_file(
                 continue
             line, arrival = found
             try:
-                yield arrival.store(on_stored)
+                stored = arrival.store(on_stored)
+                if stored.added:
+                    file = PurePath(filename).name[:200]
+                    audit(actor, "import.stored", stored.name, file=file, events=stored.added)
+                yield stored
                 notes += arrival.notes
             except Refusal as refusal:
                 yield Broken(line, str(refusal))

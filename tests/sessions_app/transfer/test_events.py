@@ -65,7 +65,8 @@ def fleet(db, model, tools):
 
 
 def verify():
-    call_command("verify", stdout=(said := io.StringIO()), stderr=io.StringIO())
+    names = Session.objects.values_list("name", flat=True)
+    call_command("verify", *names, stdout=(said := io.StringIO()), stderr=io.StringIO())
     return said.getvalue()
 
 
@@ -239,7 +240,7 @@ CALL = {"purpose": "step", "model": "m", "projection": 1, "digest": "", "estimat
     ],
 )
 def test_absurd_events_are_refused(api, event_type, payload, cause):
-    first = {"event_type": "USER_MSG", "payload": {"text": "Hi"}}
+    first = {"event_type": "ASSISTANT_MSG", "payload": {"text": "Hi"}}
 
     report = upload(api, lines(first, {"event_type": event_type, "payload": payload}), expect=422)
 
