@@ -6,6 +6,7 @@ from django.urls import include, path
 from harness_site.api import api_routes
 from harness_site.demo import panel
 from harness_site.pages import health, signing_in
+from sessions_app.pages import audit
 
 urlpatterns = [
     path("healthz", health.healthz),
@@ -16,6 +17,7 @@ urlpatterns = [
     # Nobody has a password, so the admin's own form could never succeed.
     path("admin/login/", signing_in.sign_in),
     path("admin/", admin.site.urls),
+    path("audit/", audit.show, name="audit"),
     path("demo/", panel.show_fleet, name="demo-fleet"),
     path("demo/<slug:name>", panel.cause_mishap, name="demo-mishap"),
     path("", include("agents_app.urls")),

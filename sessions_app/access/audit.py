@@ -20,6 +20,13 @@ class Audited(Payload):
     subject: str = ""
     details: JsonObject = {}
 
+    def listed_details(self) -> list[tuple[str, str]]:
+        return [
+            (name, ", ".join(map(str, value)) if isinstance(value, list) else str(value))
+            for name, value in self.details.items()
+            if value not in ("", [], None)
+        ]
+
 
 def audit_log() -> Session:
     return Session.with_audit_log.get_or_create(name=AUDIT_LOG)[0]

@@ -1,0 +1,48 @@
+"""The page that lists and filters the audit log."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+from pydantic import ValidationError
+
+from sessions_app.access.audit_search import AuditFilter, find_entries
+from sessions_app.access.policy import asking
+from sessions_app.errors import Invalid, explain
+from sessions_app.models import Session
+
+PAGE = 50
+AREAS = {
+    "sign_in": "Sign-ins",
+    "user": "Users",
+    "group": "Groups",
+    "token": "Tokens",
+    "settings": "Settings",
+    "approval": "Approvals",
+    "memory": "Memory",
+    "context": "Resets and corrections",
+    "session": "Forks",
+    "import": "Imports",
+    "export": "Exports",
+    "redaction": "Redaction",
+    "archive": "Archiving",
+}
+
+
+@require_safe
+def show(request: HttpRequest) -> HttpResponse:
+    try:
+        wanted = AuditFilter.model_validate({k: v for k, v in request.GET.items() if v})
+    except ValidationError as error:
+        raise Invalid(explain(error.errors())) from None
+    entries, rest = find_entries(asking(request), wanted, PAGE)
+    subjects = [entry.payload.get("subject", "") for entry in entries]
+    sessions = Session.objects.filter(name__in=filter(str.isprintable, subjects))
+    page = {
+        "wanted": wanted,
+        "is_filtered": bool(wanted.model_fields_set),
+        "areas": AREAS,
+        "entries": entries,
+        "rest": rest,
+        "session_names": set(sessions.values_list("name", flat=True)),
+    }
+    return render(request, "audit/page.html", page)
