@@ -4,6 +4,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from harness_site.settings.environment import HARNESS_HOME, env
 from harness_site.settings.work import HARNESS_WORKERS
+from harness_site.stores import storage_at
 
 if env.str("DATABASE_URL", ""):
     _database = env.db_url("DATABASE_URL")
@@ -16,7 +17,8 @@ else:
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": HARNESS_HOME / "harness.sqlite3",
         "OPTIONS": {
-            "init_command": "PRAGMA synchronous=FULL",
+            # Without secure_delete, a redacted payload would linger in the file's free space.
+            "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
             "transaction_mode": "IMMEDIATE",
             "timeout": 60,
         },
@@ -25,9 +27,7 @@ DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 STORAGES = {
-    "blobs": {
-        "BACKEND": "sessions_app.log.storage.DurableFolder",
-        "OPTIONS": {"location": HARNESS_HOME / "blobs"},
-    },
+    "blobs": storage_at("HARNESS_BLOBS_URL", HARNESS_HOME / "blobs"),
+    "archive": storage_at("HARNESS_ARCHIVE_URL", HARNESS_HOME / "archive"),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }

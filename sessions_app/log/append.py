@@ -42,8 +42,16 @@ def append(
     An `Event`, be it of another session or fresh from `pack`, is copied as it stands. An id that
     this session already holds adds nothing, and returns the event that has it.
     """
-    offered = [_unplaced(item, actor) for item in items]
+    try:
+        return _store(session, [_unplaced(item, actor) for item in items], origin)
+    except blobs.Removed as removed:
+        # Packing again writes a new payload's blob afresh. A copied event's may be in the archive.
+        offered = [_unplaced(item, actor) for item in items]
+        blobs.bring_back(removed.digests)
+        return _store(session, offered, origin)
 
+
+def _store(session: Session, offered: list[Event], origin: Origin) -> list[Event]:
     with transaction.atomic():
         head = table.lock_head(session.pk)
         known = events_by_id(session, [event.event_id for event in offered])
@@ -65,7 +73,8 @@ def append(
 
         if rows:
             table.insert(session.pk, rows, head)
-            BlobReference.objects.bulk_create(references)
+        if references:
+            blobs.refer(references)
 
     _move_head(session, head)
     return [known[event.event_id] for event in offered]

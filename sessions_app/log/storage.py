@@ -17,7 +17,7 @@ class DurableFolder(FileSystemStorage):
         new_folders = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".partial")
+        descriptor, draft = tempfile.mkstemp(".partial", f"{path.name}~", path.parent)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.writelines(content.chunks())
@@ -30,6 +30,14 @@ class DurableFolder(FileSystemStorage):
         for entry in (path, *new_folders):
             _sync_folder(entry.parent)
         return name
+
+    def delete(self, name: str) -> None:
+        """For good, and with whatever a crash left of an attempt to save it."""
+        path = Path(self.path(name))
+        if path.parent.is_dir():
+            for file in (path, *path.parent.glob(f"{path.name}~*.partial")):
+                file.unlink(missing_ok=True)
+            _sync_folder(path.parent)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -7,6 +7,7 @@ from django.db import connection
 
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
+from sessions_app.log.segments import ArchivedEvent
 
 COLUMNS = ("session_id", *ENVELOPE, "payload", "salt", "digest", "hash")
 _NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
@@ -68,4 +69,7 @@ def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[E
             values.append(value)
     with connection.cursor() as cursor:
         cursor.execute(f"{_SELECT} WHERE {' AND '.join(clauses)} {order}", values)
-        return [Event(*row) for row in cursor.fetchall()]
+        return [
+            Event(*row) if row[-1] is not None else ArchivedEvent.of(session_id, row)
+            for row in cursor.fetchall()
+        ]

@@ -15,6 +15,32 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Blob",
+            fields=[
+                ("sha256", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("generation", models.PositiveIntegerField(default=0)),
+                ("removed", models.BooleanField(default=False)),
+                ("archived_as", models.CharField(blank=True, max_length=200)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Leftover",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("store", models.CharField(max_length=16)),
+                ("name", models.CharField(max_length=200)),
+                (
+                    "condemned",
+                    models.BooleanField(default=True, help_text="Otherwise it is being written."),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="ModelConnection",
             fields=[
                 (
@@ -34,6 +60,21 @@ class Migration(migrations.Migration):
                         null=True,
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SignInFailures",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("network", models.CharField(max_length=64, unique=True)),
+                ("count", models.PositiveIntegerField(default=0)),
+                ("since", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("audited", models.BooleanField(default=False)),
             ],
         ),
         migrations.CreateModel(
@@ -225,6 +266,36 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Segment",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("first_seq", models.BigIntegerField()),
+                ("last_seq", models.BigIntegerField()),
+                ("name", models.CharField(max_length=200)),
+                ("sha256", models.CharField(max_length=64)),
+                ("size", models.BigIntegerField()),
+                (
+                    "stale",
+                    models.BooleanField(
+                        default=False, help_text="The file holds a redacted payload."
+                    ),
+                ),
+                (
+                    "session",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="sessions_app.session",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="EventRow",
             fields=[
                 (
@@ -247,10 +318,21 @@ class Migration(migrations.Migration):
                 ("tokens", models.IntegerField()),
                 ("occurred_at", models.BigIntegerField(null=True)),
                 ("slot", models.CharField(max_length=255, null=True)),
-                ("payload", models.TextField()),
+                ("payload", models.TextField(null=True)),
                 ("salt", models.BinaryField()),
                 ("digest", models.BinaryField()),
                 ("hash", models.BinaryField()),
+                (
+                    "segment",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="sessions_app.segment",
+                    ),
+                ),
                 (
                     "session",
                     models.ForeignKey(
@@ -329,19 +411,21 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("agent", models.CharField(blank=True, max_length=64)),
+                (
+                    "scopes",
+                    models.JSONField(
+                        default=list, help_text="Of memory, beyond its agent's and `shared`."
+                    ),
+                ),
                 ("secret_hash", models.CharField(editable=False, max_length=64, unique=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("expires_at", models.DateTimeField(blank=True, null=True)),
                 ("revoked_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "groups",
+                    models.ManyToManyField(blank=True, related_name="tokens", to="auth.group"),
+                ),
             ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(
-                        condition=models.Q(("revoked_at", None)),
-                        fields=("name",),
-                        name="token_live_name",
-                    )
-                ],
-            },
         ),
         migrations.CreateModel(
             name="AnsweredRequest",
@@ -429,6 +513,12 @@ class Migration(migrations.Migration):
             model_name="blobreference",
             constraint=models.UniqueConstraint(
                 fields=("session", "seq", "sha256"), name="blob_reference"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="token",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("revoked_at", None)), fields=("name",), name="token_live_name"
             ),
         ),
         migrations.AddConstraint(

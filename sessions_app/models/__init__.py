@@ -2,19 +2,25 @@
 
 from sessions_app.models.access import AnsweredRequest, Role, SignInLink, Token, User
 from sessions_app.models.connections import ModelConnection
+from sessions_app.models.files import Blob, Leftover, Segment
 from sessions_app.models.log import AUDIT_LOG, BlobReference, EventRow, Session
+from sessions_app.models.sign_ins import SignInFailures
 from sessions_app.models.work import Job, Leased
 
 __all__ = [
     "AUDIT_LOG",
     "AnsweredRequest",
+    "Blob",
     "BlobReference",
     "EventRow",
     "Job",
     "Leased",
+    "Leftover",
     "ModelConnection",
     "Role",
+    "Segment",
     "Session",
+    "SignInFailures",
     "SignInLink",
     "Token",
     "User",

@@ -56,7 +56,11 @@ class Session(models.Model):
 
 
 class EventRow(models.Model):
-    """The stored form of `log.event.Event`. Triggers refuse every update and delete."""
+    """The stored form of `log.event.Event`. Triggers allow two changes, and no delete.
+
+    Archiving moves the payload and salt to a segment. Redaction puts a tombstone in place of the
+    payload, and leaves neither salt nor segment.
+    """
 
     session = models.ForeignKey(Session, models.PROTECT, db_index=False, related_name="+")
     seq = models.BigIntegerField()
@@ -74,10 +78,19 @@ class EventRow(models.Model):
     occurred_at = models.BigIntegerField(null=True)
     slot = models.CharField(max_length=255, null=True)
     # Text, not JSONB, which would reorder keys and reject U+0000. These bytes are hashed.
-    payload = models.TextField()
+    payload = models.TextField(null=True)
     salt = models.BinaryField()
     digest = models.BinaryField()
     hash = models.BinaryField()
+    # The trigger checks this key, which spares appends an index and a constraint.
+    segment = models.ForeignKey(
+        "Segment",
+        models.DO_NOTHING,
+        null=True,
+        db_index=False,
+        db_constraint=False,
+        related_name="+",
+    )
 
     class Meta:
         db_table = "event"

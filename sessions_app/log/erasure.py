@@ -1,0 +1,117 @@
+"""Erases payloads: from their rows at once, and then from every file that held them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from hashlib import sha256
+
+from django.db import connection, transaction
+
+from sessions_app.errors import Conflict, Refusal
+from sessions_app.log import blobs, leftovers, segments
+from sessions_app.log.append import locked
+from sessions_app.log.leftovers import Overtaken, Upload
+from sessions_app.log.read import rows_of
+from sessions_app.log.stores import ARCHIVE, Damaged
+from sessions_app.models import BlobReference, Job, Segment, Session
+from sessions_app.work.jobs import enqueue, handler
+
+SECONDS_TO_WAIT_FOR_READERS = 2
+
+
+def overwrite(session: Session, tombstones: Mapping[int, str]) -> list[int]:
+    """Put each text in place of the payload with that `seq`, and return the seqs that changed.
+
+    This touches only the database, so it may share a transaction. It queues a `purge`.
+    """
+    erased, touched, released = [], set(), set()
+    with locked(session):
+        for seq, tombstone in sorted(tombstones.items()):
+            row = rows_of(session).filter(seq=seq).exclude(salt=b"", segment=None)
+            for segment in row.values_list("segment", flat=True):
+                row.update(payload=tombstone, salt=b"", segment=None)
+                references = BlobReference.objects.filter(session=session, seq=seq)
+                released.update(references.values_list("sha256", flat=True))
+                references.delete()
+                touched.add(segment)
+                erased.append(seq)
+        Segment.objects.filter(pk__in=touched - {None}).update(stale=True)
+        blobs.drop_unreferenced(released)
+        if erased:
+            enqueue("purge", "")
+    return erased
+
+
+def purge() -> None:
+    """Remove what `overwrite` left in files. Call it outside any transaction.
+
+    It does all that it can before it raises a refusal. The queued job tries until it succeeds.
+    """
+    refusals = []
+    for step in (leftovers.abandon_uploads, _rewrite_stale_segments, leftovers.sweep, _empty_wal):
+        try:
+            step()
+        except Refusal as refusal:
+            refusals.append(refusal)
+    segments.load.cache_clear()
+    if refusals:
+        raise refusals[0]
+
+
+@handler("purge")
+def _purge(job: Job) -> None:
+    purge()
+
+
+def _rewrite_stale_segments() -> None:
+    damaged: dict[int, Damaged] = {}
+    stale = Segment.objects.filter(stale=True).select_related("session")
+    while segment := stale.exclude(pk__in=list(damaged)).first():
+        try:
+            with suppress(Overtaken):
+                _rewrite(segment)
+        except Damaged as error:
+            if stale.filter(name=segment.name).exists():  # Or another purge has replaced it.
+                damaged[segment.pk] = error
+    if damaged:
+        raise next(iter(damaged.values()))
+
+
+def _rewrite(segment: Segment) -> None:
+    session = segment.session
+    unchanged = Segment.objects.filter(pk=segment.pk, name=segment.name)
+    rows = rows_of(session).filter(seq__range=(segment.first_seq, segment.last_seq))
+    held = rows.filter(segment=segment).order_by("seq").values_list("seq", flat=True)
+    if not (seqs := list(held.all())):
+        with transaction.atomic():
+            if unchanged.delete()[0]:
+                leftovers.condemn(ARCHIVE, segment.name)
+        return
+
+    with Upload(segments.new_name(session.pk, seqs[0])) as upload:
+        payloads = segments.load(segment.name, segment.sha256)
+        content = segments.encode({seq: payloads[seq] for seq in held.all()})
+        upload.write(content)
+        with locked(session):
+            file = {"name": upload.name, "sha256": sha256(content).hexdigest()}
+            if list(held.all()) != seqs or not unchanged.update(
+                **file, size=len(content), stale=False
+            ):
+                raise Overtaken
+            upload.keep()
+            leftovers.condemn(ARCHIVE, segment.name)
+
+
+def _empty_wal() -> None:
+    """SQLite zeroes what a row gives up, but its write-ahead log keeps older copies of pages."""
+    if connection.vendor != "sqlite":
+        return
+    with connection.cursor() as cursor:
+        usual = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
+        # Writers wait for as long as this does.
+        cursor.execute(f"PRAGMA busy_timeout = {SECONDS_TO_WAIT_FOR_READERS * 1000}")
+        try:
+            busy = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {usual:d}")
+    if busy:
+        raise Conflict("The database is too busy for its write-ahead log to be emptied.")
