@@ -50,7 +50,8 @@ def db(empty_the_database, django_db_blocker):
         yield
         empty_the_database()
         connections.close_all()
-        shutil.rmtree(settings.HARNESS_HOME / "blobs", ignore_errors=True)
+        for folder in ("blobs", "archive"):
+            shutil.rmtree(settings.HARNESS_HOME / folder, ignore_errors=True)
         with celery.connection_for_write() as broker:
             for queue in ("runs", "jobs"):
                 broker.default_channel.queue_purge(queue)
