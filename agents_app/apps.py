@@ -11,6 +11,7 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         for module in (
+            "definition.secrets",
             "gateway.layout",
             "oversight.approvals",
             "receivers",

@@ -3,13 +3,13 @@
 import json
 import logging
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import RequestDataTooBig
-from django.db import DatabaseError
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import URLPattern, URLResolver, re_path
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI, Swagger
@@ -22,11 +22,14 @@ from agents_app.api import agents, alerts, approvals, rules, runs
 from agents_app.runs import runs_under_way
 from memory_app import api as memories
 from sessions_app.access.credentials import find_token
-from sessions_app.api import context, events, search, sessions, steering, stream, transfer
-from sessions_app.api.idempotency import idempotent
-from sessions_app.errors import Refusal, TooLarge, explain
+from sessions_app.access.policy import asking
+from sessions_app.access.reception import receive
+from sessions_app.api import audit, context, events, search, sessions, steering, stream, transfer
+from sessions_app.api.idempotency import View, idempotent
+from sessions_app.errors import Refusal, TooLarge, Unauthenticated, explain
 from sessions_app.log.canonical import storable
 from sessions_app.models import Token
+from sessions_app.storage_failures import STORAGE_FAILURES, as_refusal
 from sessions_app.work import jobs
 
 logger = logging.getLogger(__name__)
@@ -34,7 +37,23 @@ logger = logging.getLogger(__name__)
 
 class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Token | None:
-        return find_token(token.strip())
+        return getattr(request, "auth", None) or find_token(token.strip())
+
+
+def _received(view: View) -> View:
+    """Outermost, so that a request over its rate is refused before anything is written."""
+
+    @wraps(view)
+    def received(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        try:
+            if token := BearerToken()(request):
+                request.auth = token  # type: ignore[attr-defined]
+                receive(asking(request).actor)
+            return view(request, **arguments)
+        except (Refusal, *STORAGE_FAILURES) as error:
+            return api.on_exception(request, error)
+
+    return received
 
 
 def _for_users_and_tokens(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -65,7 +84,7 @@ api = NinjaAPI(
 )
 for module in (
     *(sessions, events, stream, steering, context, search, transfer, memories),
-    *(agents, rules, runs, approvals, alerts),
+    *(agents, rules, runs, approvals, alerts, audit),
 ):
     api.add_router("", module.router)
 
@@ -86,7 +105,7 @@ def api_routes() -> tuple[list[URLPattern | URLResolver], str, str]:
     patterns = [*patterns, re_path("", _no_such_route)]
     for pattern in patterns:
         assert isinstance(pattern, URLPattern)
-        pattern.callback = login_not_required(idempotent(pattern.callback))
+        pattern.callback = login_not_required(_received(idempotent(pattern.callback)))
     return patterns, app, namespace
 
 
@@ -101,15 +120,13 @@ def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
 
 @api.exception_handler(Refusal)
 def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
-    return _error(request, refusal.status, str(refusal))
+    return refusal.add_headers(_error(request, refusal.status, str(refusal)))
 
 
 @api.exception_handler(AuthenticationError)
 def _unauthenticated(request: HttpRequest, error: Exception) -> HttpResponse:
     detail = "Send a valid token as `Authorization: Bearer TOKEN`; see `harness token create`."
-    response = _error(request, 401, detail)
-    response["WWW-Authenticate"] = "Bearer"
-    return response
+    return _refused(request, Unauthenticated(detail))
 
 
 @api.exception_handler(ValidationError)
@@ -137,8 +154,10 @@ def _too_large(request: HttpRequest, error: Exception) -> HttpResponse:
     return _refused(request, TooLarge(f"A request may hold at most {limit:,} bytes."))
 
 
-@api.exception_handler(DatabaseError)
-@api.exception_handler(OSError)
-def _storage_failed(request: HttpRequest, error: Exception) -> HttpResponse:
+def _storage_failed(request: HttpRequest, error: Any) -> HttpResponse:
     logger.error("Storage failed during %s %s.", request.method, request.path, exc_info=error)
-    return _error(request, 503, "The console's storage failed, so nothing was stored. Try again.")
+    return _refused(request, as_refusal(error))
+
+
+for failure in STORAGE_FAILURES:
+    api.add_exception_handler(failure, _storage_failed)

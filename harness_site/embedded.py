@@ -48,10 +48,8 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """Serve until interrupted."""
-    from daphne.server import Server
-    from twisted.internet import reactor
-
     from harness_site.asgi import application
+    from harness_site.server import Server, reactor
 
     if settings.DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         # This process has the data folder to itself, so whoever held a lease is dead.
@@ -78,6 +76,7 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
         endpoints=[f"tcp:port={port}:interface={interface}:backlog=512"],
         ready_callable=lambda: reactor.callWhenRunning(on_ready),
         application_close_timeout=2,
+        request_buffer_size=256 * 1024,
     )
     server.run()
     stop.set()

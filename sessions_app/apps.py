@@ -5,7 +5,7 @@ from importlib import import_module
 from django.apps import AppConfig
 from django.conf import settings
 
-from sessions_app.log.masking import hold_secret, mask_also
+from sessions_app.log.masking import mask_also
 
 
 class SessionsConfig(AppConfig):
@@ -13,12 +13,18 @@ class SessionsConfig(AppConfig):
     verbose_name = "Sessions"
 
     def ready(self) -> None:
-        modules = ("access.audit", "orders", "ratings", "context.summariser", "search.indexing")
-        for module in modules:
+        for module in (
+            "access.audit",
+            "connections",
+            "context.summariser",
+            "log.erasure",
+            "orders",
+            "ratings",
+            "search.indexing",
+        ):
             import_module(f"{self.name}.{module}")
 
-        hold_secret(settings.SECRET_KEY)
-        hold_secret(str(settings.DATABASES["default"].get("PASSWORD") or ""))
+        import_module(f"{self.name}.own_secrets").hold_those_of_this_process()
         mask_also(
             emails=settings.HARNESS_MASK_EMAILS,
             phones=settings.HARNESS_MASK_PHONES,

@@ -1,6 +1,10 @@
 """Stored model connections, and where their keys come from."""
 
-from sessions_app import vault
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from sessions_app import own_secrets, vault
 from sessions_app.errors import NotFound
 from sessions_app.llm.spec import Connection, ModelSpec
 from sessions_app.log.masking import hold_secret
@@ -12,16 +16,20 @@ def save_connection(name: str, spec: ModelSpec, api_key: str | None = None) -> s
 
     With no `api_key` a stored one is kept, unless it would now go to another server.
     """
+    _hold_secrets_of(spec)
+    hold_secret(api_key or "")
     row = ModelConnection.objects.filter(name=name).first() or ModelConnection(name=name)
-    before = ModelSpec.model_validate_json(row.spec) if row.spec else spec
+    before = None
+    with suppress(vault.SecretMissing):  # Applying the file again is the cure for a lost key.
+        before = _stored_spec(row) if row.spec else spec
+    is_same_server = before and (before.protocol, before.base_url) == (spec.protocol, spec.base_url)
     if api_key is not None:
         row.encrypted_key = vault.encrypt(api_key) if api_key else ""
-    elif (before.protocol, before.base_url) != (spec.protocol, spec.base_url) or spec.api_key_env:
+    elif spec.api_key_env or not is_same_server:
         row.encrypted_key = ""
-    row.reported_window = (
-        None  # The server may have been given more room; if not, it says so again.
-    )
-    row.spec = spec.model_dump_json(exclude_unset=True)
+    # The server may have been given more room; if not, it says so again.
+    row.reported_window = None
+    row.spec = vault.seal(spec)
     outcome = "unchanged" if before == spec and api_key is None else "updated"
     outcome = outcome if row.pk else "created"
     row.save()
@@ -53,6 +61,22 @@ def note_window(name: str, window: int) -> None:
     ModelConnection.objects.filter(name=name).update(reported_window=min(window, 2**31 - 1))
 
 
+@own_secrets.source
+def _hold_the_secrets_of_every_model() -> None:
+    for row in ModelConnection.objects.all():
+        # One model that cannot be read must not stop every request.
+        with suppress(vault.SecretMissing, ValidationError):
+            _hold_secrets_of(_stored_spec(row))
+            if row.encrypted_key:
+                hold_secret(vault.decrypt(row.encrypted_key))
+
+
+def _hold_secrets_of(spec: ModelSpec) -> None:
+    own_secrets.hold_variable(spec.api_key_env)
+    own_secrets.hold_passed_on(spec.headers)
+    own_secrets.hold_from_fields(spec.extra_body)
+
+
 def _row(name: str) -> ModelConnection:
     row = ModelConnection.objects.filter(name=name).first()
     if row is None:
@@ -60,7 +84,11 @@ def _row(name: str) -> ModelConnection:
     return row
 
 
+def _stored_spec(row: ModelConnection) -> ModelSpec:
+    return ModelSpec.model_validate(vault.unseal(row.spec))
+
+
 def _spec_of(row: ModelConnection) -> ModelSpec:
-    spec = ModelSpec.model_validate_json(row.spec)
+    spec = _stored_spec(row)
     windows = [window for window in (spec.context_window, row.reported_window) if window]
     return spec.model_copy(update={"context_window": min(windows, default=None)})

@@ -1,11 +1,26 @@
 """Refusals. Each carries a sentence for the person who asked, and the HTTP status that fits it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+from django.http import HttpResponse
+
+Response = TypeVar("Response", bound=HttpResponse)
 
 
 class Refusal(Exception):
     status = 400
+    headers: Mapping[str, str] = {}
+
+    def add_headers(self, response: Response) -> Response:
+        for name, value in self.headers.items():
+            response[name] = value
+        return response
+
+
+class Unauthenticated(Refusal):
+    status = 401
+    headers = {"WWW-Authenticate": "Bearer"}
 
 
 class Forbidden(Refusal):
@@ -26,6 +41,18 @@ class TooLarge(Refusal):
 
 class Invalid(Refusal):
     status = 422
+
+
+class TooOften(Refusal):
+    status = 429
+
+    def __init__(self, cause: str, seconds: int) -> None:
+        super().__init__(f"{cause} Try again in {seconds} s.")
+        self.headers = {"Retry-After": str(seconds)}
+
+
+class Unavailable(Refusal):
+    status = 503
 
 
 def explain(problems: Sequence[Mapping[str, Any]], place: str = "") -> str:

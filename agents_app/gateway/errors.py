@@ -2,12 +2,8 @@
 
 from django.http import JsonResponse
 
-from sessions_app.errors import Refusal
+from sessions_app.errors import Refusal, TooOften, Unauthenticated, Unavailable  # noqa: F401
 from sessions_app.llm.types import JsonObject
-
-
-class Unauthenticated(Refusal):
-    status = 401
 
 
 class WrongMethod(Refusal):
@@ -34,15 +30,23 @@ _KINDS = {
 }
 
 
-def error_body(status: int, message: str) -> JsonObject:
-    kind, code = _KINDS.get(status, ("invalid_request_error", "invalid_request"))
+def error_body(status: int, message: str, kinds: tuple[str, str] | None = None) -> JsonObject:
+    kind, code = kinds or _KINDS.get(status, ("invalid_request_error", "invalid_request"))
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
-def error_response(status: int, message: str, *, retry: bool = False) -> JsonResponse:
-    """Unless told otherwise, the SDKs retry a 409 and a 429, which here would change nothing."""
-    response = JsonResponse(error_body(status, message), status=400 if status == 422 else status)
+def error_response(
+    status: int, message: str, *, retry: bool = False, kinds: tuple[str, str] | None = None
+) -> JsonResponse:
+    """Unless told otherwise, the SDKs retry a 409 and a spent budget, which changes nothing."""
+    body = error_body(status, message, kinds)
+    response = JsonResponse(body, status=400 if status == 422 else status)
     response["X-Should-Retry"] = "true" if retry else "false"
-    if status == 401:
-        response["WWW-Authenticate"] = "Bearer"
     return response
+
+
+def refusal_response(refusal: Refusal) -> JsonResponse:
+    kinds = ("rate_limit_error", "rate_limit_exceeded") if isinstance(refusal, TooOften) else None
+    may_pass = isinstance(refusal, TooOften | Unavailable)
+    response = error_response(refusal.status, str(refusal), retry=may_pass, kinds=kinds)
+    return refusal.add_headers(response)

@@ -6,16 +6,17 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.core.handlers.asgi import ASGIHandler
-from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 
 from agents_app.gateway.admission import Admitted, admit, authorise
-from agents_app.gateway.errors import WrongMethod, error_response
+from agents_app.gateway.errors import WrongMethod, error_response, refusal_response
 from agents_app.gateway.incoming import ClientRequest, read_request
 from agents_app.gateway.relay import Relay, in_thread
 from agents_app.models import Agent
+from sessions_app.access.reception import receive
 from sessions_app.connections import read_spec
 from sessions_app.errors import NotFound, Refusal, TooLarge
+from sessions_app.storage_failures import STORAGE_FAILURES, as_refusal
 
 logger = logging.getLogger(__name__)
 
@@ -39,10 +40,10 @@ class Gateway(ASGIHandler):
         try:
             response = await _answer(request)
         except Refusal as refusal:
-            response = error_response(refusal.status, str(refusal))
-        except (DatabaseError, OSError):
+            response = refusal_response(refusal)
+        except STORAGE_FAILURES as failure:
             logger.exception("Storage failed during %s.", request.path)
-            response = error_response(503, "The console's storage failed.", retry=True)
+            response = refusal_response(as_refusal(failure))
         except Exception:
             logger.exception("The gateway failed during %s.", request.path)
             response = error_response(500, "The console failed. Its own log has the cause.")
@@ -62,6 +63,7 @@ async def _answer(request: HttpRequest) -> HttpResponseBase:
 def _route(request: HttpRequest) -> HttpResponse | Admitted:
     name, _, route = request.path.removeprefix(PREFIX).partition("/")
     principal, agent = authorise(request.headers.get("Authorization", ""), name)
+    receive(principal.actor)
     match [step for step in route.split("/") if step]:
         case ["v1", "chat", "completions"]:
             _require("POST", request)

@@ -1,6 +1,5 @@
 """Reaches people who are not looking: through Apprise, and by the absence of a heartbeat."""
 
-import re
 from contextlib import suppress
 from datetime import timedelta
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from django.conf import settings
 from django.utils import timezone
 
+from agents_app.definition.secrets import split_addresses
 from agents_app.events import ApprovalRequested
 from agents_app.models import Agent, Alert, Approval
 from agents_app.tools.http import client_options
@@ -15,7 +15,7 @@ from sessions_app import vault
 from sessions_app.access.links import absolute
 from sessions_app.errors import Conflict, Refusal
 from sessions_app.log.canonical import dumps
-from sessions_app.log.masking import hold_secret, mask_text
+from sessions_app.log.masking import mask_text
 from sessions_app.log.read import get_event
 from sessions_app.log.tokens import clip
 from sessions_app.models import Job, Session
@@ -94,10 +94,7 @@ def _addresses(agent: Agent) -> list[str]:
     variable = agent.definition.notify_env
     if variable is None:
         raise Conflict(f"The agent {agent.name} has no notify_env, so it notifies nobody.")
-    addresses = re.split(r"[\s,]+(?=[A-Za-z][A-Za-z0-9+.-]*://)", vault.from_environment(variable))
-    for address in addresses:
-        hold_secret(address)
-    return addresses
+    return split_addresses(vault.from_environment(variable))
 
 
 def _send(address: str, title: str, body: str) -> None:
@@ -122,7 +119,6 @@ def _ping(job: Job) -> None:
     import httpx2
 
     if url := settings.HARNESS_HEARTBEAT_URL:
-        hold_secret(url)
         try:
             httpx2.get(url, timeout=10, **client_options(url)).raise_for_status()
         except httpx2.HTTPError as error:

@@ -12,6 +12,7 @@ from agents_app.models import Agent, Run
 from agents_app.tools.mcp.offer import server_tools
 from agents_app.tools.tool import Tool
 from agents_app.tools.toolbox import declared_tools
+from sessions_app import own_secrets
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft, Event
 from sessions_app.log.registry import Payload
@@ -58,6 +59,7 @@ class Shift:
 
     def catch_up(self) -> None:
         """Learn of feedback, a pause, a cancellation or new settings since the last look."""
+        own_secrets.catch_up()
         before = self.agent.stored_definition
         now = Run.objects.select_related("agent", "session").get(pk=self.run.pk)
         self.run, self.session = now, now.session
@@ -67,6 +69,7 @@ class Shift:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """A transaction that holds the session, and that commits only if the run is still ours."""
+        own_secrets.catch_up()
         with locked(self.session):
             self.lease.check()
             yield

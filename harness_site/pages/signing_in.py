@@ -1,13 +1,19 @@
 """Signing in with a one-time link, and out again."""
 
-from django.contrib import auth
+import re
+
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET, require_POST
+from django.views.decorators.http import require_http_methods, require_POST
 
-from sessions_app.access.credentials import redeem_sign_in_secret
+from sessions_app.access import signing_in
+from sessions_app.errors import Forbidden, TooOften
+
+_PREVIEWER = re.compile(
+    r"bot|preview|externalhit|whatsapp|embed|crawl|spider|office", re.IGNORECASE
+)
 
 
 @login_not_required
@@ -22,16 +28,32 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 
 @login_not_required
 @never_cache
-@require_GET
+@require_http_methods(["GET", "HEAD", "POST"])
 def redeem_link(request: HttpRequest, secret: str) -> HttpResponse:
-    if user := redeem_sign_in_secret(secret):
-        auth.login(request, user)
-    if request.user.is_authenticated:
-        return redirect("home")
-    return render(request, "sign_in.html", {"spent": True}, status=403)
+    if _may_be_a_preview(request):
+        # This page says nothing of the link, so it needs no throttle. A person clicks through it.
+        return render(request, "sign_in.html", {"confirm": True})
+    try:
+        signing_in.sign_in(request, secret)
+    except (Forbidden, TooOften) as refusal:
+        if not request.user.is_authenticated:
+            page = render(request, "sign_in.html", {"refusal": refusal}, status=refusal.status)
+            return refusal.add_headers(page)
+    return redirect("home")
 
 
 @require_POST
 def sign_out(request: HttpRequest) -> HttpResponse:
-    auth.logout(request)
+    signing_in.sign_out(request)
     return redirect("sign-in")
+
+
+def _may_be_a_preview(request: HttpRequest) -> bool:
+    """Chat apps fetch a link when it is pasted, and browsers while it is being typed."""
+    headers = request.headers
+    return request.method != "POST" and (
+        request.method == "HEAD"
+        or any(name in headers for name in ("Sec-Purpose", "Purpose", "X-Purpose"))
+        or headers.get("Sec-Fetch-Dest") in ("iframe", "image")
+        or bool(_PREVIEWER.search(headers.get("User-Agent", "").lower()))
+    )

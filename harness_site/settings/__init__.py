@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from harness_site.settings.access import *
+from harness_site.settings.limits import *
 from harness_site.settings.masking import *
 from harness_site.settings.memory import *
 from harness_site.settings.site import *

@@ -1,5 +1,6 @@
 """Who can reach the console, and what a browser may do on its pages."""
 
+from ipaddress import ip_network
 from urllib.parse import urlsplit
 
 from csp.constants import NONE, SELF
@@ -10,7 +11,6 @@ from harness_site.settings.environment import HARNESS_HOME, env
 
 HARNESS_PUBLIC_URL = env.str("PUBLIC_URL", "").rstrip("/")
 SECRET_KEY = env.str("SECRET_KEY", "") or read_secret_key(HARNESS_HOME)
-DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 1024 * 1024
 
 AUTH_USER_MODEL = "sessions_app.User"
 LOGIN_URL = "sign-in"
@@ -24,7 +24,24 @@ if HARNESS_PUBLIC_URL:
         raise ImproperlyConfigured("HARNESS_PUBLIC_URL must look like https://console.example.com.")
     ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
     CSRF_TRUSTED_ORIGINS = [HARNESS_PUBLIC_URL]
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+
+if HARNESS_PUBLIC_URL.startswith("https:"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = _public.netloc
+    # A redirect cannot unsend a token, and scripts on this machine need not go through the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^api/", r"^healthz$"]
+    # Whoever forges this header is only spared their own redirect.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 30 * 86_400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    # The browsers' preload list takes whole domains, all but for good: that is for their owners.
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]
+
+_proxies = env.str("TRUSTED_PROXIES", "127.0.0.1,::1" if HARNESS_PUBLIC_URL else "")
+try:
+    HARNESS_TRUSTED_PROXIES = [ip_network(each) for each in _proxies.replace(",", " ").split()]
+except ValueError as error:
+    raise ImproperlyConfigured(f"HARNESS_TRUSTED_PROXIES: {error}.") from None
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

@@ -43,6 +43,7 @@ _KEY_FORMATS = (
     ("google-key", "AIza ya29. GOCSPX-", r"[\w-]{28,}(?:\.[\w-]{20,})*+"),
     ("huggingface-token", "hf_", r"[A-Za-z0-9]{30,}"),
     ("jwt", "eyJ", r"(?<![_-]eyJ)[\w-]{8,}+\.[\w-]*+(?:\.[\w-]+)++"),
+    ("sign-in-link", "sign-in/", r"(?=[\w-]{,42}[A-Z])[\w-]{43}(?![\w-])"),
     ("slack-token", "xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp-", r"[\w-]{15,}"),
     ("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"[A-Za-z0-9]{16,}"),
     ("webhook", "hooks.slack.com discord.com/api/webhooks", r"(?:\\{0,3}/[\w-]+){2,}+"),

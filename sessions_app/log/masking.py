@@ -96,6 +96,8 @@ def hold_secret(value: str) -> None:
     """Mask this exact value from now on, unless it could as well be an ordinary word."""
     global _held
     value = value.strip()
+    if value in _held:
+        return
     if len(value) < SHORTEST_HELD_SECRET or _ORDINARY.fullmatch(value) or is_placeholder(value):
         return
     raw = value.encode(errors="replace")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sqlite3
 import sys
 from typing import Any
 
@@ -11,8 +12,10 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+from sessions_app import own_secrets
 from sessions_app.access.credentials import ensure_owner
 from sessions_app.errors import Refusal
+from sessions_app.log.masking import mask_text
 
 COMMAND_LINE = "command line"
 """The actor of what is done with a command."""
@@ -37,17 +40,22 @@ class ConsoleCommand(BaseCommand):
         try:
             if self.prepares_database:
                 _prepare_database()
-            return super().execute(*args, **options)
+                own_secrets.catch_up()
+            output = super().execute(*args, **options)
+            sys.stdout.flush()  # A full disk must be heard of before success is claimed.
+            return output
         except Refusal as refusal:
             raise CommandError(inert(str(refusal))) from refusal
-        except DatabaseError as error:
-            raise CommandError(f"The database cannot be used: {error}") from error
+        except (DatabaseError, sqlite3.Error) as error:
+            raise CommandError(mask_text(f"The database cannot be used: {error}")) from error
         except KeyboardInterrupt:
             sys.exit(130)
         except BrokenPipeError:
             # The reader has left, as `head` does. Python would complain again when it flushes.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(141)
+        except OSError as error:
+            raise CommandError(inert(f"A file cannot be used: {error}")) from error
 
     def tell(self, progress: str) -> None:
         """Standard output is for results, so this goes to standard error."""

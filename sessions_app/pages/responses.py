@@ -1,11 +1,19 @@
 """How a page answers an action, and a refusal."""
 
+import logging
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
+from sessions_app.access.policy import asking
+from sessions_app.access.reception import receive
 from sessions_app.errors import Refusal
+from sessions_app.storage_failures import STORAGE_FAILURES, as_refusal
+
+logger = logging.getLogger(__name__)
 
 
 def is_htmx(request: HttpRequest) -> bool:
@@ -29,5 +37,19 @@ def refuse(request: HttpRequest, sentence: str, status: int) -> HttpResponse:
 
 
 class RefusalMiddleware(MiddlewareMixin):
+    def process_view(self, request: HttpRequest, *view: Any) -> HttpResponse | None:
+        # The API counts its own requests, by token.
+        if not request.path.startswith("/api/") and request.user.is_authenticated:
+            try:
+                receive(asking(request).actor)
+            except (Refusal, *STORAGE_FAILURES) as error:
+                return self.process_exception(request, error)
+        return None
+
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return refuse(request, str(error), error.status) if isinstance(error, Refusal) else None
+        if isinstance(error, STORAGE_FAILURES):
+            logger.error("Storage failed for %s %s.", request.method, request.path, exc_info=error)
+            error = as_refusal(error)
+        if not isinstance(error, Refusal):
+            return None
+        return error.add_headers(refuse(request, str(error), error.status))

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
+from sessions_app import own_secrets
 from sessions_app.errors import Refusal
 from sessions_app.llm.errors import ModelError
 from sessions_app.log.canonical import well_formed
@@ -96,6 +97,7 @@ def run_job(job_id: int) -> None:
 def _work_on(lease: Lease[Job]) -> None:
     job = lease.row
     try:
+        own_secrets.catch_up()
         _handlers[job.kind](job)
     except Exception as error:
         foreseen = isinstance(error, Refusal | ModelError)

@@ -5,7 +5,6 @@ The SDK's own transport buffers a line of any length, and leaves the child behin
 
 import asyncio
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -24,7 +23,7 @@ from mcp.types import jsonrpc_message_adapter
 from agents_app.definition.tools import McpServer
 from agents_app.tools.mcp.wire import Unsent, Wire
 from sessions_app import vault
-from sessions_app.log.masking import hold_secret, mask_text
+from sessions_app.log.masking import mask_text
 
 CHUNK_BYTES = 65_536
 STDERR_BYTES = 16_000
@@ -33,12 +32,11 @@ GRACE_SECONDS = 1
 
 # The read returns when the console's end of the pipe closes, which even kill -9 brings about.
 _WARDEN = "trap '' TERM HUP; read _; sleep 1; kill -s TERM 0; sleep 1; kill -s KILL 0"
-_SECRET_NAME = re.compile(r"key|token|secret|pass|cookie|credential", re.IGNORECASE)
 
 
 @asynccontextmanager
 async def stdio_transport(server: McpServer, folder: str | None, wire: Wire) -> AsyncIterator[Any]:
-    given = server.env | {name: _passed(name) for name in server.pass_env}
+    given = server.env | {name: vault.required_variable(name) for name in server.pass_env}
     incoming, from_server = anyio.create_memory_object_stream[SessionMessage]()
     to_server, outgoing = anyio.create_memory_object_stream[SessionMessage]()
     with _process_group() as group, incoming, from_server, to_server, outgoing:
@@ -53,16 +51,6 @@ async def stdio_transport(server: McpServer, folder: str | None, wire: Wire) -> 
         finally:
             with anyio.CancelScope(shield=True):
                 await _stop(process, group)
-
-
-def _passed(name: str) -> str:
-    """A region or a folder must not be masked wherever it appears, but a credential must."""
-    value = os.environ.get(name)
-    if not value or _SECRET_NAME.search(name):
-        return vault.from_environment(name)
-    if len(value) >= 20 and not value.startswith("/"):
-        hold_secret(value)
-    return value
 
 
 @contextmanager

@@ -1,0 +1,31 @@
+"""What happens to a request to the pages, the API or the gateway once its sender is known."""
+
+import time
+from contextlib import suppress
+
+from django.conf import settings
+from django.core.cache import cache
+
+from sessions_app import own_secrets
+from sessions_app.errors import TooOften
+
+WINDOW_SECONDS = 60
+
+
+def receive(actor: str) -> None:
+    _count(actor)
+    own_secrets.catch_up()
+
+
+def _count(actor: str) -> None:
+    """In the cache, so that a request writes nothing to the database."""
+    limit = settings.HARNESS_RATE_LIMIT
+    if not limit:
+        return
+    window, elapsed = divmod(int(time.time()), WINDOW_SECONDS)
+    key, count = f"requests:{actor}:{window}", 1
+    if not cache.add(key, count, timeout=WINDOW_SECONDS + 1):
+        with suppress(ValueError):  # The cache has just dropped it.
+            count = cache.incr(key)
+    if count > limit:
+        raise TooOften(f"{actor} may make {limit:,} requests a minute.", WINDOW_SECONDS - elapsed)
