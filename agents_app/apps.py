@@ -13,6 +13,7 @@ class AgentsConfig(AppConfig):
         for module in (
             "definition.secrets",
             "gateway.layout",
+            "keeping",
             "oversight.approvals",
             "receivers",
             "running.loop",

@@ -15,6 +15,7 @@ class SessionsConfig(AppConfig):
     def ready(self) -> None:
         for module in (
             "access.audit",
+            "archiving.schedule",
             "connections",
             "context.summariser",
             "log.erasure",
