@@ -5,9 +5,10 @@ import shutil
 import sqlite3
 import tempfile
 import zlib
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from django.conf import settings
 from django.db import DatabaseError, connection
@@ -15,35 +16,43 @@ from django.db.migrations.loader import MigrationLoader
 
 from memory_app.models import Memory
 from sessions_app.errors import Conflict, Invalid
-from sessions_app.models import ModelConnection, Session, Token
+from sessions_app.log.blobs import file_name
+from sessions_app.log.leftovers import keeping_files
+from sessions_app.log.stores import ARCHIVE, BLOBS, STORES, Store
+from sessions_app.models import Blob, ModelConnection, Segment, Session, Token
 
 DATABASE = "harness.sqlite3"
-BESIDE_IT = ("secret_key", "blobs", "demo")
-"""What else of the data folder a backup holds."""
+BESIDE_IT = ("secret_key", "demo")
+"""What else of the data folder a backup holds. It also has a folder for each store."""
 
 
-def write_backup(path: Path) -> None:
-    """The file appears whole or not at all, and only its owner can read it."""
+def write_backup(path: Path) -> list[str]:
+    """Return the files that the stores should have held, and did not.
+
+    The backup appears whole or not at all, and only its owner can read it.
+    """
     _require_sqlite()
     if path.exists():
         raise Conflict(f"{path} exists already. Choose another name.")
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        # A file is written before its row, and none is deleted meanwhile: the snapshot's are there.
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch, keeping_files():
             snapshot, draft = Path(scratch, DATABASE), Path(scratch, "backup.zip")
             with connection.cursor() as cursor:
                 cursor.execute("VACUUM INTO %s", [str(snapshot)])
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
-                with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-                    archive.write(snapshot, DATABASE)
-                    # A blob is on disk before its event, so these are all that the snapshot needs.
+                with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as backup:
+                    backup.write(snapshot, DATABASE)
                     for each in _files_beside_the_database():
-                        archive.write(each, each.relative_to(settings.HARNESS_HOME))
+                        backup.write(each, each.relative_to(settings.HARNESS_HOME))
+                    missing = _copy_stored_files(snapshot, backup)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
     except OSError as error:
         raise Invalid(f"Cannot write {path}: {error.strerror}.") from error
+    return missing
 
 
 def restore_backup(path: Path, *, replace: bool) -> Path | None:
@@ -56,16 +65,54 @@ def restore_backup(path: Path, *, replace: bool) -> Path | None:
 
     with tempfile.TemporaryDirectory(dir=home) as scratch:
         _unpack(path, Path(scratch))
+        local = [*BESIDE_IT]
+        for store in STORES.values():
+            if store.folder == home / store.alias:
+                local.append(store.alias)
+            else:
+                _fill(store, Path(scratch, store.alias))
+
         connection.close()
         aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=home if has_data else scratch))
-        for name in (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *BESIDE_IT):
+        for name in (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *local):
             if (home / name).exists():
                 shutil.move(home / name, aside / name)
         # The database goes last, so an interrupted restore never looks like a finished one.
-        for name in (*BESIDE_IT, DATABASE):
+        for name in (*local, DATABASE):
             if Path(scratch, name).exists():
                 shutil.move(Path(scratch, name), home / name)
     return aside if has_data else None
+
+
+def _copy_stored_files(snapshot: Path, backup: ZipFile) -> list[str]:
+    missing = []
+    for store, name in _files_named_in(snapshot):
+        member = f"{store.alias}/{name}"
+        if (content := store.read(name)) is None:
+            missing.append(member)
+        else:
+            backup.writestr(member, content, ZIP_STORED if store is ARCHIVE else None)
+    return missing
+
+
+def _files_named_in(snapshot: Path) -> Iterator[tuple[Store, str]]:
+    """Only these, for any other file would be unknown to a redaction in the restored console."""
+    with closing(sqlite3.connect(snapshot)) as database:
+        for (name,) in database.execute(f"SELECT name FROM {Segment._meta.db_table}"):
+            yield ARCHIVE, name
+        columns = "sha256, generation, removed, archived_as"
+        for row in database.execute(f"SELECT {columns} FROM {Blob._meta.db_table}"):
+            digest, generation, removed, archived_as = row
+            if archived_as:
+                yield ARCHIVE, archived_as
+            elif not removed:
+                yield BLOBS, file_name(digest, generation)
+
+
+def _fill(store: Store, folder: Path) -> None:
+    """A store outside the data folder is added to. Nothing in it is set aside or deleted."""
+    for file in filter(Path.is_file, folder.rglob("*")):
+        store.restore(file.relative_to(folder).as_posix(), file.read_bytes())
 
 
 def _holds_data() -> bool:
@@ -114,4 +161,4 @@ def _unpack(path: Path, folder: Path) -> None:
 
 def _require_sqlite() -> None:
     if connection.vendor != "sqlite":
-        raise Conflict("On PostgreSQL, use pg_dump and then copy the data folder.")
+        raise Conflict("On PostgreSQL, use pg_dump and then copy the data folder and the stores.")

@@ -12,6 +12,7 @@ from agents_app.oversight.notifications import keep_heartbeat
 from agents_app.running.loop import advance_run
 from agents_app.runs import runnable
 from agents_app.schedule import queue_due_runs
+from sessions_app.archiving.schedule import schedule_archiving
 from sessions_app.models import Job, Leased
 from sessions_app.work.jobs import follow_logs, run_job
 from sessions_app.work.leases import claimable
@@ -34,7 +35,8 @@ class Scheduler:
             stop.wait(TICK_SECONDS)
 
     def tick(self) -> None:
-        for stage in (keep_heartbeat, queue_due_runs, follow_logs, self._offer_what_is_due):
+        queuing = (keep_heartbeat, schedule_archiving, queue_due_runs, follow_logs)
+        for stage in (*queuing, self._offer_what_is_due):
             try:
                 stage()
             except Exception:

@@ -1,4 +1,4 @@
-"""Reads the setting that says where a store of files is: a folder, S3, or any Django storage."""
+"""Reads the settings of storage: where files are kept, and at what age events are archived."""
 
 import json
 import os
@@ -9,11 +9,22 @@ from urllib.parse import parse_qsl, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
+from sessions_app.durations import UNITS, seconds_in
+
 S3_OPTIONS = ("endpoint_url", "region_name", "addressing_style")
+MAX_AGE_DAYS = 36_500
+
+
+def age_in(text: str) -> float:
+    """In seconds."""
+    seconds = 0 if text == "0" else seconds_in(text)
+    if seconds > MAX_AGE_DAYS * UNITS["d"]:
+        raise ValueError(f"Expected at most {MAX_AGE_DAYS}d")
+    return seconds
 
 
 def storage_at(variable: str, default: Path) -> dict[str, Any]:
-    """An entry for Django's `STORAGES`."""
+    """An entry for Django's `STORAGES`: a folder, S3, or any other."""
     place = os.environ.get(variable, "").strip() or str(default)
     if place.startswith("s3://"):
         return _bucket(variable, place)

@@ -12,7 +12,8 @@ from sessions_app.llm.types import JsonObject
 from sessions_app.log import blobs
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ModelCall
-from sessions_app.log.read import PAGE, events_at, read_backwards
+from sessions_app.log.read import PAGE, events_at, read_backwards, rows_of
+from sessions_app.log.stores import Unreadable
 from sessions_app.models import Session
 
 REBUILDER = "gateway"
@@ -44,6 +45,14 @@ def layout_at(session: Session, seq: int) -> Layout | None:
         if event.body.base is None:
             return _replayed(chain[::-1])
     return None
+
+
+def is_archived(session: Session, layout: Layout) -> bool:
+    """Whether comparing a new request with this one could need the archive."""
+    held = {seq for message in layout.messages for seq in message.seqs}
+    rows = rows_of(session).filter(seq__gte=min(held, default=0), payload=None)
+    archived = rows.values_list("seq", "caused_by")
+    return any(seq in held or cause == layout.event.event_id for seq, cause in archived)
 
 
 def as_changes(
@@ -120,5 +129,5 @@ def _whole(event: Event) -> Event:
     """A lost blob must not stop a conversation. `harness verify` is what reports it."""
     try:
         return blobs.whole(event)
-    except blobs.BlobUnreadable:
+    except Unreadable:
         return event

@@ -13,6 +13,7 @@ from sessions_app.log.event import Draft
 from sessions_app.log.packing import stored_form
 from sessions_app.log.payloads import Instructions, ModelCall, Observation, RunEnded, Summary
 from sessions_app.log.read import head_seq, read_backwards
+from sessions_app.log.segments import ArchivedEvent
 from sessions_app.models import Session
 
 
@@ -23,6 +24,8 @@ def is_quiet(session: Session, draft: Draft, definition: AgentDefinition) -> boo
     last_run, seen = None, None
 
     for event in read_backwards(session, head_seq(session), page_size=32):
+        if isinstance(event, ArchivedEvent):
+            return False
         body = event.body
         if isinstance(body, RunEnded) and last_run is None:
             if body.status != "done" or event.timestamp <= oldest:

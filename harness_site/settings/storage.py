@@ -4,7 +4,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from harness_site.settings.environment import HARNESS_HOME, env
 from harness_site.settings.work import HARNESS_WORKERS
-from harness_site.stores import storage_at
+from harness_site.stores import age_in, storage_at
 
 if env.str("DATABASE_URL", ""):
     _database = env.db_url("DATABASE_URL")
@@ -31,3 +31,9 @@ STORAGES = {
     "archive": storage_at("HARNESS_ARCHIVE_URL", HARNESS_HOME / "archive"),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
+
+HARNESS_ARCHIVE_DAILY = env.bool("ARCHIVE_DAILY", True)
+try:
+    HARNESS_ARCHIVE_AFTER = age_in(env.str("ARCHIVE_AFTER", "") or "30d")
+except ValueError as error:
+    raise ImproperlyConfigured(f"HARNESS_ARCHIVE_AFTER: {error}.") from None

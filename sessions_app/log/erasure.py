@@ -26,7 +26,7 @@ def overwrite(session: Session, tombstones: Mapping[int, str]) -> list[int]:
     erased, touched, released = [], set(), set()
     with locked(session):
         for seq, tombstone in sorted(tombstones.items()):
-            row = rows_of(session).filter(seq=seq).exclude(salt=b"", segment=None)
+            row = rows_of(session).filter(seq=seq).exclude(salt=b"")
             for segment in row.values_list("segment", flat=True):
                 row.update(payload=tombstone, salt=b"", segment=None)
                 references = BlobReference.objects.filter(session=session, seq=seq)

@@ -9,7 +9,7 @@ from sessions_app.errors import NotFound
 from sessions_app.log import table
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
-from sessions_app.log.segments import ArchivedEvent
+from sessions_app.log.segments import event_from
 from sessions_app.models import EventRow, Session
 
 PAGE = 256
@@ -20,10 +20,8 @@ def rows_of(session: Session) -> QuerySet[EventRow]:
 
 
 def to_events(rows: QuerySet[EventRow]) -> list[Event]:
-    return [
-        Event(*row[1:]) if row[-1] is not None else ArchivedEvent.of(row[0], row[1:])
-        for row in rows.values_list("session_id", *ENVELOPE, "payload")
-    ]
+    columns = rows.values_list("session_id", *ENVELOPE, "payload")
+    return [event_from(row[0], row[1:]) for row in columns]
 
 
 def read_events(

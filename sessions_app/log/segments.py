@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import astuple
 from functools import cached_property, lru_cache
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 from django.db import connection
@@ -18,16 +18,9 @@ HEADER = {"format": "harness-segment", "version": 1}
 CACHED_SEGMENTS = 16
 
 _WHEREABOUTS = """
-    SELECT event.payload, event.salt, segment.name, segment.sha256 FROM event
+    SELECT event.payload, segment.name, segment.sha256 FROM event
     LEFT JOIN sessions_app_segment segment ON segment.id = event.segment_id
     WHERE event.session_id = %s AND event.seq = %s"""
-
-
-class Salted(NamedTuple):
-    """What leaves a row when it is archived."""
-
-    stored: str
-    salt: bytes
 
 
 class ArchivedEvent(Event):
@@ -44,10 +37,15 @@ class ArchivedEvent(Event):
 
     @cached_property
     def stored(self) -> str:  # type: ignore[override]
-        return fetch(self._session_id, self.seq).stored
+        return fetch(self._session_id, self.seq)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Event) and astuple(self) == astuple(other)
+
+
+def event_from(session_id: int, row: tuple[Any, ...]) -> Event:
+    """`row` is an envelope, and then the payload or None."""
+    return Event(*row) if row[-1] is not None else ArchivedEvent.of(session_id, row)
 
 
 def new_name(session_id: int, first_seq: int) -> str:
@@ -55,22 +53,20 @@ def new_name(session_id: int, first_seq: int) -> str:
     return f"segments/{session_id}/{first_seq:012d}-{secrets.token_hex(8)}.jsonl.gz"
 
 
-def encode(payloads: Mapping[int, Salted]) -> bytes:
-    lines = (
-        {"seq": seq, "salt": salt.hex(), "payload": stored}
-        for seq, (stored, salt) in payloads.items()
-    )
+def encode(payloads: Mapping[int, str]) -> bytes:
+    """A payload is written as a string, because its exact text is what was hashed."""
+    lines = ({"seq": seq, "payload": payloads[seq]} for seq in sorted(payloads))
     text = b"".join(orjson.dumps(line) + b"\n" for line in (HEADER, *lines))
     return gzip.compress(text, compresslevel=6, mtime=0)
 
 
-def decode(content: bytes) -> dict[int, Salted]:
+def decode(content: bytes) -> dict[int, str]:
     _, *lines = map(orjson.loads, gzip.decompress(content).splitlines())
-    return {line["seq"]: Salted(line["payload"], bytes.fromhex(line["salt"])) for line in lines}
+    return {line["seq"]: line["payload"] for line in lines}
 
 
 @lru_cache(maxsize=CACHED_SEGMENTS)
-def load(name: str, checksum: str) -> Mapping[int, Salted]:
+def load(name: str, checksum: str) -> Mapping[int, str]:
     content = ARCHIVE.read(name)
     if content is None:
         raise Damaged(f"The segment {name} is missing from the archive.")
@@ -79,15 +75,15 @@ def load(name: str, checksum: str) -> Mapping[int, Salted]:
     return decode(content)
 
 
-def fetch(session_id: int, seq: int) -> Salted:
-    """An event's payload and salt, from wherever they are by now."""
+def fetch(session_id: int, seq: int) -> str:
+    """An event's payload, from wherever it is by now."""
     tried = None
     while True:
         with connection.cursor() as cursor:
             cursor.execute(_WHEREABOUTS, [session_id, seq])
-            stored, salt, name, checksum = cursor.fetchone()
+            stored, name, checksum = cursor.fetchone()
         if stored is not None:
-            return Salted(stored, bytes(salt))
+            return str(stored)
         try:
             if name is None or seq not in (payloads := load(name, checksum)):
                 raise Damaged(f"No segment holds the payload of event {seq}.")

@@ -8,13 +8,13 @@ from pathlib import Path
 from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage, Storage, storages
 
-from sessions_app.errors import Refusal
+from sessions_app.errors import Unavailable
 from sessions_app.log.masking import mask_text
 from sessions_app.models import Blob, Segment
 
 
-class Unreadable(Refusal):
-    status = 503
+class Unreadable(Unavailable):
+    """A file cannot be had."""
 
 
 class Unreachable(Unreadable):
@@ -30,6 +30,12 @@ class Store:
     alias: str
     title: str
 
+    @property
+    def folder(self) -> Path | None:
+        """Where it is, if on this machine."""
+        storage = storages[self.alias]
+        return Path(storage.location) if isinstance(storage, FileSystemStorage) else None
+
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
         with self._reaching() as storage:
@@ -37,8 +43,7 @@ class Store:
                 with storage.open(name) as file:
                     content: bytes = file.read()
             except FileNotFoundError:
-                if not isinstance(storage, FileSystemStorage):
-                    storage.listdir(name)  # S3 says the same of a missing bucket, but not here.
+                _require_bucket(storage, name)
                 return None
         return content
 
@@ -49,32 +54,47 @@ class Store:
     def write(self, name: str, content: bytes) -> None:
         """A name stands for its content, so a file that is there already may stay."""
         with self._reaching("written to") as storage:
-            if (saved := storage.save(name, ContentFile(content))) != name:
-                storage.delete(saved)
+            _save(storage, name, content)
+
+    def restore(self, name: str, content: bytes) -> None:
+        """Write without asking the database, which may be missing or corrupt."""
+        with self._failing("written to"):
+            _save(storages[self.alias], name, content)
 
     def delete(self, name: str) -> None:
         with self._reaching() as storage:
             storage.delete(name)
+            _require_bucket(storage, name)
 
     @contextmanager
     def _reaching(self, verb: str = "reached") -> Iterator[Storage]:
-        unmounted = self._is_unmounted()
-        try:
-            if unmounted:
-                raise NotADirectoryError("its folder is not there")
+        with self._failing(verb):
+            is_absent = self is ARCHIVE and self.folder is not None and not self.folder.is_dir()
+        # A folder that was filled and has gone must be neither made anew nor taken for empty.
+        if is_absent and (Segment.objects.exists() or Blob.objects.exclude(archived_as="")[:1]):
+            raise Unreachable(f"{self.title} cannot be {verb}: its folder is not there.")
+        with self._failing(verb):
             yield storages[self.alias]
+
+    @contextmanager
+    def _failing(self, verb: str) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:  # Each backend has errors of its own.
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             reason = mask_text(cause)[:300].rstrip(".")
             raise Unreachable(f"{self.title} cannot be {verb}: {reason}.") from error
 
-    def _is_unmounted(self) -> bool:
-        """A folder that was filled and has gone must be neither made anew nor taken for empty."""
-        if self is not ARCHIVE or not isinstance(folder := storages[self.alias], FileSystemStorage):
-            return False
-        return not Path(folder.location).is_dir() and (
-            Segment.objects.exists() or Blob.objects.exclude(archived_as="").exists()
-        )
+
+def _save(storage: Storage, name: str, content: bytes) -> None:
+    if (saved := storage.save(name, ContentFile(content))) != name:
+        storage.delete(saved)
+
+
+def _require_bucket(storage: Storage, name: str) -> None:
+    """Only when asked for a listing does S3 tell a missing bucket from a missing file."""
+    if not isinstance(storage, FileSystemStorage):
+        storage.listdir(name)
 
 
 BLOBS = Store("blobs", "Blob storage")

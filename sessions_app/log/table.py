@@ -51,11 +51,14 @@ def last_seq(session_id: int) -> int:
 
 
 def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[Event]:
-    """`where` is spelt as for the ORM: columns, with `__in`, `__isnull` or a comparison."""
+    """`where` is spelt as for the ORM: columns, with `__in`, `__isnull` or a comparison.
+
+    An archived event's `payload` is null.
+    """
     clauses, values = ["session_id = %s"], [session_id]
     for key, value in where.items():
         column, _, lookup = key.partition("__")
-        if column not in ENVELOPE:
+        if column not in COLUMNS:
             raise ValueError(f"Events have no column {column!r}.")
         if lookup == "in":
             if not (choices := list(value)):
@@ -69,6 +72,7 @@ def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[E
             values.append(value)
     with connection.cursor() as cursor:
         cursor.execute(f"{_SELECT} WHERE {' AND '.join(clauses)} {order}", values)
+        # `event_from`, spelt out to save a call for each row.
         return [
             Event(*row) if row[-1] is not None else ArchivedEvent.of(session_id, row)
             for row in cursor.fetchall()

@@ -15,14 +15,14 @@ FIXED = (
 OLD, NEW = (", ".join(f'{row}."{column}"' for column in FIXED) for row in ("OLD", "NEW"))
 
 ARCHIVING = """
-    length(OLD.salt) > 0 AND NEW.payload IS NULL AND EXISTS (
+    OLD.payload IS NOT NULL AND NEW.payload IS NULL AND NEW.salt = OLD.salt AND EXISTS (
         SELECT 1 FROM sessions_app_segment segment
         WHERE segment.id = NEW.segment_id AND segment.session_id = OLD.session_id
         AND OLD.seq BETWEEN segment.first_seq AND segment.last_seq)"""
 REDACTION = """
-    (length(OLD.salt) > 0 OR OLD.segment_id IS NOT NULL) AND NEW.segment_id IS NULL
-    AND substr(NEW.payload, 1, 13) = '{"$redacted":'"""
-ALLOWED = f"length(NEW.salt) = 0 AND (({ARCHIVING}) OR ({REDACTION}))"
+    length(NEW.salt) = 0 AND NEW.segment_id IS NULL
+    AND replace(NEW.payload, '"$redacted":true', '') <> NEW.payload"""
+ALLOWED = f"length(OLD.salt) > 0 AND (({ARCHIVING}) OR ({REDACTION}))"
 
 STATEMENTS = {
     "sqlite": [

@@ -58,8 +58,8 @@ class Session(models.Model):
 class EventRow(models.Model):
     """The stored form of `log.event.Event`. Triggers allow two changes, and no delete.
 
-    Archiving moves the payload and salt to a segment. Redaction puts a tombstone in place of the
-    payload, and leaves neither salt nor segment.
+    Archiving moves the payload to a segment. Redaction puts a tombstone in place of the payload,
+    and leaves neither salt nor segment.
     """
 
     session = models.ForeignKey(Session, models.PROTECT, db_index=False, related_name="+")

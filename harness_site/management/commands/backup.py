@@ -4,6 +4,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.core.management import CommandError
+
 from harness_site.backups import write_backup
 from sessions_app.management.base import ConsoleCommand
 
@@ -15,5 +17,10 @@ class Command(ConsoleCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, **options: Any) -> None:
-        write_backup(file)
+        missing = write_backup(file)
         self.tell(f"Wrote {file}. Keep it as private as the data folder.")
+        if missing:
+            raise CommandError(
+                f"It lacks {len(missing):,} file(s) that are missing from storage, such as "
+                f"{missing[0]}. Run `harness verify`."
+            )

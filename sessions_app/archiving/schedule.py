@@ -1,0 +1,29 @@
+"""The daily job that archives."""
+
+import logging
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from sessions_app.archiving.moving import Archiver
+from sessions_app.log.append import CONSOLE
+from sessions_app.models import Job
+from sessions_app.work import jobs
+
+logger = logging.getLogger(__name__)
+
+JOB = "archive"
+EVERY = timedelta(days=1)
+
+
+def schedule_archiving() -> None:
+    """The row outlives a restart, so a console that is restarted often still archives."""
+    if settings.HARNESS_ARCHIVE_DAILY and not Job.objects.filter(kind=JOB).exists():
+        jobs.enqueue(JOB, "", at=timezone.now() + EVERY)
+
+
+@jobs.handler(JOB)
+def _archive(job: Job) -> None:
+    if settings.HARNESS_ARCHIVE_DAILY:
+        Archiver(settings.HARNESS_ARCHIVE_AFTER, actor=CONSOLE, report=logger.warning).run()
