@@ -20,6 +20,7 @@ urlpatterns = [
     path("audit/", audit.show, name="audit"),
     path("demo/", panel.show_fleet, name="demo-fleet"),
     path("demo/<slug:name>", panel.cause_mishap, name="demo-mishap"),
+    path("", include("harness_site.redaction.urls")),
     path("", include("agents_app.urls")),
     path("", include("memory_app.urls")),
     path("", include("sessions_app.urls")),

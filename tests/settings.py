@@ -18,6 +18,9 @@ os.environ["HARNESS_DATABASE_URL"] = os.environ.get("TEST_DATABASE_URL", "")
 from harness_site.settings import *  # noqa: E402, F403
 from harness_site.settings import DATABASES  # noqa: E402
 
+# Each test's client loads the middleware anew, which would otherwise list every static file.
+SERVESTATIC_AUTOREFRESH = True
+
 if not os.environ["HARNESS_DATABASE_URL"]:
     # Waiting for the disk guards against power cuts, which no test in this process can stage.
     DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA synchronous=OFF"
