@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.canonical import dumps
-from sessions_app.log.registry import Payload, register
+from sessions_app.log.registry import REDACTED, Payload, register
 
 
 @register
@@ -12,6 +12,8 @@ class ToolStarted(Payload):
     """Logged before a tool runs, so that a crash cannot lead to running it twice."""
 
     event_type = "TOOL_STARTED"
+    structure = frozenset({"call_id", "tool", "effect"})
+    repeats_cause = True
     inline_chars = None
 
     call_id: str
@@ -22,10 +24,18 @@ class ToolStarted(Payload):
     resources: tuple[str, ...] = ()
     """What its rules say that it acts on. Cooldowns on these hold across agents."""
 
+    @classmethod
+    def blank(cls, data: JsonObject) -> JsonObject:
+        return super().blank(data) | ({"resources": [REDACTED]} if data.get("resources") else {})
+
 
 @register
 class ApprovalRequested(Payload):
     event_type = "APPROVAL_REQUESTED"
+    structure = frozenset(
+        {"approval_id", "kind", "call_id", "tool", "observation_seq", "reasoning_seq"}
+    )
+    repeats_cause = True
     inline_chars = None
 
     approval_id: str
@@ -56,6 +66,8 @@ _DECISIONS = {
 @register
 class ApprovalDecided(Payload):
     event_type = "APPROVAL_DECIDED"
+    structure = frozenset({"approval_id", "call_id", "tool", "decision"})
+    repeats_cause = True
     searchable = True
     inline_chars = None
 
@@ -83,6 +95,7 @@ class ApprovalDecided(Payload):
 @register
 class Trigger(Payload):
     event_type = "TRIGGER"
+    structure = frozenset({"source", "depth"})
     searchable = True
 
     reason: str
@@ -101,6 +114,8 @@ class Trigger(Payload):
 @register
 class AlertRaised(Payload):
     event_type = "ALERT"
+    structure = frozenset({"severity"})
+    repeats_cause = True
     searchable = True
 
     text: str
@@ -110,6 +125,8 @@ class AlertRaised(Payload):
 @register
 class AlertAcknowledged(Payload):
     event_type = "ALERT_ACKNOWLEDGED"
+    structure = frozenset({"count"})
+    repeats_cause = True
 
     text: str
     count: int

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from sessions_app.llm.types import Value
-from sessions_app.log.registry import Payload, register
+from sessions_app.llm.types import JsonObject, Value
+from sessions_app.log.registry import REDACTED, Payload, register
 
 PINNED = "pinned-memories"
 
@@ -69,6 +69,7 @@ class MemoriesPinned(Payload):
 @register
 class MemoryWithdrawn(Payload):
     event_type = "MEMORY_WITHDRAWN"
+    structure = frozenset({"reason"})
     section = "memories"
     inline_chars = None
 
@@ -83,6 +84,11 @@ class MemoryWithdrawn(Payload):
         )
         instead = [listing("What holds now:", (self.replacement,))] if self.replacement else []
         return "\n".join((listing(heading, (self.memory,)), *instead))
+
+    @classmethod
+    def blank(cls, data: JsonObject) -> JsonObject:
+        memory = data["memory"] | {"scope": REDACTED, "text": REDACTED}
+        return super().blank(data) | {"memory": memory}
 
 
 class Outcome(Value):

@@ -1,4 +1,4 @@
-"""Memories, where each came from, and who has read it. Only `store` changes a memory."""
+"""Memories, where each came from, and who has read it. `store` and `erasure` write them."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""Every change to a memory. Each leaves a revision that names its actor, and none deletes."""
+"""Every change to a memory. Each leaves a revision that names its actor, and none erases."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

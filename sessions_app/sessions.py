@@ -6,12 +6,14 @@ from itertools import islice
 from django.db import transaction
 
 from sessions_app.access.audit import audit
+from sessions_app.archiving.fetching import events_to_copy
 from sessions_app.errors import Conflict, Invalid, NotFound, TooLarge
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import new_id
-from sessions_app.log.masking import mask_text
+from sessions_app.log.masking import mask_text, mask_value
 from sessions_app.log.payloads import SystemAction
-from sessions_app.log.read import get_event, read_events
+from sessions_app.log.read import get_event
+from sessions_app.log.tombstones import inherited
 from sessions_app.models import ModelConnection, Session
 from sessions_app.signals import session_opened, session_resumed
 
@@ -24,6 +26,9 @@ def open_session(name: str, *, agent: str = "", user: str = "", title: str = "")
     check_name(name)
     if len(user) > 128 or not user.isprintable():
         raise Invalid("A session's user is printable text of at most 128 characters.")
+    # Under this key, a numeric id is not taken for a card's number.
+    if mask_value({"user_id": user}) != {"user_id": user}:
+        raise Invalid("A session's user must not hold a credential, or anything else masked.")
     if len(agent) > 64 or not agent.isprintable():
         raise NotFound(f"There is no agent {agent[:64]!r}.")
     with transaction.atomic():
@@ -76,7 +81,7 @@ def fork_session(
     if model and not (model.isprintable() and ModelConnection.objects.filter(name=model).exists()):
         raise NotFound(f"There is no model {model[:64]!r}.")
 
-    with transaction.atomic():
+    with events_to_copy(source, at) as events, transaction.atomic():
         fork, created = Session.objects.get_or_create(
             name=name,
             defaults={
@@ -90,11 +95,11 @@ def fork_session(
         )
         if not created:
             raise Conflict(f"The session {name} exists already.")
-        events = read_events(source, through=at)
         while batch := list(islice(events, 1000)):
             append(fork, *batch, origin="forked")
         details = {"source": source.name, "at": at, "model": fork.model}
         append(fork, SystemAction(action="forked", details=details), actor=actor)
+        append(fork, *inherited(source, at))
         session_opened.send(Session, session=fork)
         audit(actor, "session.forked", source.name, at=at, fork=fork.name)
     return fork

@@ -57,6 +57,7 @@ class GatewayRequest(Payload):
     """Written as changes to the request at event `base`, so the log grows only by what is new."""
 
     event_type = "GATEWAY_REQUEST"
+    structure = frozenset({"base", "alternating", "step"})
     inline_chars = None
 
     base: int | None = None
@@ -65,3 +66,12 @@ class GatewayRequest(Payload):
     alternating: bool = False
     """Whether notes are set off by assistant turns, for a model that demands it."""
     step: int
+
+    @classmethod
+    def blank(cls, data: JsonObject) -> JsonObject:
+        """The gists stay, so that a message which the client sends again is not logged again."""
+        places = [
+            {key: value for key, value in message.items() if key not in ("exact", "patch")}
+            for message in data["messages"]
+        ]
+        return super().blank(data) | {"messages": places}

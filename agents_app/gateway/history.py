@@ -7,7 +7,7 @@ from itertools import islice
 from agents_app.gateway.alignment import align, place_notes
 from agents_app.gateway.events import Held, Patch
 from agents_app.gateway.incoming import RESULT_ROLES, SYSTEM_ROLES, ClientMessage, ClientRequest
-from agents_app.gateway.layout import Layout, as_changes, events_of, layout_at
+from agents_app.gateway.layout import Layout, as_changes, events_of, is_archived, layout_at
 from agents_app.gateway.wording import masked, plain_message, shown_message, with_notes
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.append import append
@@ -48,7 +48,8 @@ def find_precedent(session: Session, gists: Sequence[str], related: set[int]) ->
     """Of the latest request and the related ones, that which shares most with the history."""
     latest = layout_at(session, session.last_seq)
     older = related - {latest.event.seq} if latest else related
-    layouts = [latest, *(layout_at(session, seq) for seq in sorted(older, reverse=True))]
+    earlier = (layout_at(session, seq) for seq in sorted(older, reverse=True))
+    layouts = [latest, *(each for each in earlier if each and not is_archived(session, each))]
     found = []
     for layout in filter(None, layouts):
         replies = replies_to(session, layout.event)
@@ -169,8 +170,10 @@ class HistoryWriter:
         events = events_of(self.session, reworded.values())
         for place, held in reworded.items():
             message = sent[place]
-            plain = plain_message([events[seq] for seq in held.seqs])
-            patch = Patch.between(plain, shown_message(message.sent))
+            own = [events[seq] for seq in held.seqs]
+            patch = Patch.between(plain_message(own), shown_message(message.sent))
+            if any(event.redacted for event in own):
+                patch = None  # The client still has the words, and must not bring them back.
             details = {"gist": message.gist, "exact": message.exact, "patch": patch}
             spans[place] = held.model_copy(update=details)
         return [spans[place] for place in range(len(sent))]

@@ -17,6 +17,7 @@ from sessions_app.log import blobs
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Observation, State, ToolResult
 from sessions_app.log.read import read_backwards, to_events
+from sessions_app.log.stores import Unreadable
 from sessions_app.models import EventRow, Session
 
 RECENT_EVENTS = 500
@@ -64,14 +65,16 @@ def latest_observation(agent: Agent, session: Session, at: int) -> Event | None:
 
 def _variables(agent: Agent, session: Session, at: int) -> JsonObject:
     state = in_force(load_window(session, at).slotted).get("state")
-    variables: JsonObject = {"state": state.as_a(State).values if state else {}}
-    if event := latest_observation(agent, session, at):
+    variables: JsonObject = {}
+    if state is None or not state.redacted:
+        variables["state"] = state.as_a(State).values if state else {}
+    if (event := latest_observation(agent, session, at)) and not event.redacted:
         try:
             observation = blobs.whole(event).as_a(Observation)
             if not observation.is_error:
                 variables["observation"] = observation.text
                 variables["observation"] = orjson.loads(observation.text)
-        except (blobs.BlobUnreadable, orjson.JSONDecodeError):
+        except (Unreadable, orjson.JSONDecodeError):
             pass
     return variables
 

@@ -64,7 +64,9 @@ def is_unsettled(agent: Agent, tool: str, arguments: JsonObject) -> bool:
     unknown = Approval.objects.filter(
         status=Approval.Status.PENDING, kind=Approval.Kind.OUTCOME, run__agent=agent, tool=tool
     )
-    return any(request_of(approval).arguments == arguments for approval in unknown)
+    requests = (get_event(approval.run.session, approval.request_seq) for approval in unknown)
+    # A call whose arguments were redacted may have been this one.
+    return any(e.redacted or e.as_a(ApprovalRequested).arguments == arguments for e in requests)
 
 
 def withdraw_requests(run: Run) -> None:

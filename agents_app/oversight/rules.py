@@ -11,6 +11,7 @@ from agents_app.expressions import Unevaluable, evaluate, holds
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.canonical import dumps
 from sessions_app.log.masking import mask_value
+from sessions_app.log.registry import REDACTED
 
 Then = Literal["allow", "ask", "deny"]
 _STRICTNESS: tuple[Then, ...] = ("allow", "ask", "deny")
@@ -32,7 +33,7 @@ class Facts:
     tool: str
     args: JsonObject
     variables: JsonObject
-    """`state`, and `observation` if there is one that succeeded."""
+    """`state`, and `observation` if there is one that succeeded. Neither, once redacted."""
     in_session: Sequence[PastCall] = ()
     """All of this run's calls and some before, oldest first."""
     everywhere: Sequence[PastCall] = ()
@@ -136,6 +137,8 @@ def _count(rule: Rule, calls: Sequence[PastCall]) -> int:
 def _shares_cooldown(rule: Rule, call: PastCall, resource: str | None) -> bool:
     if resource is None:
         return call.this_agent and rule.covers(call.tool)
+    if REDACTED in call.resources:  # It may have been this resource.
+        return call.this_agent or rule.covers(call.tool)
     same_tool = rule.covers(call.tool) and _resource_or_none(rule, call.args) == resource
     return same_tool or resource in call.resources
 

@@ -65,6 +65,8 @@ def remember_message(session: Session, event: Event, *, actor: str) -> Memory:
     """The click is the review, so the memory is active. Clicking again adds nothing."""
     if event.event_type not in MESSAGES:
         raise Invalid(f"Event {event.seq} is not a message.")
+    if event.redacted:
+        raise Conflict(f"Event {event.seq} was redacted, so there is nothing to remember.")
     text = clip(storable_text(event.payload["text"].strip()), MAX_CHARS - 100, " […] ")
     content = Content.checked(text=text, scope=own_scope(session))
     with locked(session), store.writing():

@@ -32,7 +32,7 @@ from sessions_app.llm.errors import ContextOverflow
 from sessions_app.llm.spec import Connection
 from sessions_app.log.append import CONSOLE, append, locked
 from sessions_app.log.packing import stored_form
-from sessions_app.log.read import head_seq, read_backwards
+from sessions_app.log.read import events_at, head_seq, read_backwards
 from sessions_app.log.tokens import estimate
 from sessions_app.models import Session
 from sessions_app.warnings import warn
@@ -161,7 +161,7 @@ class Extractor:
             inputs=batch.model_dump(),
         )
         with locked(self.session):
-            append(self.session, attempt.draft())
+            append(self.session, attempt.draft(blank=self._is_overtaken(batch)))
             self.meter.charge(attempt.record)
         return attempt
 
@@ -192,10 +192,18 @@ class Extractor:
 
     def _commit(self, batch: Batch, write: Callable[[], list[Outcome]]) -> None:
         with locked(self.session):
+            if self._is_overtaken(batch):
+                return
             row = Cursor.objects.filter(session=self.session, seq=batch.after)
             if row.update(seq=batch.through, bad_answers=0, complaint="") and (outcomes := write()):
                 written = MemoriesWritten(outcomes=tuple(outcomes))
                 append(self.session, written, actor=f"agent:{self.session.agent}")
+
+    def _is_overtaken(self, batch: Batch) -> bool:
+        """Whether something that the model was shown has been redacted meanwhile."""
+        known = Memory.objects.filter(pk__in=[memory.id for memory in batch.known])
+        sources = events_at(self.session, batch.sources)
+        return known.count() < len(batch.known) or any(event.redacted for event in sources)
 
 
 def cursor_of(session: Session) -> Cursor:

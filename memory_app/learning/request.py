@@ -72,7 +72,7 @@ def _sources(session: Session, after: int, through: int) -> Iterator[Event]:
             look_ups.add(body.call_id)
         elif isinstance(body, ToolResult) and (body.paged or body.call_id in look_ups):
             continue
-        elif event.run_id not in quiet or event.event_type in PEOPLE:
+        elif not event.redacted and (event.run_id not in quiet or event.event_type in PEOPLE):
             yield event
 
 

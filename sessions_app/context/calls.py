@@ -29,8 +29,12 @@ class Attempt:
     reply: Reply | None = None
     error: ModelError | None = None
 
-    def draft(self) -> Draft:
-        return Draft(self.record, retry_count=self.retries)
+    def draft(self, *, blank: bool = False) -> Draft:
+        """`blank` leaves out its words, for a call that a redaction has overtaken."""
+        record = self.record
+        if blank:
+            record = ModelCall.model_validate(record.blank(record.model_dump()))
+        return Draft(record, retry_count=self.retries)
 
 
 class Meter(Protocol):

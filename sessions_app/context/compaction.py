@@ -25,6 +25,7 @@ from sessions_app.log.event import Event
 from sessions_app.log.payloads import Summary
 from sessions_app.log.read import get_event, read_events
 from sessions_app.log.tokens import estimate
+from sessions_app.log.tombstones import is_redacted_since
 from sessions_app.models import Session
 from sessions_app.warnings import warn
 
@@ -51,7 +52,14 @@ def _summarise(summariser: Summariser, context: Context, through: int) -> None:
     text = summariser.summarise(source)
     if estimate(text) >= (summary.tokens_before or 0):
         raise SummaryRejected("The summary was no smaller than its source.")
-    record_checkpoint(session, summary.model_copy(update={"text": text, "method": "model"}))
+    _record(session, context, summary.model_copy(update={"text": text, "method": "model"}))
+
+
+def _record(session: Session, context: Context, summary: Summary) -> Event | None:
+    """A summary of what has been redacted meanwhile is dropped, and will be written afresh."""
+    with locked(session):
+        is_stale = is_redacted_since(session, context.at)
+        return None if is_stale else record_checkpoint(session, summary)
 
 
 def write_digest(session: Session, context: Context, through: int, because: str) -> None:
@@ -63,7 +71,7 @@ def write_digest(session: Session, context: Context, through: int, because: str)
     text = make_digest(previous, _source(session, context, through), room)
     with locked(session):
         digest = summary.model_copy(update={"text": text, "method": "digest"})
-        if record_checkpoint(session, digest):
+        if _record(session, context, digest):
             warn(
                 session,
                 "digest",

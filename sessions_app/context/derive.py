@@ -14,6 +14,7 @@ from sessions_app.log import blobs
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Instructions
 from sessions_app.log.read import head_seq
+from sessions_app.log.stores import Unreadable
 from sessions_app.models import Session
 
 PLAIN = ModelProfile(name="plain", protocol="openai", model="")
@@ -63,6 +64,6 @@ def _illustrated(message: Message, entry: Entry | None) -> Message:
     for image in entry.images:
         try:
             pictures.append(Picture(image.media_type, b64encode(blobs.get(image.sha256)).decode()))
-        except blobs.BlobUnreadable:
+        except Unreadable:
             text += "\n[An image could not be read from storage.]"
     return replace(message, text=text, pictures=tuple(pictures))

@@ -9,7 +9,16 @@ from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Event
 from sessions_app.log.masking import contains_mask
 from sessions_app.log.packing import EXCERPT_GAP
-from sessions_app.log.payloads import AssistantMsg, Checkpoint, Image, ToolCall, ToolResult, UserMsg
+from sessions_app.log.payloads import (
+    AssistantMsg,
+    Checkpoint,
+    Image,
+    State,
+    ToolCall,
+    ToolResult,
+    UserMsg,
+)
+from sessions_app.log.registry import REDACTED
 from sessions_app.log.tokens import ceiling, clip, clip_tokens, estimate
 
 MESSAGE_OVERHEAD = 5
@@ -56,6 +65,10 @@ def entry_for(
         return _reply(event, body, limits)
     if body is None or (note := body.note()) is None:
         return None
+    if event.redacted and not isinstance(body, Checkpoint | State):
+        if event.slot:
+            return None
+        note = REDACTED
 
     if isinstance(body, UserMsg) and body.images:
         return _with_images(event, body, room or limits.message_tokens, pictures)
@@ -91,9 +104,8 @@ def _fitted(event: Event, message: Message, room: int, *, recount: bool = False)
     """Count the message, using the event's stored count unless told not to, and clip it."""
     if event.blob:
         message = replace(message, text=message.text.replace(EXCERPT_GAP, _gap(event)))
-    entry = _counted(
-        message, estimate(message.text) if recount or event.blob else event.tokens, event
-    )
+    recount = recount or event.blob is not None or event.redacted
+    entry = _counted(message, estimate(message.text) if recount else event.tokens, event)
     if entry.ceiling > room + MESSAGE_OVERHEAD:
         text = clip_tokens(message.text, room, _gap(event))
         entry = _counted(replace(message, text=text), estimate(text), event)

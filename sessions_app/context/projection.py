@@ -19,6 +19,7 @@ from sessions_app.errors import Conflict
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import (
     CHECKPOINT,
+    REDACTION,
     Checkpoint,
     Instructions,
     ModelCall,
@@ -88,7 +89,8 @@ def project(window: Window) -> Context:
     setup = in_force(window.slotted).get("instructions")
     instructions = setup.as_a(Instructions) if setup else Instructions(text="")
     limits = instructions.limits
-    epoch = max((event.seq for event in (window.checkpoint, setup) if event), default=0)
+    redactions = (event for event in window.slotted if event.slot == REDACTION)
+    epoch = max((e.seq for e in (window.checkpoint, setup, *redactions) if e), default=0)
     frame = counting.size_of_frame(instructions)
 
     recent = _read_recent(window, limits, epoch, model_since=setup.seq if setup else 0)

@@ -11,6 +11,9 @@ from sessions_app.errors import Refusal
 from sessions_app.llm.client import request_body
 from sessions_app.llm.types import JsonObject, Request
 from sessions_app.log.payloads import ModelCall
+from sessions_app.log.registry import REDACTED
+from sessions_app.log.stores import Unreadable
+from sessions_app.log.tombstones import redactions_after
 from sessions_app.models import Session
 
 Rebuilder = Callable[[Session, ModelCall], Request | JsonObject]
@@ -19,7 +22,7 @@ _rebuilders: dict[str, Rebuilder] = {}
 
 @dataclass(frozen=True)
 class Rebuilt:
-    verdict: Literal["matches", "differs", "unsupported"]
+    verdict: Literal["matches", "differs", "redacted", "unsupported"]
     """`unsupported` when the call was made by a newer release, or by an app that is not here."""
     body: JsonObject | None = None
 
@@ -33,15 +36,27 @@ def rebuilder(purpose: str) -> Callable[[Rebuilder], Rebuilder]:
 
 
 def rebuild(session: Session, call: ModelCall) -> Rebuilt:
+    if call.digest == REDACTED:
+        return Rebuilt("redacted")
     kind = call.inputs.get("rebuilder", call.purpose)
     if call.projection != projection.VERSION or kind not in _rebuilders:
         return Rebuilt("unsupported")
     try:
         request = _rebuilders[kind](session, call)
         body = request_body(request) if isinstance(request, Request) else request
+    except Unreadable:
+        raise  # That says nothing about the request.
     except (Refusal, LookupError, TypeError, ValueError):  # An imported record can say anything.
-        return Rebuilt("differs")
-    return Rebuilt("matches" if digest_of(body) == call.digest else "differs", body)
+        body = None
+    if body is not None and digest_of(body) == call.digest:
+        return Rebuilt("matches", body)
+    return Rebuilt("redacted" if _is_touched(session, call) else "differs", body)
+
+
+def _is_touched(session: Session, call: ModelCall) -> bool:
+    """Whether something that the request could have held was erased after it was built."""
+    records = redactions_after(session, call.built_at)
+    return any(seq <= call.built_at for record in records for seq in record.seqs)
 
 
 @rebuilder("step")

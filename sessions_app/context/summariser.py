@@ -19,6 +19,7 @@ from sessions_app.log.masking import mask_text
 from sessions_app.log.payloads import ModelCall, Summary
 from sessions_app.log.read import get_event, head_seq, read_events
 from sessions_app.log.tokens import clip_tokens, estimate
+from sessions_app.log.tombstones import is_redacted_since
 from sessions_app.models import Session
 
 PROMPT = """\
@@ -37,7 +38,7 @@ class SummaryRejected(ModelError):
 
 
 class Overtaken(Exception):
-    """Another checkpoint was written first, so this summary is no longer wanted."""
+    """Another checkpoint or a redaction came first, so this summary is no longer wanted."""
 
 
 class Part(Value):
@@ -89,8 +90,11 @@ class Summariser:
             inputs=part.model_dump(),
         )
         with locked(self.session):
-            append(self.session, attempt.draft())
+            is_stale = is_redacted_since(self.session, self.built_at)
+            append(self.session, attempt.draft(blank=is_stale))
             self.meter.charge(attempt.record)
+        if is_stale:
+            raise Overtaken
         warn_if_truncated(self.session, attempt.record)
         return attempt
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import CHECKPOINT, Checkpoint
+from sessions_app.log.payloads import CHECKPOINT, Checkpoint, Instructions, State
 from sessions_app.log.read import events_at, read_backwards, read_events
 from sessions_app.models import Session
 
@@ -34,9 +34,16 @@ def in_force(events: Iterable[Event]) -> dict[str, Event]:
     for event in events:
         if event.slot is not None and event.slot != CHECKPOINT:
             slots.pop(event.slot, None)
-            if event.body is not None and not event.body.empties_slot():
-                slots[event.slot] = event
-    return slots
+            slots[event.slot] = event
+    # Only now are payloads read, since those that were replaced may be in the archive.
+    return {slot: event for slot, event in slots.items() if _fills_slot(event)}
+
+
+def _fills_slot(event: Event) -> bool:
+    """A redacted order is over. Instructions still set the limits, and state is then unknown."""
+    if event.redacted:
+        return isinstance(event.body, Instructions | State)
+    return event.body is not None and not event.body.empties_slot()
 
 
 def window_of(log: Sequence[Event]) -> Window:

@@ -19,6 +19,8 @@ P = TypeVar("P", bound=Payload)
 
 BLOB_KEY = "$blob"
 """In a stored payload: `{"sha256", "size"}` of the blob that holds the payload whole."""
+REDACTED_KEY = "$redacted"
+"""The first key of the tombstone that a redaction leaves in place of a payload."""
 
 
 def new_id() -> str:
@@ -78,6 +80,10 @@ class Event:
     def blob(self) -> JsonObject | None:
         return self.payload.get(BLOB_KEY)
 
+    @property
+    def redacted(self) -> bool:
+        return self.stored.startswith(f'{{"{REDACTED_KEY}":')
+
     @cached_property
     def body(self) -> Payload | None:
         """The typed payload, or None when this installation does not know the type."""
@@ -85,8 +91,8 @@ class Event:
         if payload_type is None or self.version > payload_type.version:
             return None
         data = self.payload
-        if BLOB_KEY in data:
-            data = {key: value for key, value in data.items() if key != BLOB_KEY}
+        if BLOB_KEY in data or REDACTED_KEY in data:
+            data = {key: data[key] for key in data if key not in (BLOB_KEY, REDACTED_KEY)}
         if self.version < payload_type.version:
             data = payload_type.upgrade(data, self.version)
         try:

@@ -69,11 +69,12 @@ def stored_form(record: BaseModel, keep_keys: Collection[str] = ()) -> JsonObjec
     if isinstance(record, Image):
         return {"media_type": record.media_type, "sha256": _store_image(record)}
     omitted = _empty_defaults(type(record))
+    unmasked = _unmasked(type(record))
     data = {}
     for name, value in record.__dict__.items():
         if name in omitted and value == omitted[name]:
             continue
-        if name == "sealed" and isinstance(record, Thinking):
+        if name in unmasked:
             data[name] = storable(value)
         else:
             data[name] = _stored_value(value, keep_keys)
@@ -92,6 +93,11 @@ def _stored_value(value: Any, keep_keys: Collection[str]) -> Any:
     if isinstance(value, datetime):
         return value.isoformat()
     return storable(value)
+
+
+@cache
+def _unmasked(record_type: type[BaseModel]) -> Collection[str]:
+    return ("sealed",) if record_type is Thinking else getattr(record_type, "unmasked", ())
 
 
 @cache

@@ -1,12 +1,15 @@
 """What an event type is, and how an app adds one."""
 
 import re
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, get_origin
 
 from django.core.exceptions import ImproperlyConfigured
 
 from sessions_app.llm.types import JsonObject, Value
 from sessions_app.log.canonical import dumps
+
+REDACTED = "[redacted]"
+"""Stands in for the words that a redaction erased."""
 
 
 class Payload(Value):
@@ -27,6 +30,12 @@ class Payload(Value):
     """A longer field moves to blob storage and leaves an excerpt. None keeps the payload whole."""
     spelled_out: ClassVar[frozenset[str]] = frozenset()
     """Fields that are stored even when empty."""
+    unmasked: ClassVar[frozenset[str]] = frozenset()
+    """Fields that cannot hold a secret, and that a custom masking pattern must not damage."""
+    structure: ClassVar[frozenset[str]] = frozenset()
+    """The fields that outlive a redaction: ids and numbers that readers need, never words."""
+    repeats_cause: ClassVar[bool] = False
+    """Whether it holds a copy of its cause's words, so that the two are redacted together."""
 
     def note(self) -> str | None:
         """The user message that a model reads in place of this event, if there is one."""
@@ -49,6 +58,21 @@ class Payload(Value):
         """Turn a payload that was stored under an older `version` into the current form."""
         return data
 
+    @classmethod
+    def blank(cls, data: JsonObject) -> JsonObject:
+        """What a redaction leaves of stored data. Blanking that again must change nothing."""
+        left: JsonObject = {}
+        for name, field in cls.model_fields.items():
+            if name in cls.structure and name in data:
+                left[name] = data[name]
+            elif field.is_required():
+                left[name] = _STAND_INS.get(get_origin(field.annotation) or field.annotation)
+            elif name in cls.spelled_out:
+                left[name] = field.default
+        return left
+
+
+_STAND_INS: dict[Any, Any] = {str: REDACTED, tuple: [], list: [], dict: {}}
 
 PAYLOAD_TYPES: dict[str, type[Payload]] = {}
 

@@ -1,11 +1,11 @@
 """Searches the whole history of one session."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 
 from sessions_app.errors import Invalid
 from sessions_app.log.event import Event
-from sessions_app.log.read import events_at
+from sessions_app.log.read import events_at, rows_of
 from sessions_app.models import Session
 from sessions_app.search.indexing import catch_up, history_index, read_cursor
 from sessions_app.search.passages import whole_text
@@ -22,8 +22,13 @@ MAX_MATCHES = 40_000
 _SURROUNDINGS = range(2 * min(CONTEXT), 2 * max(CONTEXT) + 1)
 
 
-def search_history(session: Session, query: str, k: int = 10) -> list[Event]:
-    """The `k` events that best match the plain text `query`, best first."""
+def search_history(
+    session: Session, query: str, k: int = 10, types: Collection[str] | None = None
+) -> list[Event]:
+    """The `k` events that best match the plain text `query`, best first.
+
+    With `types`, events of other types are neither found nor weighed.
+    """
     if not 1 <= k <= MAX_RESULTS:
         raise Invalid(f"A search returns from 1 to {MAX_RESULTS} events.")
     wanted = parse_query(query)
@@ -31,11 +36,20 @@ def search_history(session: Session, query: str, k: int = 10) -> list[Event]:
 
     index, total = history_index(), read_cursor(session).passages
     counts = {term: count for term in wanted.terms if (count := index.count(session.pk, term))}
+    held = _matches(session, counts)
+    if types is not None:
+        allowed = _of_types(session, {seq for _, seq in held}, types)
+        held = {match: terms for match, terms in held.items() if match[1] in allowed}
+        counts = Counter(term for terms in held.values() for term in terms)
     weights = {term: rarity(count, total) for term, count in counts.items()}
 
-    shortlist = _shortlist(session, wanted, counts, weights)
+    shortlist = _shortlist(wanted, held, weights)
     keys = {key + distance for key in shortlist for distance in _SURROUNDINGS}
-    ranked = rank(index.entries(session.pk, keys), weights, wanted.identifiers)
+    entries = index.entries(session.pk, keys)
+    if types is not None:
+        allowed = _of_types(session, {entry.source for entry in entries}, types)
+        entries = [entry for entry in entries if entry.source in allowed]
+    ranked = rank(entries, weights, wanted.identifiers)
 
     seqs = list(dict.fromkeys(entry.source for entry in ranked))[:k]
     return sorted(events_at(session, seqs), key=lambda event: seqs.index(event.seq))
@@ -46,11 +60,18 @@ def snippet(event: Event, query: str, chars: int) -> str:
     return best_stretch(whole_text(event), parse_query(query), chars)
 
 
+def _of_types(session: Session, seqs: set[int], types: Collection[str]) -> set[int]:
+    listed, found = sorted(seqs), set()
+    for start in range(0, len(listed), 900):
+        rows = rows_of(session).filter(seq__in=listed[start : start + 900])
+        found |= {seq for seq, name in rows.values_list("seq", "event_type") if name in types}
+    return found
+
+
 def _shortlist(
-    session: Session, query: Query, counts: Mapping[str, int], weights: Mapping[str, float]
+    query: Query, held: Mapping[tuple[int, int], set[str]], weights: Mapping[str, float]
 ) -> list[int]:
     """The key of the most promising passage in each of the most promising events."""
-    held = _matches(session, counts)
 
     def promise(match: tuple[int, int]) -> tuple[int, float, int]:
         terms = held[match]

@@ -48,6 +48,13 @@ class TextIndex(ABC):
                 rows,
             )
 
+    def remove(self, keys: range, sources: Collection[int] | None = None) -> None:
+        """Remove the entries with these keys: all of them, or those from the sources given."""
+        where = f"{self._key} >= {keys.start:d} AND {self._key} < {keys.stop:d}"
+        if sources is not None:
+            where += f" AND source IN ({', '.join(f'{source:d}' for source in sources) or 'NULL'})"
+        _run(f"DELETE FROM {self.table} WHERE {where}")
+
     def count(self, scope: int, term: str) -> int:
         sql = f"SELECT count(*) FROM {self.table} WHERE {self._matches}"
         return int(_run(sql, self._all_of(scope, [term]))[0][0])

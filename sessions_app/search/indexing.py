@@ -5,7 +5,7 @@ commits together with the cursor, and only if the cursor is still where the batc
 number of jobs and searches may therefore index one session at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ JOB = "index"
 STEPS_PER_BATCH = 250
 BATCHES_PER_JOB = 40
 HISTORY_TOOLS = frozenset({"search_history", "read_event"})
+_OPEN_CURSOR = "INSERT INTO search_cursor VALUES (%s, 0, 0, 0) ON CONFLICT DO NOTHING"
 
 
 class Cursor(NamedTuple):
@@ -76,6 +77,17 @@ def drop_index() -> None:
     Session.objects.filter(last_seq__gt=0).update(grown=True)
 
 
+def unindex(session: Session, seqs: Collection[int] | None = None) -> None:
+    """Remove these events, or all, from the index once they are redacted."""
+    with transaction.atomic(), connection.cursor() as sql:
+        sql.execute(_OPEN_CURSOR, [session.pk])
+        # Skipping a key stops any batch that read the events before they were redacted.
+        sql.execute(
+            "UPDATE search_cursor SET passages = passages + 1 WHERE session_id = %s", [session.pk]
+        )
+        history_index().remove(range(session.pk << 32, (session.pk + 1) << 32), seqs)
+
+
 @jobs.follower
 def _ask_for_indexing(session: Session) -> None:
     jobs.enqueue(JOB, session.pk)
@@ -91,7 +103,7 @@ def _steps(session: Session, start: Cursor, head: int) -> Iterator[tuple[Cursor,
     """A step for each passage and for the end of each event, with the cursor that follows it."""
     _, done, count = start
     for event in read_events(session, start.seq, head):
-        text = whole_text(event) if _is_original(event) else ""
+        text = whole_text(event) if _is_original(event) and not event.redacted else ""
         for part, passage in islice(enumerate(passages(text), 1), done, None):
             count += 1
             entry = Entry(session.pk << 32 | count, event.seq, terms_of(passage))
@@ -113,9 +125,7 @@ def _is_original(event: Event) -> bool:
 
 def _commit(session: Session, start: Cursor, end: Cursor, entries: list[Entry]) -> bool:
     with transaction.atomic(), connection.cursor() as sql:
-        sql.execute(
-            "INSERT INTO search_cursor VALUES (%s, 0, 0, 0) ON CONFLICT DO NOTHING", [session.pk]
-        )
+        sql.execute(_OPEN_CURSOR, [session.pk])
         sql.execute(
             "UPDATE search_cursor SET seq = %s, part = %s, passages = %s"
             " WHERE session_id = %s AND seq = %s AND part = %s AND passages = %s",

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from sessions_app.log import blobs
 from sessions_app.log.canonical import well_formed
 from sessions_app.log.event import Event
+from sessions_app.log.stores import Damaged
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ def whole_text(event: Event) -> str:
     """The event's content, with JSON's escapes read: a line break must not glue two words."""
     try:
         event = blobs.whole(event)
-    except blobs.BlobUnreadable as error:
+    except Damaged as error:
         logger.warning("Search has only an excerpt of event %s. %s", event.event_id, error)
     text = event.body.content() if event.body else event.stored
     if _OPENS_AS_JSON.match(text):

@@ -16,12 +16,13 @@ from sessions_app.context.replay import rebuild
 from sessions_app.errors import Invalid, explain
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.canonical import storable
-from sessions_app.log.event import BLOB_KEY, Draft, Event
+from sessions_app.log.event import BLOB_KEY, REDACTED_KEY, Draft, Event
 from sessions_app.log.exchange import Identifier
 from sessions_app.log.masking import mask_text, mask_value
 from sessions_app.log.packing import pack, row_text
 from sessions_app.log.payloads import Checkpoint, Feedback, ModelCall, Observation, UserMsg
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
+from sessions_app.log.tombstones import tombstone
 from sessions_app.models import Session
 from sessions_app.transfer.arrival import Arrival
 
@@ -81,11 +82,12 @@ class Admission:
         if BLOB_KEY in payload:
             raise Invalid("The payload is only an excerpt. Export the session again")
 
-        body = _body(envelope, storable(payload))
+        is_redacted = REDACTED_KEY in payload
+        payload = {key: value for key, value in payload.items() if key != REDACTED_KEY}
+        body = _body(envelope, storable(payload), is_redacted)
         if body is None:
             stored = row_text(mask_value(storable(payload)), inline_chars or Payload.inline_chars)
             event = Event(seq, timestamp=0, origin="imported", stored=stored, **dict(envelope))
-            self._fill(event.slot)
         else:
             _check_values(body)
             self._check_references(body, seq)
@@ -93,7 +95,9 @@ class Admission:
                 body = body.model_copy(update={"projection": NOT_REBUILDABLE})
             kept = envelope.model_dump(exclude={"version", "tokens", "slot"})
             event = replace(pack(Draft(body, inline_chars=inline_chars), envelope.actor), **kept)
-            self._fill(event.slot, empties=body.empties_slot())
+        if is_redacted:
+            event = replace(event, stored=tombstone(event), tokens=envelope.tokens)
+        self._fill(event.slot, empties=is_redacted or bool(body and body.empties_slot()))
         self.arrival.add(event)
         return event
 
@@ -110,14 +114,14 @@ class Admission:
             if name in REFERENCES and isinstance(value, int) and value >= seq:
                 raise Invalid(f"payload.{name}: Event {value} does not precede this one")
 
-    def _fill(self, slot: str | None, *, empties: bool = False) -> None:
+    def _fill(self, slot: str | None, *, empties: bool) -> None:
         if slot is not None:
             (self._slots.discard if empties else self._slots.add)(slot)
         if len(self._slots) > MAX_IN_FORCE:
             raise Invalid(f"At most {MAX_IN_FORCE} standing orders and the like may be in force")
 
 
-def _body(envelope: Envelope, payload: JsonObject) -> Payload | None:
+def _body(envelope: Envelope, payload: JsonObject, is_redacted: bool) -> Payload | None:
     """None for a type, or a version of one, that this console does not know."""
     payload_type = PAYLOAD_TYPES.get(envelope.event_type)
     if payload_type is None or envelope.version > payload_type.version:
@@ -127,6 +131,8 @@ def _body(envelope: Envelope, payload: JsonObject) -> Payload | None:
     try:
         body = payload_type.model_validate(payload)
     except ValidationError as error:
+        if is_redacted:
+            return None  # Not every type can be valid without its words.
         raise Invalid(explain(error.errors(), "payload")) from error
     # By its digest alone, a file could claim an image of any other session.
     if isinstance(body, UserMsg) and not all(image.data for image in body.images):

@@ -9,7 +9,7 @@ import orjson
 from pydantic import AwareDatetime, BaseModel, Field
 
 from sessions_app.access.policy import Principal
-from sessions_app.errors import Invalid
+from sessions_app.errors import Conflict, Invalid
 from sessions_app.llm.types import JsonObject
 from sessions_app.log import blobs, chain
 from sessions_app.log.canonical import dumps, storable
@@ -17,7 +17,9 @@ from sessions_app.log.event import BLOB_KEY, Event, Origin
 from sessions_app.log.exchange import Metadata, served
 from sessions_app.log.packing import EXCERPT_GAP
 from sessions_app.log.payloads import UserMsg
+from sessions_app.log.tombstones import PayloadCheck, is_redacted_since
 from sessions_app.log.verify import read_links
+from sessions_app.log.withheld import Withheld
 from sessions_app.models import Session
 from sessions_app.sessions import check_name
 from sessions_app.transfer.admission import Admission, Envelope, Nanoseconds
@@ -36,12 +38,16 @@ Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){0,32}$")]
 def write(principal: Principal, session: Session) -> Iterator[str]:
     """The session's attributes ride on its first line, which for an empty one has no event."""
     opening: JsonObject = {"about": _about(session)}
-    for event, salt, digest, link in read_links(session):
-        if principal.visible(session, [event]):
-            line = {"session": session.name} | dict(served(blobs.whole(event))) | _blobs_of(event)
-            proof = {"salt": salt.hex(), "digest": digest.hex(), "hash": link.hex()}
-            yield dumps(line | {"slot": event.slot} | proof | opening) + "\n"
-            opening = {}
+    for stored, salt, digest, link in read_links(session):
+        [event] = principal.visible(session, [stored])
+        if isinstance(event, Withheld):
+            salt = digest = b""  # With these, the payload could be guessed.
+        line = {"session": session.name} | dict(served(blobs.whole(event))) | _blobs_of(event)
+        proof = {"salt": salt.hex(), "digest": digest.hex(), "hash": link.hex()}
+        yield dumps(line | {"slot": event.slot} | proof | opening) + "\n"
+        opening = {}
+    if is_redacted_since(session, session.last_seq):
+        raise Conflict(f"Events of {session.name} were redacted during the export. Export again.")
     if opening:
         yield dumps({"session": session.name} | opening) + "\n"
 
@@ -124,8 +130,11 @@ class ChainedSession:
             self.arrival.notes["A session of an agent was imported without its agent."] += 1
         self._admission = Admission(self.arrival, is_exact=True)
         self._hash = b""
+        self._payloads = PayloadCheck()
 
     def read(self, record: JsonObject) -> None:
+        if record.get("withheld"):
+            raise Invalid("This export has placeholders for events that its maker could not read")
         if not self._about.last_seq and "event_type" not in record:
             return
         record = storable(record, depth=-8)  # A payload's own limit on depth comes later.
@@ -153,6 +162,8 @@ class ChainedSession:
             raise Invalid(f"The session ends at event {last:,} of {self._about.last_seq:,}")
         if (last, self._hash.hex()) != (self._about.last_seq, self._about.last_hash):
             raise Invalid(f"Event {last:,} is not the one that the first line names as the last")
+        if seq := self._payloads.first_unrecorded():
+            raise Invalid(f"Event {seq:,} was erased or altered, and no redaction records that")
 
     def _check(self, source: Event, line: Line) -> None:
         expected, digest = len(self.arrival.events) + 1, bytes.fromhex(line.digest)
@@ -161,7 +172,7 @@ class ChainedSession:
         self._hash = chain.link(self._hash, source, digest)
         if self._hash.hex() != line.hash:
             raise Invalid(f"Event {source.seq} was altered: it does not follow the one before it")
-        is_intact = chain.payload_digest(bytes.fromhex(line.salt), source.stored) == digest
+        is_intact = self._payloads.accepts(source, bytes.fromhex(line.salt), digest)
         if line.excerpt:
             whole = orjson.dumps(line.payload)
             pointer = {"sha256": sha256(whole).hexdigest(), "size": len(whole)}

@@ -22,7 +22,9 @@ from sessions_app.log.payloads.frame import (
     SummaryRequested,
 )
 from sessions_app.log.payloads.records import (
+    REDACTION,
     ModelCall,
+    Redacted,
     RunEnded,
     SystemAction,
     Verdict,
@@ -31,6 +33,7 @@ from sessions_app.log.payloads.records import (
 
 __all__ = [
     "CHECKPOINT",
+    "REDACTION",
     "AssistantMsg",
     "Checkpoint",
     "Feedback",
@@ -41,6 +44,7 @@ __all__ = [
     "Observation",
     "OrderRetired",
     "PicturesDropped",
+    "Redacted",
     "Reset",
     "RunEnded",
     "State",

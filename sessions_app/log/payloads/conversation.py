@@ -44,6 +44,7 @@ class AssistantMsg(Payload):
 @register
 class Observation(Payload):
     event_type = "OBSERVATION"
+    structure = frozenset({"is_error"})
     postable = frozenset({"text", "source"})
     searchable = True
 
@@ -63,6 +64,7 @@ class Observation(Payload):
 @register
 class Feedback(Payload):
     event_type = "FEEDBACK"
+    structure = frozenset({"order_id", "agent_wide", "expires_at"})
     postable = frozenset({"text"})
     searchable = True
     section = "orders"
@@ -85,6 +87,7 @@ class Feedback(Payload):
 @register
 class OrderRetired(Payload):
     event_type = "ORDER_RETIRED"
+    structure = frozenset({"order_id", "expired"})
     section = "orders"
 
     order_id: str
@@ -107,6 +110,7 @@ class Notice(Payload):
     """The console's own words to the model."""
 
     event_type = "NOTICE"
+    structure = frozenset({"kind"})
 
     text: str
     kind: str
@@ -131,6 +135,7 @@ class PicturesDropped(Payload):
 @register
 class ToolCall(Payload):
     event_type = "TOOL_CALL"
+    structure = frozenset({"call_id", "name"})
     postable = frozenset({"call_id", "name", "arguments"})
     spelled_out = frozenset({"arguments"})
     searchable = True
@@ -146,10 +151,15 @@ class ToolCall(Payload):
     def content(self) -> str:
         return f"{self.name} {dumps(self.arguments)}"
 
+    @classmethod
+    def blank(cls, data: JsonObject) -> JsonObject:
+        return super().blank(data) | {"problem": "The call's arguments were redacted."}
+
 
 @register
 class ToolResult(Payload):
     event_type = "TOOL_RESULT"
+    structure = frozenset({"call_id", "is_error", "outcome", "paged", "latency_ms"})
     postable = frozenset({"call_id", "text", "is_error"})
     spelled_out = frozenset({"is_error"})
     searchable = True

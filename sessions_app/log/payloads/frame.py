@@ -17,6 +17,7 @@ class Instructions(Payload):
     """All that shapes a request apart from its messages. Logged whenever any of it changes."""
 
     event_type = "INSTRUCTIONS"
+    structure = frozenset({"model", "limits"})
     inline_chars = None
 
     text: str
@@ -48,6 +49,7 @@ class Checkpoint(Payload):
     """Stands in, in the context only, for every event up to `through`."""
 
     section = "summary"
+    structure = frozenset({"through", "previous", "in_force", "unseen", "unseen_tokens"})
     inline_chars = None
 
     through: int | None = None
@@ -68,6 +70,7 @@ class Checkpoint(Payload):
 @register
 class Summary(Checkpoint):
     event_type = "SUMMARY"
+    structure = Checkpoint.structure | {"method", "first", "tokens_before"}
     postable = frozenset({"text"})
 
     text: str = Field(max_length=1_000_000)
@@ -98,5 +101,6 @@ class SummaryRequested(Payload):
     """Asks for a summary although the context is under its threshold."""
 
     event_type = "SUMMARY_REQUESTED"
+    structure = frozenset({"reason"})
 
     reason: Literal["operator", "overflow"]

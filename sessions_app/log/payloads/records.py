@@ -1,11 +1,13 @@
 """What the console notes for people and audits. No model reads these."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from sessions_app.llm.types import JsonObject, ModelProfile, Usage, Value
-from sessions_app.log.registry import Payload, register
+from sessions_app.log.registry import REDACTED, Payload, register
+
+REDACTION = "redaction"
 
 
 @register
@@ -13,6 +15,8 @@ class ModelCall(Payload):
     """One request to a model. It holds no messages: those are rebuilt from the log."""
 
     event_type = "MODEL_CALL"
+    structure = frozenset({"purpose", "model", "built_at", "projection", "estimate", "step"})
+    structure |= {"usage", "truncated", "cost", "latency_ms", "finish"}
     inline_chars = None
 
     purpose: str
@@ -40,6 +44,13 @@ class ModelCall(Payload):
     def is_answered_step(self) -> bool:
         return self.purpose == "step" and not self.error
 
+    @classmethod
+    def blank(cls, data: JsonObject) -> JsonObject:
+        left = super().blank(data)
+        if data.get("purpose") == "step" and "inputs" in data:
+            left["inputs"] = data["inputs"]  # A step's inputs only point to events.
+        return left | {"error": REDACTED} if data.get("error") else left
+
 
 class Verdict(Value):
     verdict: Literal["hold", "act", "escalate"]
@@ -50,6 +61,7 @@ class Verdict(Value):
 @register
 class RunEnded(Payload):
     event_type = "RUN_ENDED"
+    structure = frozenset({"status", "trigger", "quiet"})
     inline_chars = None
 
     status: Literal["done", "failed", "cancelled"]
@@ -65,6 +77,7 @@ class RunEnded(Payload):
 @register
 class WarningRaised(Payload):
     event_type = "WARNING"
+    structure = frozenset({"code"})
 
     code: str
     text: str
@@ -79,3 +92,28 @@ class SystemAction(Payload):
 
     action: str = Field(max_length=200)
     details: JsonObject | str = {}
+
+
+@register
+class Redacted(Payload):
+    """Names the events whose payloads were erased, and the digest of each one's tombstone."""
+
+    event_type = "REDACTED"
+    structure = frozenset({"seqs", "digests"})
+    unmasked = frozenset({"digests"})
+    inline_chars = None
+
+    seqs: tuple[int, ...]
+    digests: tuple[Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")], ...]
+    reason: str = ""
+
+    @property
+    def entries(self) -> list[tuple[int, str]]:
+        return list(zip(self.seqs, self.digests, strict=False))
+
+    def slot(self) -> str:
+        """Having one puts it in every context's window, where it starts an epoch."""
+        return REDACTION
+
+    def empties_slot(self) -> bool:
+        return True

@@ -11,6 +11,7 @@ from sessions_app.access.audit import audit_log
 from sessions_app.context.replay import rebuild
 from sessions_app.log.payloads import ModelCall
 from sessions_app.log.read import read_events
+from sessions_app.log.stores import Unreachable
 from sessions_app.log.verify import Fault, first_fault
 from sessions_app.management.base import ConsoleCommand
 from sessions_app.models import AUDIT_LOG, Session
@@ -28,16 +29,24 @@ class Command(ConsoleCommand):
         chosen = named or list(Session.with_audit_log.order_by("pk"))
         tally: Counter[str] = Counter()
         for session in chosen:
-            for fault in _faults(session, tally):
-                self.stdout.write(f"{session.name}: event {fault.seq} {fault.problem}.")
-                tally["faults"] += 1
+            try:
+                for fault in _faults(session, tally):
+                    self.stdout.write(f"{session.name}: event {fault.seq} {fault.problem}.")
+                    tally["faults"] += 1
+            except Unreachable as error:
+                self.stdout.write(f"{session.name}: not checked. {error}")
+                tally["unchecked"] += 1
         if tally["faults"]:
             raise CommandError(f"The log does not verify: {tally['faults']} fault(s).")
+        if tally["unchecked"]:
+            raise CommandError(f"{tally['unchecked']} session(s) could not be checked.")
 
         self.stdout.write(
             f"OK: {len(chosen):,} sessions, {tally['events']:,} events, "
             f"{tally['matches']:,} requests rebuilt exactly."
         )
+        if tally["redacted"]:
+            self.stdout.write(f"{tally['redacted']:,} requests held something since redacted.")
         if tally["unsupported"]:
             self.tell(
                 f"{tally['unsupported']:,} requests are of a kind that cannot be rebuilt here."
