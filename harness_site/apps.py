@@ -1,0 +1,12 @@
+"""Registers the jobs that span apps."""
+
+from importlib import import_module
+
+from django.apps import AppConfig
+
+
+class SiteConfig(AppConfig):
+    name = "harness_site"
+
+    def ready(self) -> None:
+        import_module(f"{self.name}.redaction.erasing")

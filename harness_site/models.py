@@ -1,0 +1,43 @@
+"""A redaction's plan. It is stored before anything is erased, so that a crash only delays it."""
+
+from django.db import models
+from django.urls import reverse
+
+from sessions_app.models import Session
+
+
+class Redaction(models.Model):
+    actor = models.CharField(max_length=200)
+    reason = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    finished_at = models.DateTimeField(null=True, blank=True)
+    problem = models.TextField(blank=True, help_text="What keeps it from finishing.")
+
+    events = models.JSONField(default=list, help_text="Each a session's key and a `seq`.")
+    memories = models.JSONField(default=list)
+    forgets = models.BooleanField(default=False)
+    sessions = models.ManyToManyField(Session, related_name="+", help_text="Erased whole.")
+    scope = models.CharField(max_length=140, blank=True, help_text="The user's, until it is gone.")
+
+    review = models.JSONField(default=list, help_text="The leads that a person should look at.")
+    has_more_leads = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"redaction {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("redaction", args=[self.pk])
+
+    @property
+    def extent(self) -> str:
+        return extent_of(self.sessions.count(), len(self.events), len(self.memories))
+
+
+def extent_of(sessions: int, events: int, memories: int) -> str:
+    """As in "2 sessions and 1 memory". Empty if that is nothing."""
+    nouns = (
+        (sessions, "session", "sessions"),
+        (events, "event", "events"),
+        (memories, "memory", "memories"),
+    )
+    return " and ".join(f"{n:,} {one if n == 1 else many}" for n, one, many in nouns if n)

@@ -1,0 +1,1 @@
+"""Erases leaked payloads and end users from everything that the other apps keep."""

@@ -1,0 +1,125 @@
+"""Finds the events into which the console itself copied an event's words.
+
+Apart from a shared blob, a copy is known by structure, so it is found from a tombstone too.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from agents_app.events import Trigger
+from agents_app.gateway.events import GatewayRequest, Held
+from harness_site.redaction.places import Place, events_in
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import Feedback, OrderRetired, RunEnded, ToolCall, ToolResult
+from sessions_app.log.read import events_by_id, read_events
+from sessions_app.log.registry import PAYLOAD_TYPES
+from sessions_app.models import BlobReference, EventRow, Session
+
+_LOOKED_UP = re.compile(r"^\[(?:Event|seq) (\d{1,18}),", re.MULTILINE)
+"""How `read_event` and `search_history` head what they quote."""
+
+
+def with_copies(places: Iterable[Place]) -> set[Place]:
+    """The places, their copies, the copies of those, and what any of them was copied from."""
+    found, fresh = set(), set(places)
+    while fresh:
+        found |= fresh
+        fresh = {
+            place
+            for session, events in events_in(fresh)
+            for find in _FINDERS
+            for place in find(session, events)
+        } - found
+    return found
+
+
+def _in_forks_and_imports(session: Session, events: list[Event]) -> Iterator[Place]:
+    """Two clients may use one id, but only a copy also has the same time."""
+    wanted = {(e.event_id, e.event_type, e.occurred_at or e.timestamp) for e in events}
+    rows = EventRow.objects.filter(
+        session__in=Session.objects.values("pk"), event_id__in=[e.event_id for e in events]
+    )
+    columns = ("session_id", "seq", "event_id", "event_type", "occurred_at", "timestamp")
+    for session_id, seq, event_id, event_type, occurred_at, timestamp in rows.values_list(*columns):
+        if (event_id, event_type, occurred_at or timestamp) in wanted:
+            yield Place(session_id, seq)
+
+
+def _sharing_a_blob(session: Session, events: list[Event]) -> Iterator[Place]:
+    """A blob stays on disk for as long as any event points to it."""
+    own = BlobReference.objects.filter(session=session, seq__in=[event.seq for event in events])
+    rows = BlobReference.objects.filter(sha256__in=own.values("sha256"))
+    return map(Place._make, rows.values_list("session_id", "seq"))
+
+
+def _along_causes(session: Session, events: list[Event]) -> Iterator[Place]:
+    repeaters = [name for name, each in PAYLOAD_TYPES.items() if each.repeats_cause]
+    causes = [e.caused_by for e in events if e.caused_by and e.event_type in repeaters]
+    ids = [event.event_id for event in events]
+    effects = read_events(session, events[0].seq, event_type__in=repeaters, caused_by__in=ids)
+    for event in (*events_by_id(session, causes).values(), *effects):
+        yield Place(session.pk, event.seq)
+
+
+def _of_standing_orders(session: Session, events: list[Event]) -> Iterator[Place]:
+    """Every copy of an order, and its retirement, is correlated by the order's id."""
+    bodies = (event.body for event in events)
+    ids = [b.order_id for b in bodies if isinstance(b, Feedback | OrderRetired) and b.order_id]
+    rows = EventRow.objects.filter(correlation_id__in=ids, slot__startswith="order:")
+    return map(Place._make, rows.values_list("session_id", "seq"))
+
+
+def _of_verdicts(session: Session, events: list[Event]) -> Iterator[Place]:
+    """A run's ending spells out the arguments of its `verdict` call."""
+
+    def holds_verdict(event: Event) -> bool:
+        if isinstance(event.body, RunEnded):
+            return event.body.verdict is not None
+        return isinstance(event.body, ToolCall) and event.body.name == "verdict"
+
+    runs = [event.run_id for event in events if event.run_id and holds_verdict(event)]
+    of_runs = read_events(session, run_id__in=runs, event_type__in=("TOOL_CALL", "RUN_ENDED"))
+    return (Place(session.pk, event.seq) for event in of_runs if holds_verdict(event))
+
+
+def _in_triggers(session: Session, events: list[Event]) -> Iterator[Place]:
+    """A trigger from another agent carries the payload of the event that caused it."""
+    fired = EventRow.objects.filter(
+        event_type=Trigger.event_type,
+        event_id__in=[f"trigger:{session.name}:{event.seq}" for event in events],
+    )
+    yield from map(Place._make, fired.values_list("session_id", "seq"))
+    for event in events:
+        if isinstance(event.body, Trigger) and event.body.source and event.caused_by:
+            cause = EventRow.objects.filter(
+                session__name=event.body.source, event_id=event.caused_by
+            )
+            yield from map(Place._make, cause.values_list("session_id", "seq"))
+
+
+def _in_later_quotes(session: Session, events: list[Event]) -> Iterator[Place]:
+    seqs = {event.seq for event in events}
+    types = (ToolResult.event_type, GatewayRequest.event_type)
+    for later in read_events(session, events[0].seq, event_type__in=types):
+        if not seqs.isdisjoint(_quoted_by(later)):
+            yield Place(session.pk, later.seq)
+
+
+def _quoted_by(event: Event) -> Iterable[int]:
+    match event.body:
+        case ToolResult(paged=True, text=text):
+            return map(int, _LOOKED_UP.findall(text))
+        case GatewayRequest(messages=messages):
+            return (seq for m in messages if isinstance(m, Held) and m.patch for seq in m.seqs)
+    return ()
+
+
+_FINDERS = (
+    _in_forks_and_imports,
+    _sharing_a_blob,
+    _along_causes,
+    _of_standing_orders,
+    _of_verdicts,
+    _in_triggers,
+    _in_later_quotes,
+)
