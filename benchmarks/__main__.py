@@ -14,6 +14,7 @@ from benchmarks.console import throwaway_console
 from sessions_app.errors import Refusal
 
 BENCHMARKS = {
+    "archive": "How fast, and how small, imported transcripts are archived.",
     "history-search": "How much of LoCoMo's evidence history search finds.",
     "memory-recall": "How much of LoCoMo's evidence memory search finds.",
     "memory-scale": "Search time and memory use with many memories.",

@@ -103,6 +103,8 @@ class Archiver:
         self.moved.bytes_after += len(content)
 
     def _archive_blob(self, digest: str) -> None:
+        with transaction.atomic():
+            blobs.drop_unreferenced([digest])  # Written again for an append that never came.
         self._start()
         still_due = _blobs_of_archived_events().filter(pk=digest)
         name = f"blobs/{digest[:2]}/{digest}-{secrets.token_hex(8)}.gz"

@@ -11,11 +11,13 @@ from django.db import transaction
 from sessions_app.errors import Conflict
 from sessions_app.log import blobs, chain, table
 from sessions_app.log.event import Draft, Event, Origin
+from sessions_app.log.leftovers import PURGE
 from sessions_app.log.packing import pack
 from sessions_app.log.read import events_by_id, rows_of
 from sessions_app.log.registry import Payload
 from sessions_app.log.segments import ArchivedEvent
 from sessions_app.models import BlobReference, Session
+from sessions_app.work.jobs import enqueue
 
 CONSOLE = "console"
 """The actor of what no person, token or agent did."""
@@ -59,7 +61,7 @@ def _store(session: Session, offered: list[Event], origin: Origin) -> list[Event
         rows, references = [], []
         for event in offered:
             if (earlier := known.setdefault(event.event_id, event)) is not event:
-                _check_same(session, earlier, event)
+                _accept_repeat(session, earlier, event)
                 continue
             event.seq = head.seq + 1
             event.timestamp = max(time.time_ns(), head.timestamp + 1)
@@ -87,14 +89,19 @@ def _unplaced(item: Payload | Draft | Event, actor: str) -> Event:
     return pack(item if isinstance(item, Draft) else Draft(item), actor)
 
 
-def _check_same(session: Session, earlier: Event, again: Event) -> None:
+def _accept_repeat(session: Session, earlier: Event, again: Event) -> None:
     """A retry may order its keys differently, and count itself in `retry_count`."""
     if isinstance(earlier, ArchivedEvent):
         # The digest tells an exact repeat, which so needs no archive.
         salt, digest = rows_of(session).values_list("salt", "digest").get(seq=earlier.seq)
         if chain.payload_digest(bytes(salt), again.stored) == bytes(digest):
             earlier.stored = again.stored
-    if (earlier.event_type, earlier.payload) != (again.event_type, again.payload):
+    if earlier.redacted:
+        # There is nothing to compare with, and packing has written its blobs again.
+        if rewritten := blobs.pointed_to_by(again):
+            blobs.drop_unreferenced(rewritten)
+            enqueue(PURGE, "")
+    elif (earlier.event_type, earlier.payload) != (again.event_type, again.payload):
         raise Conflict(f"The event id {again.event_id!r} is in use, with different content.")
 
 

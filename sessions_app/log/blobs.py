@@ -13,10 +13,8 @@ from sessions_app.errors import Conflict, NotFound
 from sessions_app.log.event import Event
 from sessions_app.log.leftovers import condemn
 from sessions_app.log.payloads import UserMsg
-from sessions_app.log.stores import ARCHIVE, BLOBS, Damaged, Unreadable
+from sessions_app.log.stores import ARCHIVE, BLOBS, Damaged
 from sessions_app.models import Blob, BlobReference
-
-BlobUnreadable = Unreadable
 
 
 class Removed(Conflict):

@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from sessions_app.errors import Conflict, Refusal
 from sessions_app.log import blobs, leftovers, segments
 from sessions_app.log.append import locked
-from sessions_app.log.leftovers import Overtaken, Upload
+from sessions_app.log.leftovers import PURGE, Overtaken, Upload
 from sessions_app.log.read import rows_of
 from sessions_app.log.stores import ARCHIVE, Damaged
 from sessions_app.models import BlobReference, Job, Segment, Session
@@ -37,7 +37,7 @@ def overwrite(session: Session, tombstones: Mapping[int, str]) -> list[int]:
         Segment.objects.filter(pk__in=touched - {None}).update(stale=True)
         blobs.drop_unreferenced(released)
         if erased:
-            enqueue("purge", "")
+            enqueue(PURGE, "")
     return erased
 
 
@@ -57,7 +57,7 @@ def purge() -> None:
         raise refusals[0]
 
 
-@handler("purge")
+@handler(PURGE)
 def _purge(job: Job) -> None:
     purge()
 

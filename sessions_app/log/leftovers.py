@@ -14,6 +14,8 @@ from sessions_app.errors import Conflict
 from sessions_app.log.stores import ARCHIVE, STORES, Damaged, Store, Unreachable
 from sessions_app.models import Leftover
 
+PURGE = "purge"
+"""The job that removes erased payloads from files."""
 SECONDS_TO_WAIT_FOR_A_BACKUP = 3
 
 

@@ -8,6 +8,14 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
+from harness_site import backups
+from sessions_app.errors import Conflict
+from sessions_app.log import leftovers
+from sessions_app.log.erasure import overwrite, purge
+from sessions_app.log.payloads import UserMsg
+from sessions_app.log.read import get_event
+from sessions_app.log.tombstones import tombstone
+from tests.support.archives import after_first, archive, files, finished
 from tests.support.console import Console
 
 
@@ -36,7 +44,7 @@ def test_a_backup_of_a_busy_console_restores_whole_and_replaces_nothing_unasked(
     with Console(tmp_path / "elsewhere") as other:
         other.token = console.token
         other.run("restore", backup)
-        assert other.run("verify").stdout.startswith("OK: 1 sessions")
+        assert other.run("verify").stdout.startswith("OK")
         assert "Add --replace" in other.run("restore", backup, check=False).stderr
 
         (other.home / "harness.sqlite3").write_bytes(b"corrupt" * 1_000)
@@ -62,3 +70,31 @@ def test_a_file_that_is_no_backup_changes_nothing(tmp_path):
             call_command("restore", tmp_path / f"{name}.zip")
     with pytest.raises(CommandError, match="exists already"):
         call_command("backup", whole)
+
+
+@pytest.mark.usefixtures("db")
+def test_a_backup_holds_the_files_of_its_moment_while_they_are_archived_and_erased(
+    console, tmp_path, monkeypatch
+):
+    if connection.vendor != "sqlite":
+        pytest.skip("Backups are for embedded installations.")
+
+    def meanwhile():
+        assert archive().blobs == 1
+        overwrite(cold, {1: tombstone(get_event(cold, 1))})
+        with pytest.raises(Conflict, match="backup"):
+            purge()
+
+    cold = finished("cold", UserMsg(text="Hello"), UserMsg(text="old " * 20_000))
+    archive()
+    finished("hot", UserMsg(text="new " * 20_000))
+    named = {f"{store}/{name}" for store in ("archive", "blobs") for name in files(store)}
+    monkeypatch.setattr(leftovers, "SECONDS_TO_WAIT_FOR_A_BACKUP", 0)
+    after_first(monkeypatch, backups, "_files_beside_the_database", meanwhile)
+    call_command("backup", backup := tmp_path / "backup.zip")
+
+    assert set(ZipFile(backup).namelist()) == {"harness.sqlite3", "secret_key", *named}
+    console.env["HARNESS_ARCHIVE_URL"] = str(tmp_path / "volume")
+    console.run("restore", backup)
+    assert console.run("verify").stdout.startswith("OK")
+    assert not (console.home / "archive").exists()

@@ -1,0 +1,28 @@
+"""The gateway never reads the archive, even for a history that it last saw long ago."""
+
+from django.core.management import call_command
+
+from sessions_app.context.checkpoints import reset_context
+from sessions_app.feedback import give_feedback
+from tests.support.agents import OPERATOR
+from tests.support.archives import archive, archived, never_reading_the_archive
+from tests.support.model_server import say
+
+
+def test_conversations_go_on_without_the_archive(gateway, monkeypatch):
+    early, late = gateway.customer(session="shared"), gateway.customer(session="shared")
+    for customer, name in ((early, "Early"), (late, "Late")):
+        for number in range(3):
+            customer.say(f"{name} {number}", say(f"Reply to {name} {number}"))
+    reset_context(late.session, actor=OPERATOR)
+    give_feedback(late.session, "Offer a voucher.", actor=OPERATOR)
+    archive()
+    assert archived(late.session)
+
+    with never_reading_the_archive(monkeypatch):
+        assert late.say("More", say("Yes")).is_success
+        assert "Offer a voucher." in str(gateway.forwarded)
+        early.history[1]["name"] = "reworded"
+        assert early.say("Back again", say("Welcome")).is_success
+        assert early.history[1] in gateway.forwarded
+    call_command("verify")
