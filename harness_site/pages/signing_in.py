@@ -32,13 +32,12 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 def redeem_link(request: HttpRequest, secret: str) -> HttpResponse:
     if _may_be_a_preview(request):
         # This page says nothing of the link, so it needs no throttle. A person clicks through it.
-        return render(request, "sign_in.html", {"confirm": True})
+        return _page_at_the_link(request, 200, confirm=True)
     try:
         signing_in.sign_in(request, secret)
     except (Forbidden, TooOften) as refusal:
         if not request.user.is_authenticated:
-            page = render(request, "sign_in.html", {"refusal": refusal}, status=refusal.status)
-            return refusal.add_headers(page)
+            return refusal.add_headers(_page_at_the_link(request, refusal.status, refusal=refusal))
     return redirect("home")
 
 
@@ -46,6 +45,13 @@ def redeem_link(request: HttpRequest, secret: str) -> HttpResponse:
 def sign_out(request: HttpRequest) -> HttpResponse:
     signing_in.sign_out(request)
     return redirect("sign-in")
+
+
+def _page_at_the_link(request: HttpRequest, status: int, **shown: object) -> HttpResponse:
+    page = render(request, "sign_in.html", shown, status=status)
+    # Or a proxy would log the unspent link, as the referrer of the page's stylesheet.
+    page["Referrer-Policy"] = "strict-origin"
+    return page
 
 
 def _may_be_a_preview(request: HttpRequest) -> bool:

@@ -139,3 +139,14 @@ def test_an_answer_in_another_protocol_is_passed_on_and_logged_as_a_failure(gate
     [call] = events(Session.objects.get(name="s"), "MODEL_CALL")
     assert "not in the Chat Completions protocol" in call.body.error
     assert call.body.usage is None
+
+
+def test_a_client_past_its_rate_is_told_to_retry_in_openais_words(gateway, settings):
+    settings.HARNESS_RATE_LIMIT = 1
+    # Of three, at least two fall in the same minute.
+    answers = [gateway.send("GET", "/gateway/support/v1/models") for _ in range(3)]
+    refused = next(answer for answer in answers if answer.status_code == 429)
+
+    assert refused.json()["error"]["code"] == "rate_limit_exceeded"
+    assert refused.headers["x-should-retry"] == "true"
+    assert 1 <= int(refused.headers["retry-after"]) <= 60

@@ -1,0 +1,116 @@
+"""The table in docs/limits.md, against the code."""
+
+import re
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import get_args
+
+from django.conf import settings
+
+from sessions_app.models import Session
+
+PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+
+# A constant, or a model's field, or a type that has a bound.
+SOURCES = {
+    "Requests by one token or user": [settings.HARNESS_RATE_LIMIT],
+    "Failed [sign-ins](https.md#signing-in) from one address": [
+        "sessions_app.access.signing_in:MAX_FAILURES",
+        "sessions_app.access.signing_in:PERIOD_MINUTES",
+    ],
+    "A request": [settings.DATA_UPLOAD_MAX_MEMORY_SIZE],
+    "An upload to import; `harness import` takes any size": [
+        "sessions_app.transfer.http:MAX_UPLOAD_BYTES"
+    ],
+    "A request with no valid token or sign-in": ["harness_site.bodies:MAX_ANONYMOUS_BYTES"],
+    "Events": ["sessions_app.api.events:MAX_BATCH"],
+    "Memories": ["memory_app.api:MAX_BATCH"],
+    "Approvals": [
+        "agents_app.api.approvals:BatchDecision ids",
+        "agents_app.pages.deciding:MAX_BATCH",
+    ],
+    "Messages in a request to the gateway": ["agents_app.gateway.incoming:MAX_MESSAGES"],
+    "Events in a fork": ["sessions_app.sessions:MAX_FORK_EVENTS"],
+    "Events and memories in a [redaction](redaction.md)": [
+        "harness_site.redaction.planning:MAX_TARGETS"
+    ],
+    "Memory scopes of a token": ["sessions_app.access.credentials:MAX_SCOPES"],
+    "A redaction's reason": ["harness_site.redaction.redacting:MAX_REASON_CHARS"],
+    "Items in a page of a list": [
+        "sessions_app.api.forms:PageSize",
+        "sessions_app.api.events:MAX_PAGE_BYTES",
+    ],
+    "Results of a search": [
+        "sessions_app.search.history:MAX_RESULTS",
+        "memory_app.retrieval.search:MAX_RESULTS",
+    ],
+    "JSON in a request or a payload": ["sessions_app.log.canonical:MAX_DEPTH"],
+    "The arguments of a model's call": ["sessions_app.llm.replies:MAX_ARGUMENT_DEPTH"],
+    "Agents that wake one another": ["agents_app.triggers:MAX_DEPTH"],
+    "An event's payload": ["sessions_app.log.packing:MAX_PAYLOAD_CHARS"],
+    "Feedback, or a run's `input`": ["sessions_app.feedback:MAX_MESSAGE_CHARS"],
+    "Working state, edited on a page": ["sessions_app.pages.forms:MAX_STATE_CHARS"],
+    "Arguments, edited on an approval": ["agents_app.pages.deciding:MAX_ARGUMENT_CHARS"],
+    "A note": [
+        "agents_app.oversight.approvals:MAX_NOTE_CHARS",
+        "agents_app.oversight.alerts:MAX_TEXT_CHARS",
+    ],
+    "A trigger's reason": ["agents_app.api.runs:NewTrigger reason"],
+    "A memory": [
+        "memory_app.content:MAX_CHARS",
+        "memory_app.learning.consolidation:MAX_PROPOSAL_CHARS",
+        "memory_app.content:MAX_ENTITIES",
+    ],
+    "A search query": ["sessions_app.search.terms:MAX_QUERY_CHARS"],
+    "An event, run or correlation id": ["sessions_app.log.exchange:Identifier"],
+    "An `Idempotency-Key`": ["sessions_app.api.idempotency:MAX_KEY_CHARS"],
+    "A session's name, or its user": [Session._meta.get_field("name").max_length],
+    "In one message": [
+        "sessions_app.log.payloads:UserMsg images",
+        "sessions_app.log.packing:MAX_IMAGE_BYTES",
+    ],
+    "An agent file": ["agents_app.definition.file:MAX_FILE_BYTES"],
+    "Instructions": ["agents_app.definition.agent:AgentDefinition instructions"],
+    "Tools": [
+        "agents_app.definition.agent:AgentDefinition tools",
+        "agents_app.tools.mcp.offer:MAX_TOOLS",
+    ],
+    "MCP servers": ["agents_app.definition.agent:AgentDefinition mcp"],
+    "Rules": [
+        "agents_app.definition.agent:AgentDefinition rules",
+        "agents_app.expressions:MAX_CHARS",
+    ],
+    "A tool's answer": ["agents_app.definition.tools:Reach max_bytes"],
+    "A reply": ["sessions_app.llm.draft:MAX_REPLY_CHARS", "sessions_app.llm.draft:MAX_CALLS"],
+    "A response": [
+        "sessions_app.llm.transport:MAX_RESPONSE_BYTES",
+        "sessions_app.llm.transport:MAX_EVENT_BYTES",
+    ],
+    "One JSON value": ["sessions_app.transfer.json_file:MAX_VALUE_CHARS"],
+    "Broken lines in a row": ["sessions_app.transfer.importing:MAX_BROKEN_IN_A_ROW"],
+    "Standing orders and the like in force at once": [
+        "sessions_app.transfer.admission:MAX_IN_FORCE"
+    ],
+    "A file of memories": ["memory_app.transfer:MAX_BYTES", "memory_app.transfer:MAX_LINE_CHARS"],
+}
+
+
+def figure(source):
+    if isinstance(source, int):
+        return source
+    name, _, field_name = source.partition(" ")
+    found = resolve_name(name)
+    if isinstance(found, int):
+        return found
+    field = found.model_fields[field_name] if field_name else get_args(found)[1]
+    bounds = (getattr(rule, kind, None) for rule in field.metadata for kind in ("max_length", "le"))
+    return next(filter(None, bounds))
+
+
+def test_the_table_of_limits_has_the_figures_of_the_code():
+    rows = re.findall(r"^\|[^|]*\| ([^|]+) \| (\d[^|]*) \|$", PAGE.read_text(), re.MULTILINE)
+
+    assert {
+        what: [int(number) for number in re.findall(r"\d+", limit.replace(",", ""))]
+        for what, limit in rows
+    } == {what: list(map(figure, sources)) for what, sources in SOURCES.items()}
