@@ -44,7 +44,9 @@ def _messages(turns: Iterable[Message], profile: ModelProfile) -> Iterator[JsonO
             continue
         for message in group:
             content = _thinking(message, profile) + _content(message) + _calls(message)
-            yield {"role": role, "content": content}
+            # llama.cpp hands blocks to a chat template as they are, and many print the brackets.
+            only_text = len(content) == 1 and message.text
+            yield {"role": role, "content": only_text or content}
 
 
 def _content(message: Message) -> list[JsonObject]:
