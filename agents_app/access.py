@@ -5,9 +5,13 @@ from django.db.models import QuerySet
 from agents_app.models import Agent, Alert, Approval, Run
 from agents_app.oversight.approvals import find_approval
 from agents_app.runs import find_agent
+from memory_app.scopes import reaches
 from sessions_app.access.policy import Principal
-from sessions_app.errors import NotFound
+from sessions_app.errors import Forbidden, NotFound
 from sessions_app.models import Role
+
+APPROVAL = "APPROVAL_REQUESTED"
+ALERTS = ("ALERT", "WARNING")
 
 
 def agents_for(principal: Principal) -> QuerySet[Agent]:
@@ -21,6 +25,16 @@ def agent_for(principal: Principal, name: str, role: Role = Role.VIEWER) -> Agen
     return find_agent(name)
 
 
+def approvals_for(principal: Principal) -> QuerySet[Approval]:
+    rows = Approval.objects.filter(run__agent__in=agents_for(principal))
+    return rows if principal.may_read(APPROVAL) else rows.none()
+
+
+def alerts_for(principal: Principal) -> QuerySet[Alert]:
+    rows = Alert.objects.filter(agent__in=agents_for(principal))
+    return rows if principal.may_read(*ALERTS) else rows.none()
+
+
 def run_for(principal: Principal, run_id: str, role: Role = Role.VIEWER) -> Run:
     principal.require(role)
     rows = Run.objects.select_related("agent", "session")
@@ -32,7 +46,9 @@ def run_for(principal: Principal, run_id: str, role: Role = Role.VIEWER) -> Run:
 
 
 def approval_for(principal: Principal, approval_id: str, role: Role = Role.VIEWER) -> Approval:
+    """Nobody decides what they cannot read."""
     principal.require(role)
+    principal.require_reading("An approval", APPROVAL)
     approval = find_approval(approval_id)
     principal.require_agent(approval.run.agent.name)
     return approval
@@ -40,8 +56,23 @@ def approval_for(principal: Principal, approval_id: str, role: Role = Role.VIEWE
 
 def alert_for(principal: Principal, alert_id: int, role: Role = Role.VIEWER) -> Alert:
     principal.require(role)
+    principal.require_reading("An alert", *ALERTS)
     alert = Alert.objects.select_related("agent", "session").filter(pk=alert_id).first()
     if alert is None:
         raise NotFound(f"There is no alert {alert_id}.")
     principal.require_agent(alert.agent.name)
     return alert
+
+
+def require_backtests(principal: Principal) -> None:
+    """A rule's condition could spell out whatever it reads, one guess at a time."""
+    principal.require_reading("A backtest", "TOOL_STARTED", "TOOL_RESULT", "OBSERVATION", "STATE")
+
+
+def require_user(principal: Principal, agent: Agent, user: str) -> None:
+    """With memory on, a user's session reads and writes their scope. Otherwise it is a label."""
+    if user and agent.definition.memory and not reaches(principal, f"user:{user}"):
+        raise Forbidden(
+            f"{agent.name} remembers its users, and the scope user:{user[:128]} is out of reach "
+            f"for {principal.actor}. Make a token with --scope, such as --scope 'user:*'."
+        )

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.dispatch import receiver
 
+from agents_app.access import require_user
 from agents_app.briefing import changed_instructions
 from agents_app.models import Run
 from agents_app.oversight.alerts import open_alert
@@ -11,12 +12,19 @@ from agents_app.runs import active_run, find_agent, start_afresh, wake
 from agents_app.summaries import summarise_soon
 from agents_app.tools.toolbox import declared_tools
 from sessions_app import signals
+from sessions_app.access.policy import Principal
 from sessions_app.errors import Conflict
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, WarningRaised
 from sessions_app.models import Session
 from sessions_app.orders import refresh_orders
+
+
+@receiver(signals.user_claimed)
+def check_scope(principal: Principal, agent: str, user: str, **details: Any) -> None:
+    if agent:
+        require_user(principal, find_agent(agent), user)
 
 
 @receiver(signals.session_opened)

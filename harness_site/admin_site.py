@@ -22,9 +22,3 @@ class ConsoleAdminSite(admin.AdminSite):
 
 class ConsoleAdminConfig(apps.AdminConfig):
     default_site = f"{__name__}.ConsoleAdminSite"
-
-    def ready(self) -> None:
-        from django.contrib.auth.models import Group
-
-        super().ready()
-        admin.site.unregister(Group)  # Roles decide who may do what.

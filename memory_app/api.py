@@ -13,7 +13,14 @@ from memory_app.learning.review import FOR_EVERY_AGENT
 from memory_app.models import Status
 from memory_app.retrieval.ranking import Score
 from memory_app.retrieval.search import search_memories
-from memory_app.scopes import SHARED, checked_scope, may_see, require_reach, status_when_written
+from memory_app.scopes import (
+    SHARED,
+    checked_scope,
+    may_see,
+    require_reach,
+    require_recall,
+    status_when_written,
+)
 from sessions_app.access.policy import asking
 from sessions_app.api.forms import Body
 from sessions_app.errors import NotFound
@@ -89,6 +96,7 @@ def _new(content: Content, status: Status) -> store.New:
 @router.get("/memories/search", response=FoundMemories)
 def search(request: HttpRequest, q: str, scope: str = SHARED, k: int = 10) -> FoundMemories:
     """Up to `k` active memories of one scope, best first. `q` is plain text."""
+    require_recall(asking(request))
     require_reach(asking(request), checked_scope(scope))
     found = search_memories(q, [scope], k)
     memories = [
@@ -108,6 +116,7 @@ def search(request: HttpRequest, q: str, scope: str = SHARED, k: int = 10) -> Fo
 @router.get("/memories/{int:memory_id}", response=ServedMemory)
 def one_memory(request: HttpRequest, memory_id: int) -> ServedMemory:
     principal = asking(request)
+    require_recall(principal)
     memory = store.find_memory(memory_id)
     if not may_see(principal, memory):
         raise NotFound(f"There is no memory {memory_id}.")

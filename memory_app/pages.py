@@ -5,7 +5,7 @@ from django.views.decorators.http import require_POST
 
 from memory_app.learning.asked import remember_message
 from sessions_app.models import Role
-from sessions_app.pages.events import visible_event
+from sessions_app.pages.events import readable_event
 from sessions_app.pages.responses import done
 from sessions_app.pages.thread import open_thread
 
@@ -14,5 +14,5 @@ from sessions_app.pages.thread import open_thread
 def remember(request: HttpRequest, name: str, seq: int) -> HttpResponse:
     thread = open_thread(request, name)
     thread.principal.require(Role.OPERATOR)
-    remember_message(thread.session, visible_event(thread, seq), actor=thread.principal.actor)
+    remember_message(thread.session, readable_event(thread, seq), actor=thread.principal.actor)
     return done(request, thread.session.get_absolute_url())

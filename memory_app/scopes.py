@@ -3,6 +3,7 @@
 from memory_app.models import Memory, Status
 from sessions_app.access.policy import Principal
 from sessions_app.errors import Forbidden, Invalid
+from sessions_app.log.masking import mask_value
 from sessions_app.models import Session
 
 SHARED = "shared"
@@ -11,7 +12,9 @@ _LONGEST_OWNER = {"agent": 64, "user": 128}
 
 def is_scope(name: str) -> bool:
     kind, _, owner = name.partition(":")
-    return name == SHARED or (0 < len(owner) <= _LONGEST_OWNER.get(kind, 0) and owner.isprintable())
+    fits = 0 < len(owner) <= _LONGEST_OWNER.get(kind, 0) and owner.isprintable()
+    # A name is stored in the clear, so it must not be a secret.
+    return name == SHARED or (fits and mask_value({"user_id": owner}) == {"user_id": owner})
 
 
 def checked_scope(name: str) -> str:
@@ -33,13 +36,20 @@ def own_scope(session: Session) -> str:
 def reaches(principal: Principal, scope: str) -> bool:
     if not principal.is_confined or scope in (SHARED, f"agent:{principal.agent}"):
         return True
-    kind, _, owner = scope.partition(":")
-    return kind == "user" and principal.sessions().filter(user=owner).exists()
+    return any(
+        scope.startswith(named[:-1]) if named.endswith("*") else scope == named
+        for named in principal.scopes
+    )
 
 
 def require_reach(principal: Principal, scope: str) -> None:
     if not reaches(principal, scope):
         raise Forbidden(f"The scope {scope} is out of reach for {principal.actor}.")
+
+
+def require_recall(principal: Principal) -> None:
+    """Memories are made from events, so whoever may not see one recalled may not look it up."""
+    principal.require_reading("Memory", "MEMORIES_RECALLED")
 
 
 def may_see(principal: Principal, memory: Memory) -> bool:

@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from memory_app import store
 from memory_app.content import Content, Moment, content_of, storable_text
 from memory_app.models import Memory, Status
+from sessions_app.access.audit import audit
 from sessions_app.errors import Invalid, TooLarge, explain
 from sessions_app.llm.types import JsonObject, Value
 from sessions_app.log.canonical import dumps, storable
@@ -85,7 +86,8 @@ class Imported:
     unlinked_sources: int
 
 
-def export_lines(memories: QuerySet[Memory]) -> Iterator[str]:
+def export_lines(memories: QuerySet[Memory], *, actor: str) -> Iterator[str]:
+    audit(actor, "export.memories", count=memories.count())
     rows = memories.select_related("scope", "replaces", "superseded_by").order_by("pk")
     for memory in rows.prefetch_related("entities", "sources__session", "revisions").iterator(
         _BATCH

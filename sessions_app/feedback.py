@@ -56,8 +56,10 @@ def send_message(session: Session, text: str, *, actor: str) -> Event:
 
 def name_conversation(session: Session, first_message: str) -> None:
     if session.user and not session.title:
-        session.title = as_title(well_formed(first_message))
-        session.save(update_fields=["title"])
+        # The row decides, since this copy may be one whose title is hidden from the sender.
+        title = as_title(well_formed(first_message))
+        if Session.objects.filter(pk=session.pk, title="").update(title=title):
+            session.title = title
 
 
 def checked_message(text: str) -> str:

@@ -5,6 +5,9 @@ from django.dispatch import Signal
 session_opened = Signal()
 """With `session`. A receiver may refuse, as when the session names an unknown agent."""
 
+user_claimed = Signal()
+"""With `principal`, `agent` and `user`, before it opens their session. A receiver may refuse."""
+
 attention_asked = Signal()
 """With `session`, `event` and `trigger`: someone wants the agent to answer that event."""
 

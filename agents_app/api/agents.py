@@ -11,7 +11,7 @@ from agents_app.models import Agent
 from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.notifications import send_test
 from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import Principal, asking
 from sessions_app.models import Role
 
 router = Router(tags=["agents"])
@@ -27,13 +27,14 @@ class ServedAgent(BaseModel):
     cost_today: float
 
     @classmethod
-    def of(cls, agent: Agent) -> "ServedAgent":
+    def of(cls, principal: Principal, agent: Agent) -> "ServedAgent":
         spend = spent_today(agent)
+        reason = agent.pause_reason if principal.may_read("RUN_ENDED") else ""
         return cls(
             name=agent.name,
             model=agent.definition.model,
             paused=agent.paused,
-            pause_reason=agent.pause_reason or None,
+            pause_reason=reason or None,
             next_run_at=agent.next_run_at,
             tokens_today=spend.tokens,
             cost_today=spend.cost,
@@ -50,26 +51,28 @@ class Sent(BaseModel):
 
 @router.get("/agents", response=Agents)
 def list_agents(request: HttpRequest) -> Agents:
-    return Agents(agents=[ServedAgent.of(agent) for agent in agents_for(asking(request))])
+    principal = asking(request)
+    return Agents(agents=[ServedAgent.of(principal, agent) for agent in agents_for(principal)])
 
 
 @router.get("/agents/{name}", response=ServedAgent)
 def get_agent(request: HttpRequest, name: str) -> ServedAgent:
-    return ServedAgent.of(agent_for(asking(request), name))
+    principal = asking(request)
+    return ServedAgent.of(principal, agent_for(principal, name))
 
 
 @router.post("/agents/{name}/pause", response=ServedAgent)
 def pause(request: HttpRequest, name: str) -> ServedAgent:
     principal = asking(request)
     pause_agent(agent := agent_for(principal, name, Role.OPERATOR), actor=principal.actor)
-    return ServedAgent.of(agent)
+    return ServedAgent.of(principal, agent)
 
 
 @router.post("/agents/{name}/resume", response=ServedAgent)
 def resume(request: HttpRequest, name: str) -> ServedAgent:
     principal = asking(request)
     resume_agent(agent := agent_for(principal, name, Role.OPERATOR), actor=principal.actor)
-    return ServedAgent.of(agent)
+    return ServedAgent.of(principal, agent)
 
 
 @router.post("/pause", response=Agents)

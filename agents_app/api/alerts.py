@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel
 
-from agents_app.access import agents_for, alert_for
+from agents_app.access import alert_for, alerts_for
 from agents_app.models import Alert
 from agents_app.oversight.alerts import acknowledge, event_of
 from sessions_app.access.policy import asking
@@ -63,7 +63,7 @@ def list_alerts(
     limit: PageSize = 100,
 ) -> AlertPage:
     """Oldest first. Pass `next` as `after` until it is null."""
-    rows = Alert.objects.filter(agent__in=agents_for(asking(request)), pk__gt=after)
+    rows = alerts_for(asking(request)).filter(pk__gt=after)
     if status:
         rows = rows.filter(acknowledged_at__isnull=status == "open")
     page, following = page_of(rows.select_related("agent", "session"), limit)

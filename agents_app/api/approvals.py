@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel, Field
 
-from agents_app.access import agents_for, approval_for
+from agents_app.access import approval_for, approvals_for
 from agents_app.models import Approval
 from agents_app.oversight.approvals import Choice, decide, decide_all
 from agents_app.oversight.inbox import request_of
@@ -83,7 +83,7 @@ def list_approvals(
     limit: PageSize = 100,
 ) -> ApprovalPage:
     """Oldest first. Pass `next` as `after` until it is null."""
-    rows = Approval.objects.filter(run__agent__in=agents_for(asking(request)), pk__gt=after)
+    rows = approvals_for(asking(request)).filter(pk__gt=after)
     if status:
         rows = rows.filter(status=status)
     page, following = page_of(rows.select_related("run__agent", "run__session"), limit)

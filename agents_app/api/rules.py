@@ -4,13 +4,15 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel, Field
 
-from agents_app.access import agent_for
+from agents_app.access import agent_for, require_backtests
 from agents_app.definition.editing import find_rule, key_of, replace_rule
 from agents_app.definition.rules import Rule
 from agents_app.events import ToolStarted
+from agents_app.models import Agent
 from agents_app.oversight.backtest import backtest
 from sessions_app.access.policy import asking
 from sessions_app.llm.types import JsonObject
+from sessions_app.log.masking import mask_value
 from sessions_app.models import Role
 
 router = Router(tags=["rules"])
@@ -36,8 +38,9 @@ class BacktestResult(BaseModel):
 
 @router.get("/agents/{name}/rules", response=Rules)
 def list_rules(request: HttpRequest, name: str) -> Rules:
-    rules = agent_for(asking(request), name).definition.rules
-    return Rules(rules={key_of(rule): rule.model_dump(exclude_unset=True) for rule in rules})
+    """A secret in a rule is masked, except for an admin."""
+    principal = asking(request)
+    return _rules_of(agent_for(principal, name), masked=not principal.is_admin)
 
 
 @router.post("/agents/{name}/rules", response=Rules)
@@ -59,7 +62,9 @@ def remove_rule(request: HttpRequest, name: str, key: str) -> Rules:
 @router.post("/agents/{name}/backtests", response=BacktestResult)
 def backtest_rule(request: HttpRequest, name: str, rule: Rule) -> BacktestResult:
     """Which of the agent's past calls would this rule have stopped? Nothing is saved."""
-    result = backtest(agent_for(asking(request), name, Role.OPERATOR), rule)
+    agent = agent_for(asking(request), name, Role.OPERATOR)
+    require_backtests(asking(request))
+    result = backtest(agent, rule)
     stopped = [
         StoppedCall(
             session=each.session.name,
@@ -77,4 +82,10 @@ def _change(request: HttpRequest, name: str, key: str | None, new: Rule | None) 
     principal = asking(request)
     agent = agent_for(principal, name, Role.ADMIN)
     replace_rule(agent, find_rule(agent, key) if key else None, new, actor=principal.actor)
-    return list_rules(request, name)
+    # The answer to a write may be stored, for a retry.
+    return _rules_of(agent_for(principal, name), masked=True)
+
+
+def _rules_of(agent: Agent, *, masked: bool) -> Rules:
+    rules = {key_of(rule): rule.model_dump(exclude_unset=True) for rule in agent.definition.rules}
+    return Rules(rules={key: mask_value(each) if masked else each for key, each in rules.items()})

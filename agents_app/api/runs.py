@@ -12,12 +12,12 @@ from agents_app.models import Run
 from agents_app.running.endings import cancel_run
 from agents_app.runs import run_now
 from agents_app.triggers import fire_trigger
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import Principal, asking
 from sessions_app.api.forms import Body, Cursor, PageSize, page_of
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Draft, new_id
-from sessions_app.log.exchange import Identifier, ServedEvent, served
+from sessions_app.log.exchange import Identifier, ServedEvent, check_id, served
 from sessions_app.models import Role
 
 router = Router(tags=["runs"])
@@ -45,14 +45,14 @@ class ServedRun(BaseModel):
     finished_at: datetime | None
 
     @classmethod
-    def of(cls, run: Run) -> "ServedRun":
+    def of(cls, principal: Principal, run: Run) -> "ServedRun":
         return cls(
             id=run.id,
             status=Run.Status(run.status),
             agent=run.agent.name,
             session=run.session.name,
             trigger=run.trigger,
-            error=run.error or None,
+            error=run.error if run.error and principal.may_read("RUN_ENDED") else None,
             created_at=run.created_at,
             finished_at=run.finished_at,
         )
@@ -70,7 +70,8 @@ def start_run(request: HttpRequest, name: str, body: NewRun = NewRun()) -> Serve
     principal.require_writer()
     agent = agent_for(principal, name)
     session = principal.session(body.session) if body.session else None
-    return ServedRun.of(run_now(agent, actor=principal.actor, session=session, text=body.input))
+    run = run_now(agent, actor=principal.actor, session=session, text=body.input)
+    return ServedRun.of(principal, run)
 
 
 @router.get("/runs", response=RunPage)
@@ -83,23 +84,25 @@ def list_runs(
     limit: PageSize = 100,
 ) -> RunPage:
     """Oldest first. Pass `next` as `after` until it is null."""
+    principal = asking(request)
     given = {"agent__name": agent, "session__name": session, "status": status}
-    rows = Run.objects.filter(agent__in=agents_for(asking(request)), pk__gt=after)
+    rows = Run.objects.filter(agent__in=agents_for(principal), pk__gt=after)
     rows = rows.filter(**{key: value for key, value in given.items() if value})
     page, following = page_of(rows.select_related("agent", "session"), limit)
-    return RunPage(runs=[ServedRun.of(run) for run in page], next=following)
+    return RunPage(runs=[ServedRun.of(principal, run) for run in page], next=following)
 
 
 @router.get("/runs/{run_id}", response=ServedRun)
 def get_run(request: HttpRequest, run_id: str) -> ServedRun:
-    return ServedRun.of(run_for(asking(request), run_id))
+    principal = asking(request)
+    return ServedRun.of(principal, run_for(principal, run_id))
 
 
 @router.post("/runs/{run_id}/cancel", response=ServedRun)
 def cancel(request: HttpRequest, run_id: str) -> ServedRun:
     principal = asking(request)
     cancel_run(run_for(principal, run_id, Role.OPERATOR), actor=principal.actor)
-    return ServedRun.of(run_for(principal, run_id))
+    return ServedRun.of(principal, run_for(principal, run_id))
 
 
 @router.post("/agents/{name}/triggers", response={202: ServedEvent})
@@ -107,6 +110,7 @@ def trigger(request: HttpRequest, name: str, body: NewTrigger = NewTrigger()) ->
     """Wake the agent. A burst of triggers becomes one run, which sees all of them."""
     principal = asking(request)
     principal.require_writer()
+    check_id(body.event_id, "event_id")
     given = {} if body.payload is None else body.payload
     payload: JsonObject | str = given if isinstance(given, dict | str) else dumps(given)
     draft = Draft(Trigger(reason=body.reason, payload=payload), event_id=body.event_id or new_id())

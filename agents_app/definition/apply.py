@@ -8,6 +8,7 @@ from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.changes import describe_changes
 from agents_app.definition.checks import mistakes_in
 from agents_app.definition.file import AgentFile
+from agents_app.definition.secrets import hold_secrets_of
 from agents_app.definition.stored import dump_definition
 from agents_app.events import SettingsChanged
 from agents_app.models import Agent
@@ -18,7 +19,8 @@ from agents_app.tools.toolbox import declared_tools
 from agents_app.triggers import watch_sources
 from sessions_app.access.audit import audit
 from sessions_app.connections import save_connection
-from sessions_app.errors import Invalid, Refusal
+from sessions_app.errors import Forbidden, Invalid, Refusal
+from sessions_app.llm.types import JsonObject
 from sessions_app.log.append import append
 from sessions_app.log.table import lock_head
 from sessions_app.models import Session
@@ -26,8 +28,17 @@ from sessions_app.sessions import open_session
 from sessions_app.vault import SecretMissing
 
 
-def apply_file(file: AgentFile, *, actor: str) -> list[str]:
-    """Return a line for each model and agent, saying what became of it."""
+def apply_file(file: AgentFile, *, actor: str, may_add_code: bool = False) -> list[str]:
+    """Return a line for each model and agent, saying what became of it.
+
+    Only a caller that has a shell on the server already may pass `may_add_code`.
+    """
+    # Before anything of the file is stored or logged.
+    for each in file.agents.values():
+        hold_secrets_of(each)
+    if not may_add_code:
+        for name, definition in file.agents.items():
+            _refuse_new_code(name, definition)
     # Importing a tool runs its module, which must not happen inside a transaction.
     definitions = {name: _with_signatures(name, each) for name, each in file.agents.items()}
 
@@ -60,6 +71,24 @@ def apply_file(file: AgentFile, *, actor: str) -> list[str]:
                 details = {"changes": list(describe_changes(old, definitions[name]))} if old else {}
                 audit(actor, f"settings.{kind}_{outcome}", name, **details)
     return [f"{kind} {name}: {outcome}" for (kind, name), outcome in outcomes.items()]
+
+
+def _refuse_new_code(name: str, definition: AgentDefinition) -> None:
+    """What runs on the server may be kept as it is, or removed."""
+    agent = Agent.objects.filter(name=name).first()
+    kept = _code_in(agent.definition) if agent else []
+    for code in _code_in(definition):
+        if code not in kept:
+            raise Forbidden(
+                f"agents.{name}: {code['name']} runs code on the server, so only `harness apply` "
+                "can add or change it."
+            )
+
+
+def _code_in(definition: AgentDefinition) -> list[JsonObject]:
+    """Python tools and stdio servers, each with the folders in which it is looked for."""
+    local = (each for each in (*definition.tools, *definition.mcp) if each.url is None)
+    return [each.model_dump() | {"folders": definition.folders} for each in local]
 
 
 def _with_signatures(name: str, definition: AgentDefinition) -> AgentDefinition:

@@ -5,16 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|s|m|h|d|w) ?"
+from sessions_app.durations import UNITS, seconds_in
 
 
 def _seconds(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if not re.fullmatch(f"(?:{_PART}){{1,5}}", value.strip()):
-        raise ValueError('Expected a duration such as "30s", "5m", "1h30m" or "2d"')
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, value))
+    return seconds_in(value) if isinstance(value, str) else value
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
@@ -28,9 +23,9 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
 
 def spoken(seconds: float) -> str:
     """A duration in the largest unit that suits it, such as `90s` or `2h`."""
-    whole = (unit for unit in "dhm" if seconds >= _UNITS[unit] and seconds % _UNITS[unit] == 0)
+    whole = (unit for unit in "dhm" if seconds >= UNITS[unit] and seconds % UNITS[unit] == 0)
     unit = next(whole, "s")
-    return f"{seconds / _UNITS[unit]:g}{unit}"
+    return f"{seconds / UNITS[unit]:g}{unit}"
 
 
 Duration = Annotated[float, Field(ge=0, le=366 * 86_400, strict=True), BeforeValidator(_seconds)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from agents_app.briefing import model_of
-from agents_app.gateway.errors import Paused, Unauthenticated
+from agents_app.gateway.errors import Paused
 from agents_app.gateway.history import HistoryWriter, find_precedent
 from agents_app.gateway.incoming import ClientRequest, fingerprint, forwarded_parameters
 from agents_app.gateway.matching import Trail, find_conversation, note_request, related_requests
@@ -16,7 +16,7 @@ from agents_app.runs import find_agent
 from sessions_app.access.credentials import find_token
 from sessions_app.access.policy import Principal
 from sessions_app.connections import connect
-from sessions_app.errors import Conflict
+from sessions_app.errors import Conflict, Unauthenticated
 from sessions_app.llm.spec import Connection
 from sessions_app.log.append import locked
 from sessions_app.log.canonical import well_formed

@@ -10,7 +10,7 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from agents_app.access import alert_for, approval_for
+from agents_app.access import APPROVAL, alert_for, approval_for
 from agents_app.models import Approval
 from agents_app.oversight import alerts, approvals
 from agents_app.pages.cards import ApprovalCard
@@ -89,6 +89,7 @@ def decide_batch(request: HttpRequest) -> HttpResponse:
 def deny_and_send(request: HttpRequest, name: str) -> HttpResponse:
     principal = asking(request)
     session = principal.session(name, Role.OPERATOR)
+    principal.require_reading("An approval", APPROVAL)
     said = cleaned(MessageForm(request.POST))
     with transaction.atomic():
         deliver(session, said | {"feedback": True}, actor=principal.actor)

@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from agents_app.access import agents_for
+from agents_app.access import alerts_for, approvals_for
 from agents_app.models import Alert, Approval
 from agents_app.oversight.alerts import open_alerts
 from agents_app.oversight.approvals import pending
@@ -52,16 +52,16 @@ class Inbox:
 
     @cached_property
     def decided(self) -> list[ApprovalCard]:
-        rows = Approval.objects.filter(run__agent__in=agents_for(self.principal))
+        rows = approvals_for(self.principal)
         closed = rows.exclude(decision_seq=None).select_related("run__session")
         newest = closed.order_by("-pk")[:MAX_DECIDED]
         return [ApprovalCard.of(self.principal, approval) for approval in newest]
 
     def _approvals(self) -> QuerySet[Approval]:
-        return pending().filter(run__agent__in=agents_for(self.principal))
+        return pending() & approvals_for(self.principal)
 
     def _alerts(self) -> QuerySet[Alert]:
-        return open_alerts().filter(agent__in=agents_for(self.principal))
+        return open_alerts() & alerts_for(self.principal)
 
 
 @require_safe

@@ -13,7 +13,7 @@ from agents_app.models import Agent
 from agents_app.oversight.budgets import WARN_AT, spent_today
 from agents_app.pages.status import status_of
 from agents_app.tools.toolbox import declared_tools
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import Principal, asking
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.log.masking import mask_text, mask_value
 
@@ -44,13 +44,13 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         "triggers": [mask_value(trigger.model_dump()) for trigger in definition.on],
         "spend": spent_today(agent),
         "warn_at": round(WARN_AT * 100),
-        "tools": tools_of(agent),
+        "tools": tools_of(principal, agent),
         "rules": {key_of(rule): mask_value(rule.model_dump()) for rule in definition.rules},
     }
     return render(request, "agents/page.html", page)
 
 
-def tools_of(agent: Agent) -> list[ListedTool]:
+def tools_of(principal: Principal, agent: Agent) -> list[ListedTool]:
     """An MCP server's tools are those that it offered to the latest run."""
     definition = agent.definition
     sources = {tool.name: "HTTP" if tool.url else "Python" for tool in definition.tools}
@@ -58,7 +58,8 @@ def tools_of(agent: Agent) -> list[ListedTool]:
         ListedTool(name, mask_text(tool.spec.description), tool.effect, sources.get(name, BUILT_IN))
         for name, tool in declared_tools(definition).items()
     ]
-    offered = instructions_in(now_in_force(agent.main_session)).tools
+    slots = now_in_force(agent.main_session) if principal.may_read("INSTRUCTIONS") else {}
+    offered = instructions_in(slots).tools
     for server in definition.mcp:
         known = {spec.name: spec.description for spec in offered if server.offers(spec.name)}
         for name, words in (known or {f"{server.prefix}*": "Listed by the next run."}).items():

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 from pydantic import ValidationError
 
-from agents_app.access import agent_for
+from agents_app.access import agent_for, require_backtests
 from agents_app.definition.editing import find_rule, replace_rule
 from agents_app.definition.fields import spoken
 from agents_app.definition.rules import Rule
@@ -64,7 +64,7 @@ def edit(request: HttpRequest, name: str, key: str = "") -> HttpResponse:
         page |= {
             "is_new": not key,
             "values": values if principal.is_admin else mask_value(values),
-            "tools": tools_of(agent),
+            "tools": tools_of(principal, agent),
         }
         return render(request, "agents/edit_rule.html", page)
 
@@ -72,6 +72,7 @@ def edit(request: HttpRequest, name: str, key: str = "") -> HttpResponse:
     if saving:
         replace_rule(agent, find_rule(agent, key) if key else None, rule, actor=principal.actor)
         return go_to(request, reverse("agent", args=[name]) + "#rules")
+    require_backtests(principal)
     page |= {"rule": rule, "result": backtest(agent, rule), "max_calls": MAX_CALLS}
     return render(request, "agents/backtest.html", page)
 

@@ -2,6 +2,7 @@
 
 from django import template
 
+from agents_app.access import alerts_for, approvals_for
 from agents_app.models import Alert, Approval
 from agents_app.oversight.approvals import pending
 from agents_app.pages.cards import ApprovalCard
@@ -25,10 +26,11 @@ def approval_card(principal: Principal, session: Session, row: Row) -> ApprovalC
 
 
 @register.simple_tag
-def requests_holding(session: Session) -> list[Approval]:
-    return list(pending().filter(run__session=session, kind=Approval.Kind.PERMISSION))
+def requests_holding(principal: Principal, session: Session) -> list[Approval]:
+    waiting = pending() & approvals_for(principal)
+    return list(waiting.filter(run__session=session, kind=Approval.Kind.PERMISSION))
 
 
 @register.simple_tag
-def alert_opened_by(session: Session, event: Event) -> Alert | None:
-    return Alert.objects.filter(session=session, seq=event.seq).first()
+def alert_opened_by(principal: Principal, session: Session, event: Event) -> Alert | None:
+    return alerts_for(principal).filter(session=session, seq=event.seq).first()

@@ -84,7 +84,8 @@ def move(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> Http
 
 @admin.action(description="Export as JSON Lines")
 def export(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> HttpResponse:
-    return attachment("".join(export_lines(rows)), "application/jsonl", "memories.jsonl")
+    lines = export_lines(rows, actor=asking(request).actor)
+    return attachment("".join(lines), "application/jsonl", "memories.jsonl")
 
 
 def _confirm(

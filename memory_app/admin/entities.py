@@ -7,14 +7,15 @@ from django.core.paginator import Paginator
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from memory_app.admin.base import CuratorAdmin
 from memory_app.admin.pages import PAGE, show
 from memory_app.models import Entity, Sighting, Source
 from sessions_app.access.policy import asking
+from sessions_app.admin.base import ConsoleAdmin
 from sessions_app.errors import NotFound
 
 
-class EntityAdmin(CuratorAdmin):
+class EntityAdmin(ConsoleAdmin):
+    change_list_template = "memory/list.html"
     list_display = ("name", "memory_count")
     search_fields = ("name",)
     ordering = ("name",)

@@ -14,11 +14,11 @@ from django.utils.text import Truncator
 from memory_app import store
 from memory_app.admin import pages
 from memory_app.admin.actions import ACTIONS
-from memory_app.admin.base import CuratorAdmin
 from memory_app.admin.forms import MemoryForm
 from memory_app.models import Memory, Scope
 from memory_app.placement.readers import runs_that_saw
 from sessions_app.access.policy import asking
+from sessions_app.admin.base import ConsoleAdmin
 
 RECENT_RUNS = 5
 
@@ -38,7 +38,8 @@ class ScopeFilter(admin.SimpleListFilter):
         return rows.filter(scope__name=self.value()) if self.value() else rows
 
 
-class MemoryAdmin(CuratorAdmin):
+class MemoryAdmin(ConsoleAdmin):
+    change_list_template = "memory/list.html"
     list_display = ("words", "scope", "kind", "state", "importance", "changed")
     list_filter = ("status", ScopeFilter, "kind", "pinned")
     list_select_related = ("scope",)

@@ -2,36 +2,34 @@
 
 import re
 import secrets
-from datetime import timedelta
+from collections.abc import Collection
+from datetime import datetime, timedelta
 from hashlib import sha256
+from typing import Any
 
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from sessions_app.access.audit import audit
+from sessions_app.access.groups import check_name, group_names, groups_for
+from sessions_app.durations import seconds_in
 from sessions_app.errors import Conflict, Invalid, NotFound
+from sessions_app.log.append import CONSOLE
 from sessions_app.models import Role, SignInLink, Token, User
 
 OWNER = "owner"
 LINK_LIFETIME = timedelta(hours=24)
+MAX_LIFETIME = timedelta(days=3650)
+MAX_SCOPES = 100
+
+_SCOPE = re.compile(r"(user|agent):(?=.)[^*]{0,128}\*?")
 
 
 def ensure_owner() -> User:
-    """The first user. Like every user it has no password: it signs in by link."""
-    first = User.objects.order_by("pk").first()
-    return first or User.objects.create_superuser(OWNER, role=Role.ADMIN)
-
-
-def add_user(name: str, role: Role) -> User:
-    _check_name(name)
-    is_admin = role == Role.ADMIN
-    try:
-        with transaction.atomic():
-            return User.objects.create_user(
-                name, role=role, is_staff=is_admin, is_superuser=is_admin
-            )
-    except IntegrityError:
-        raise Conflict(f"There is a user {name} already. `harness login` gives a link.") from None
+    """The longest-serving admin. Like every user it has no password: it signs in by link."""
+    first = User.objects.filter(role=Role.ADMIN, is_active=True).order_by("pk").first()
+    return first or User.objects.create_user(OWNER, role=Role.ADMIN)
 
 
 def new_sign_in_secret(user: User) -> str:
@@ -50,35 +48,74 @@ def redeem_sign_in_secret(secret: str) -> User | None:
     return link.user if link and link.delete()[0] else None
 
 
-def create_token(name: str, role: Role, agent: str = "") -> str:
+def create_token(
+    name: str,
+    role: Role,
+    agent: str = "",
+    *,
+    scopes: Collection[str] = (),
+    groups: Collection[str] = (),
+    expires: str = "",
+    actor: str = CONSOLE,
+) -> str:
     """Return the token itself, which is not stored and cannot be shown again."""
     for label in (name, agent or name):
-        _check_name(label)
+        check_name(label)
+    if scopes and not (agent or role == Role.AGENT):
+        raise Invalid("Only a token that is confined to an agent needs scopes: others reach all.")
     secret = f"hc_{secrets.token_urlsafe(32)}"
+    terms: dict[str, Any] = {
+        "role": str(role),
+        "agent": agent,
+        "scopes": _checked_scopes(scopes),
+        "expires_at": _expiry(expires) if expires else None,
+    }
     try:
         with transaction.atomic():
-            Token.objects.create(name=name, role=role, agent=agent, secret_hash=_hash(secret))
+            token = Token.objects.create(name=name, secret_hash=_hash(secret), **terms)
+            token.groups.set(groups_for(role, groups))
+            terms["expires_at"] = token.expires_at and token.expires_at.isoformat()
+            audit(actor, "token.created", name, groups=group_names(token), **terms)
     except IntegrityError:
         raise Conflict(f"There is a token named {name} already. Revoke it first.") from None
     return secret
 
 
-def revoke_token(name: str) -> None:
-    if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=timezone.now()):
-        raise NotFound(f"There is no token named {name!r} to revoke.")
+def revoke_token(name: str, *, actor: str = CONSOLE) -> None:
+    check_name(name)
+    with transaction.atomic():
+        if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=timezone.now()):
+            raise NotFound(f"There is no token named {name!r} to revoke.")
+        audit(actor, "token.revoked", name)
 
 
 def live_tokens() -> QuerySet[Token]:
-    return Token.objects.filter(revoked_at=None)
+    return Token.objects.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
 
 
 def find_token(secret: str) -> Token | None:
     return live_tokens().filter(secret_hash=_hash(secret)).first()
 
 
-def _check_name(name: str) -> None:
-    if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
-        raise Invalid(f"{name[:64]!r} must have 1 to 64 letters, digits or . _ - @ characters.")
+def _expiry(duration: str) -> datetime:
+    try:
+        seconds = seconds_in(duration)
+    except ValueError as error:
+        raise Invalid(f"When does the token expire? {error}.") from None
+    if not 1 <= seconds <= MAX_LIFETIME.total_seconds():
+        raise Invalid(f"A token may last from a second to {MAX_LIFETIME.days:,} days, or for ever.")
+    return timezone.now() + timedelta(seconds=seconds)
+
+
+def _checked_scopes(scopes: Collection[str]) -> list[str]:
+    if len(scopes) > MAX_SCOPES:
+        raise Invalid(f"A token may name at most {MAX_SCOPES} scopes. Try a prefix: user:acme-*")
+    for scope in scopes:
+        if not (_SCOPE.fullmatch(scope) and scope.isprintable()):
+            raise Invalid(
+                f"{scope[:140]!r} must be user:ID or agent:NAME. A final * stands for any ending."
+            )
+    return sorted(set(scopes))
 
 
 def _hash(secret: str) -> str:

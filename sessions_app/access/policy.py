@@ -1,13 +1,18 @@
 """The one policy behind every page, socket and API route."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from sessions_app.access.credentials import live_tokens
+from sessions_app.access.groups import granted_to
+from sessions_app.access.reading import also_needed_for, grantable_types, readable_with
 from sessions_app.errors import Forbidden
 from sessions_app.log.event import Event
+from sessions_app.log.withheld import withhold
 from sessions_app.models import Role, Session, Token, User
 from sessions_app.sessions import find_session
 
@@ -23,12 +28,18 @@ class Principal:
     role: Role
     agent: str = ""
     """If set, only this agent and its sessions are within reach."""
+    scopes: tuple[str, ...] = ()
+    """The further scopes of memory that a confined token reaches. A final `*` is any ending."""
+    readable: frozenset[str] | None = None
+    """The types of event that they may read. None is all of them, even those unknown here."""
 
     @classmethod
     def of(cls, holder: User | Token) -> "Principal":
+        role, granted = Role(holder.role), granted_to(holder)
+        readable = None if granted is None else readable_with(granted)
         if isinstance(holder, Token):
-            return cls(f"token:{holder.name}", Role(holder.role), holder.agent)
-        return cls(f"user:{holder.username}", Role(holder.role))
+            return cls(f"token:{holder.name}", role, holder.agent, tuple(holder.scopes), readable)
+        return cls(f"user:{holder.username}", role, readable=readable)
 
     @property
     def is_operator(self) -> bool:
@@ -67,16 +78,66 @@ class Principal:
         self.require(role)
         session = find_session(name)
         self.require_agent(session.agent)
-        return session
+        return self.shown(session)
+
+    def may_read(self, *event_types: str) -> bool:
+        """Ask this before showing anything that was made from events of these types."""
+        return self.readable is None or self.readable.issuperset(event_types)
+
+    def require_reading(self, what: str, *event_types: str) -> None:
+        if missing := sorted(name for name in set(event_types) if not self.may_read(name)):
+            raise Forbidden(
+                f"{what} draws on {', '.join(missing)} events, which {self.actor} may not read."
+            )
+
+    def may_see(self, event: Event) -> bool:
+        return self.readable is None or self.may_read(event.event_type, *also_needed_for(event))
 
     def visible(self, session: Session, events: Iterable[Event]) -> list[Event]:
-        """Every event that leaves the server for a person or a token passes through here."""
+        """Every event that leaves the server passes through here. Denied, it is a placeholder."""
         self.require_agent(session.agent)
-        return list(events)
+        return [event if self.may_see(event) else withhold(event) for event in events]
+
+    def require_seeing(self, event: Event) -> Event:
+        """For what a placeholder cannot stand in for."""
+        self.require_reading(f"Event {event.seq}", event.event_type, *also_needed_for(event))
+        return event
+
+    @property
+    def searchable(self) -> frozenset[str] | None:
+        """The types of which no event is withheld, so that none can sway a search's order."""
+        if self.readable is None or self.may_read(*grantable_types()):
+            return self.readable
+        return self.readable - {"TRIGGER"}
+
+    def shown(self, session: Session) -> Session:
+        """The session for display. Its title is the start of its first user message."""
+        if not self.may_read("USER_MSG"):
+            session = copy(session)
+            session.title = ""
+        return session
 
 
 def asking(request: HttpRequest) -> Principal:
     """The principal behind a request that has passed the API's or the pages' authentication."""
+    if not hasattr(request, "principal"):
+        request.principal = Principal.of(_holder(request))  # type: ignore[attr-defined]
+    principal: Principal = request.principal  # type: ignore[attr-defined]
+    return principal
+
+
+def require_unchanged(request: HttpRequest) -> None:
+    """For an answer that streams: end it unless the asker still has the rights that it began on."""
+    holder = _holder(request)
+    valid = live_tokens() if isinstance(holder, Token) else User.objects.filter(is_active=True)
+    now = valid.filter(pk=holder.pk).first()
+    if now is None:
+        raise Forbidden(f"The access of {asking(request).actor} is no longer valid.")
+    if Principal.of(now) != asking(request):
+        raise Forbidden(f"The rights of {asking(request).actor} have changed. Ask again.")
+
+
+def _holder(request: HttpRequest) -> User | Token:
     holder = getattr(request, "auth", None) or request.user
     assert isinstance(holder, User | Token)
-    return Principal.of(holder)
+    return holder

@@ -4,12 +4,12 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel, Field
 
+from sessions_app.access.contexts import context_for, rebuilt_for
 from sessions_app.access.policy import asking
 from sessions_app.api.forms import Body, Seq
 from sessions_app.context.checkpoints import correct_summary, request_summary, reset_context
 from sessions_app.context.compaction import dropped_identifiers
-from sessions_app.context.derive import chat_messages, derive_context
-from sessions_app.context.replay import rebuild
+from sessions_app.context.derive import chat_messages
 from sessions_app.errors import NotFound
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.exchange import ServedEvent, served
@@ -30,7 +30,7 @@ class ServedContext(BaseModel):
 
 
 class ServedRequest(BaseModel):
-    verdict: str = Field(description="`matches`, `differs` or `unsupported`.")
+    verdict: str = Field(description="`matches`, `differs`, `redacted` or `unsupported`.")
     body: JsonObject | None
 
 
@@ -45,7 +45,8 @@ class Correction(Body):
 @router.get("/sessions/{name}/context", response=ServedContext)
 def get_context(request: HttpRequest, name: str, at: Seq | None = None) -> ServedContext:
     """What a model would be sent once event `at` was stored, in Chat Completions form."""
-    context = derive_context(asking(request).session(name), at)
+    principal = asking(request)
+    context = context_for(principal, principal.session(name), at)
     return ServedContext(
         messages=chat_messages(context),
         tokens=context.tokens,
@@ -59,11 +60,12 @@ def get_context(request: HttpRequest, name: str, at: Seq | None = None) -> Serve
 @router.get("/sessions/{name}/events/{seq}/request", response=ServedRequest)
 def get_request(request: HttpRequest, name: str, seq: int) -> ServedRequest:
     """The exact request of a model call, rebuilt from the log and checked against its digest."""
-    session = asking(request).session(name)
-    call = get_event(session, seq).body
+    principal = asking(request)
+    session = principal.session(name)
+    call = principal.require_seeing(get_event(session, seq)).body
     if not isinstance(call, ModelCall):
         raise NotFound(f"Event {seq} is not a model call.")
-    rebuilt = rebuild(session, call)
+    rebuilt = rebuilt_for(principal, session, call)
     return ServedRequest(verdict=rebuilt.verdict, body=rebuilt.body)
 
 
@@ -77,8 +79,9 @@ def summarise_now(request: HttpRequest, name: str) -> ServedEvent:
 @router.get("/sessions/{name}/summaries/{seq}/dropped", response=Dropped)
 def dropped(request: HttpRequest, name: str, seq: int) -> Dropped:
     """The ids, hosts and paths that a summary's source named and the summary does not."""
-    session = asking(request).session(name)
-    event = get_event(session, seq)
+    principal = asking(request)
+    session = principal.session(name)
+    event = principal.require_seeing(get_event(session, seq))
     if not isinstance(event.body, Summary):
         raise NotFound(f"Event {seq} is not a summary.")
     return Dropped(identifiers=dropped_identifiers(session, event))
@@ -88,6 +91,7 @@ def dropped(request: HttpRequest, name: str, seq: int) -> Dropped:
 def correct(request: HttpRequest, name: str, seq: int, body: Correction) -> ServedEvent:
     principal = asking(request)
     session = principal.session(name, Role.OPERATOR)
+    principal.require_reading("A correction", "SUMMARY")
     return served(correct_summary(session, seq, body.text, actor=principal.actor))
 
 

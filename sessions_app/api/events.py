@@ -82,5 +82,5 @@ def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse
     """One of a message's images, counting from 0."""
     principal = asking(request)
     session = principal.session(name)
-    event = principal.visible(session, [get_event(session, seq)])[0]
+    event = principal.require_seeing(get_event(session, seq))
     return HttpResponse(*blobs.image_of(event, index))

@@ -23,7 +23,7 @@ def search(request: HttpRequest, name: str, q: str, k: int = 10) -> Found:
     session = principal.session(name)
 
     found, room = [], MAX_PAGE_BYTES
-    for event in principal.visible(session, search_history(session, q, k)):
+    for event in principal.visible(session, search_history(session, q, k, principal.searchable)):
         found.append(served(event))
         room -= event.blob["size"] if event.blob else len(event.stored)
         if room < 0:

@@ -6,11 +6,12 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel
 
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import Principal, asking
 from sessions_app.api.forms import Body, PageSize, Seq, page_of
 from sessions_app.log.exchange import Identifier
 from sessions_app.models import Role, Session
 from sessions_app.sessions import fork_session, open_session, set_paused
+from sessions_app.signals import user_claimed
 
 router = Router(tags=["sessions"])
 
@@ -39,10 +40,10 @@ class ServedSession(BaseModel):
     forked_at: int | None
 
     @classmethod
-    def of(cls, session: Session) -> "ServedSession":
+    def of(cls, principal: Principal, session: Session) -> "ServedSession":
         return cls(
             name=session.name,
-            title=session.title,
+            title=principal.shown(session).title,
             agent=session.agent or None,
             user=session.user or None,
             paused=session.paused,
@@ -66,7 +67,8 @@ def create_session(request: HttpRequest, body: NewSession) -> ServedSession:
     agent = body.agent or principal.agent
     principal.require_agent(agent)
     user = "" if body.user is None else str(body.user)
-    return ServedSession.of(open_session(body.name, agent=agent, user=user))
+    user_claimed.send(Session, principal=principal, agent=agent, user=user)
+    return ServedSession.of(principal, open_session(body.name, agent=agent, user=user))
 
 
 @router.get("/sessions", response=SessionPage)
@@ -78,15 +80,18 @@ def list_sessions(
     limit: PageSize = 100,
 ) -> SessionPage:
     """Oldest first. Pass `next` as `after` until it is null."""
-    rows = asking(request).sessions().filter(pk__gt=after).select_related("forked_from")
+    principal = asking(request)
+    rows = principal.sessions().filter(pk__gt=after).select_related("forked_from")
     rows = rows.filter(**{key: value for key, value in (("agent", agent), ("user", user)) if value})
     page, following = page_of(rows, limit)
-    return SessionPage(sessions=[ServedSession.of(each) for each in page], next=following)
+    sessions = [ServedSession.of(principal, each) for each in page]
+    return SessionPage(sessions=sessions, next=following)
 
 
 @router.get("/sessions/{name}", response=ServedSession)
 def get_session(request: HttpRequest, name: str) -> ServedSession:
-    return ServedSession.of(asking(request).session(name))
+    principal = asking(request)
+    return ServedSession.of(principal, principal.session(name))
 
 
 @router.post("/sessions/{name}/forks", response=ServedSession)
@@ -94,9 +99,8 @@ def fork(request: HttpRequest, name: str, body: NewFork) -> ServedSession:
     """Copy the log up to event `at` into a new, paused session, optionally on another model."""
     principal = asking(request)
     source = principal.session(name, Role.OPERATOR)
-    return ServedSession.of(
-        fork_session(source, body.at, actor=principal.actor, name=body.name, model=body.model)
-    )
+    made = fork_session(source, body.at, actor=principal.actor, name=body.name, model=body.model)
+    return ServedSession.of(principal, made)
 
 
 @router.post("/sessions/{name}/pause", response=ServedSession)
@@ -113,4 +117,4 @@ def _set_paused(request: HttpRequest, name: str, paused: bool) -> ServedSession:
     principal = asking(request)
     session = principal.session(name, Role.OPERATOR)
     set_paused(session, paused, actor=principal.actor)
-    return ServedSession.of(session)
+    return ServedSession.of(principal, session)

@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import AwareDatetime, BaseModel, Field
 
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import Principal, asking
 from sessions_app.api.forms import Body, Seq
 from sessions_app.feedback import give_feedback
 from sessions_app.llm.types import JsonObject
@@ -62,28 +62,29 @@ def post_feedback(request: HttpRequest, name: str, body: NewFeedback) -> ServedE
 
 @router.get("/sessions/{name}/orders", response=Orders)
 def list_orders(request: HttpRequest, name: str) -> Orders:
-    return _orders(asking(request).session(name))
+    return _orders(_quoting(asking(request), name, "FEEDBACK"))
 
 
 @router.delete("/sessions/{name}/orders/{order_id}", response=Orders)
 def retire(request: HttpRequest, name: str, order_id: str) -> Orders:
     """Retire a standing order, and return those that remain."""
     principal = asking(request)
-    session = principal.session(name, Role.OPERATOR)
+    principal.require(Role.OPERATOR)
+    session = _quoting(principal, name, "FEEDBACK")
     retire_order(session, order_id, actor=principal.actor)
     return _orders(session)
 
 
 @router.get("/sessions/{name}/state", response=ServedState)
 def get_state(request: HttpRequest, name: str) -> ServedState:
-    return _state(asking(request).session(name))
+    return _state(_quoting(asking(request), name, "STATE"))
 
 
 @router.put("/sessions/{name}/state", response=ServedState)
 def put_state(request: HttpRequest, name: str, body: StateReplacement) -> ServedState:
     principal = asking(request)
     principal.require_writer()
-    session = principal.session(name)
+    session = _quoting(principal, name, "STATE")
     replace_state(session, body.state, actor=principal.actor, if_seq=body.if_seq)
     return _state(session)
 
@@ -93,9 +94,16 @@ def patch_state(request: HttpRequest, name: str, body: StateChange) -> ServedSta
     """Set the given keys. A null value removes its key."""
     principal = asking(request)
     principal.require_writer()
-    session = principal.session(name)
+    session = _quoting(principal, name, "STATE")
     update_state(session, body.state, actor=principal.actor)
     return _state(session)
+
+
+def _quoting(principal: Principal, name: str, event_type: str) -> Session:
+    """The session, for a route whose answer holds events of this type."""
+    session = principal.session(name)
+    principal.require_reading("The answer", event_type)
+    return session
 
 
 def _state(session: Session) -> ServedState:

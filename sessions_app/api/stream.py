@@ -11,11 +11,10 @@ from django.db import connection
 from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Header, Query, Router
 
-from sessions_app.access.credentials import live_tokens
-from sessions_app.access.policy import Principal, asking
+from sessions_app.access.policy import asking, require_unchanged
 from sessions_app.api.filters import EventFilter
 from sessions_app.api.forms import Seq
-from sessions_app.errors import Conflict, Forbidden, Refusal
+from sessions_app.errors import Conflict, Refusal
 from sessions_app.live.watcher import group_of, watcher
 from sessions_app.log.canonical import dumps
 from sessions_app.log.exchange import served
@@ -47,7 +46,7 @@ def stream_events(
     cursor = after if last_event_id is None else last_event_id
     if cursor > session.last_seq:
         raise Conflict(f"There is no event {cursor}: the session ends at {session.last_seq}.")
-    reader = _Reader(request.auth.pk, session, filters, cursor)  # type: ignore[attr-defined]
+    reader = _Reader(request, session, filters, cursor)
     if not connection.in_atomic_block:
         connection.close()  # Or the request would keep it for as long as the stream lasts.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -55,18 +54,18 @@ def stream_events(
 
 
 class _Reader:
-    def __init__(self, token_id: int, session: Session, filters: EventFilter, cursor: int) -> None:
-        self.token_id = token_id
+    def __init__(
+        self, request: HttpRequest, session: Session, filters: EventFilter, cursor: int
+    ) -> None:
+        self.request = request
         self.session = session
         self.where = filters.where()
         self.cursor = cursor
 
     def read(self) -> str:
-        """The next few events. The token is looked up afresh, so revoking it ends the stream."""
-        token = live_tokens().filter(pk=self.token_id).first()
-        if token is None:
-            raise Forbidden("The token is no longer valid.")
-        principal = Principal.of(token)
+        """The next few events. A token that was revoked, or has expired, loses the stream."""
+        require_unchanged(self.request)
+        principal = asking(self.request)
         head = principal.session(self.session.name).last_seq
         found = list(islice(read_events(self.session, self.cursor, head, **self.where), BATCH))
 

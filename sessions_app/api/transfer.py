@@ -80,5 +80,7 @@ def rate(request: HttpRequest, name: str, body: RunRating) -> RunRating:
 
 @router.get("/sessions/{name}/ratings", response=Ratings)
 def list_ratings(request: HttpRequest, name: str) -> Ratings:
-    ratings = ratings_in(asking(request).session(name)).items()
+    principal = asking(request)
+    principal.require_reading("The answer", "RUN_RATED")
+    ratings = ratings_in(principal.session(name)).items()
     return Ratings(ratings=[RunRating(run_id=run_id, rating=rating) for run_id, rating in ratings])

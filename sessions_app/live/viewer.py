@@ -12,6 +12,7 @@ from django.template.loader import render_to_string
 from sessions_app.access.policy import Principal
 from sessions_app.errors import Forbidden
 from sessions_app.live.provisional import Unfinished, unfinished
+from sessions_app.log.tombstones import is_redacted_since
 from sessions_app.models import User
 from sessions_app.pages import paging
 from sessions_app.pages.overview import overview
@@ -24,6 +25,7 @@ class Viewer:
     cookie: str
     session_name: str
     cursor: int
+    _principal: Principal | None = None
     _reply: Unfinished | None = None
     _regions: str = ""
 
@@ -35,6 +37,9 @@ class Viewer:
         if not isinstance(user, User):
             raise Forbidden("Nobody is signed in.")
         principal = Principal.of(user)
+        if self._principal not in (None, principal):
+            raise Forbidden("The page was drawn for other rights than its reader has now.")
+        self._principal = principal
         session = principal.session(self.session_name)
         return Thread(principal, session, session.last_seq)
 
@@ -46,6 +51,8 @@ class Viewer:
         message: dict[str, Any] = {"cursor": thread.head}
 
         if thread.head > self.cursor:
+            if is_redacted_since(thread.session, self.cursor):
+                raise Forbidden("Some of what the page shows has been redacted.")
             pieces = paging.news(thread, self.cursor)
             page = {"session": thread.session, "principal": thread.principal, "pieces": pieces}
             message["pieces"] = render_to_string("thread/pieces.html", page)
@@ -53,7 +60,8 @@ class Viewer:
             regions = render_to_string("thread/regions.html", overview(thread))
             if regions != self._regions:
                 message["regions"] = self._regions = regions
-        if (reply := unfinished(thread.session.pk)) is not self._reply:
+        may_watch = thread.principal.may_read("ASSISTANT_MSG")
+        if (reply := unfinished(thread.session.pk) if may_watch else None) is not self._reply:
             message["provisional"] = markdown(reply.text) if reply else ""
 
         self.cursor, self._reply = thread.head, reply

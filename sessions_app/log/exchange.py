@@ -20,10 +20,12 @@ from sessions_app.log import blobs
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.masking import mask_text
 from sessions_app.log.registry import PAYLOAD_TYPES
+from sessions_app.log.stores import Damaged
+from sessions_app.log.withheld import Withheld
 
 Identifier = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 
-SET_BY_THE_SERVER = {"seq", "tokens", "version", "actor", "origin", "caused_by", "blob"}
+SET_BY_THE_SERVER = {"seq", "tokens", "version", "actor", "origin", "caused_by", "blob", "withheld"}
 """Ignored on input, so that an event which was read can be posted again."""
 
 
@@ -81,9 +83,7 @@ class PostedEvent(BaseModel):
             raise Invalid(explain(error.errors(), f"{place}.payload")) from error
 
         for name in (self.event_id, self.run_id, self.metadata.correlation_id):
-            # The envelope can be neither masked nor redacted.
-            if name and mask_text(name) != name:
-                raise Invalid(f"{place}: An id must not hold a credential")
+            check_id(name, place)
         return Draft(
             body,
             event_id=self.event_id or new_id(),
@@ -92,6 +92,12 @@ class PostedEvent(BaseModel):
             run_id=self.run_id,
             occurred_at=self.timestamp,
         )
+
+
+def check_id(name: str | None, place: str) -> None:
+    """The envelope can be neither masked nor redacted."""
+    if name and mask_text(name) != name:
+        raise Invalid(f"{place}: An id must not hold a credential")
 
 
 def nanoseconds(value: Any) -> int:
@@ -137,13 +143,14 @@ class ServedEvent(BaseModel):
     caused_by: str | None
     occurred_at: str | None
     blob: JsonObject | None = Field(description="Where a large payload is kept.")
+    withheld: bool = Field(description="You may not read this event, so its payload is left out.")
 
 
 def served(event: Event) -> ServedEvent:
-    """The event with its payload whole. If its blob cannot be read, the excerpt is served."""
+    """The event with its payload whole. If its blob is damaged, the excerpt is served."""
     try:
         payload = blobs.whole(event).payload
-    except blobs.BlobUnreadable:
+    except Damaged:
         payload = event.payload
     return ServedEvent.model_construct(
         event_id=event.event_id,
@@ -160,4 +167,5 @@ def served(event: Event) -> ServedEvent:
         caused_by=event.caused_by,
         occurred_at=None if event.occurred_at is None else str(event.occurred_at),
         blob=event.blob,
+        withheld=isinstance(event, Withheld),
     )

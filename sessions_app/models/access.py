@@ -1,7 +1,10 @@
 """People, their sign-in links, and API tokens. Secrets are stored as hashes."""
 
-from django.contrib.auth.models import AbstractUser
+from typing import Any
+
+from django.contrib.auth.models import AbstractUser, Group
 from django.db import models
+from django.utils import timezone
 
 
 class Role(models.TextChoices):
@@ -18,6 +21,11 @@ class User(AbstractUser):
         default=Role.VIEWER,
     )
 
+    def save(self, *args: Any, **options: Any) -> None:
+        # The admin pages of other apps go by Django's own flags.
+        self.is_staff = self.is_superuser = self.role == Role.ADMIN
+        super().save(*args, **options)
+
 
 class SignInLink(models.Model):
     user = models.ForeignKey(User, models.CASCADE)
@@ -29,8 +37,11 @@ class Token(models.Model):
     name = models.CharField(max_length=64)
     role = models.CharField(max_length=16, choices=Role.choices)
     agent = models.CharField(max_length=64, blank=True)
+    scopes = models.JSONField(default=list, help_text="Of memory, beyond its agent's and `shared`.")
+    groups = models.ManyToManyField(Group, blank=True, related_name="tokens")
     secret_hash = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
@@ -42,6 +53,10 @@ class Token(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
 class AnsweredRequest(models.Model):

@@ -18,10 +18,13 @@ from sessions_app.pages.thread import open_thread
 
 
 def visible_event(thread: Thread, seq: int) -> Event:
-    found = thread.principal.visible(thread.session, [get_event(thread.session, seq)])
-    if not found:
-        raise NotFound(f"The session {thread.session.name} has no event {seq}.")
-    return found[0]
+    """The event, or its placeholder."""
+    return thread.principal.visible(thread.session, [get_event(thread.session, seq)])[0]
+
+
+def readable_event(thread: Thread, seq: int) -> Event:
+    """The event, or a refusal."""
+    return thread.principal.require_seeing(get_event(thread.session, seq))
 
 
 def attachment(content: bytes | str, content_type: str, filename: str) -> HttpResponse:
@@ -50,7 +53,7 @@ def download(request: HttpRequest, name: str, seq: int) -> HttpResponse:
 
 @require_safe
 def download_text(request: HttpRequest, name: str, seq: int) -> HttpResponse:
-    text = blobs.whole(visible_event(open_thread(request, name), seq)).payload.get("text")
+    text = blobs.whole(readable_event(open_thread(request, name), seq)).payload.get("text")
     if not isinstance(text, str):
         raise NotFound(f"Event {seq} has no text.")
     return attachment(text, "text/plain; charset=utf-8", f"{name}-{seq}.txt")
@@ -60,4 +63,4 @@ def download_text(request: HttpRequest, name: str, seq: int) -> HttpResponse:
 @cache_control(private=True, max_age=3600)
 def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse:
     """A blob is reached only through an event that the asker may see."""
-    return HttpResponse(*blobs.image_of(visible_event(open_thread(request, name), seq), index))
+    return HttpResponse(*blobs.image_of(readable_event(open_thread(request, name), seq), index))

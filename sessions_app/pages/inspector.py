@@ -7,14 +7,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from sessions_app.access.contexts import rebuilt_for, require_context
 from sessions_app.context.compaction import dropped_identifiers
-from sessions_app.context.replay import rebuild
 from sessions_app.context.window import covered_by, latest_checkpoint
-from sessions_app.errors import NotFound
+from sessions_app.errors import Forbidden, NotFound
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ModelCall, Summary
 from sessions_app.log.read import read_backwards, read_events
-from sessions_app.pages.events import attachment, visible_event
+from sessions_app.pages.events import attachment, readable_event, visible_event
 from sessions_app.pages.overview import measure
 from sessions_app.pages.rows import Thread
 from sessions_app.pages.thread import open_thread
@@ -33,13 +33,10 @@ def inspect(request: HttpRequest, name: str, seq: int) -> HttpResponse:
         "event": event,
         "neighbours": _neighbours(thread, seq),
     }
-    if isinstance(call := event.body, ModelCall):
-        page |= {"call": call, "rebuilt": rebuild(thread.session, call)}
-        # A request that something else built is not this session's context.
-        if call.purpose == "step" and "rebuilder" not in call.inputs:
-            page |= _context(thread, call.built_at) | {"too_late": seq - 1 - call.built_at}
-    else:
-        page |= _context(thread, seq)
+    try:
+        page |= _sent(thread, event)
+    except Forbidden as refusal:
+        page["withheld"] = str(refusal)
     if isinstance(event.body, Summary):
         page["summary"] = _summary(thread, event)
     return render(request, "inspector/page.html", page)
@@ -48,17 +45,29 @@ def inspect(request: HttpRequest, name: str, seq: int) -> HttpResponse:
 @require_safe
 def download_request(request: HttpRequest, name: str, seq: int) -> HttpResponse:
     thread = open_thread(request, name)
-    call = visible_event(thread, seq).body
-    body = rebuild(thread.session, call).body if isinstance(call, ModelCall) else None
+    call, body = readable_event(thread, seq).body, None
+    if isinstance(call, ModelCall):
+        body = rebuilt_for(thread.principal, thread.session, call).body
     if body is None:
         raise NotFound(f"Event {seq} has no request that can be rebuilt.")
     content = orjson.dumps(body, option=orjson.OPT_INDENT_2)
     return attachment(content, "application/json", f"{name}-{seq}-request.json")
 
 
+def _sent(thread: Thread, event: Event) -> dict[str, Any]:
+    if not isinstance(call := event.body, ModelCall):
+        return _context(thread, event.seq)
+    page = {"call": call, "rebuilt": rebuilt_for(thread.principal, thread.session, call)}
+    # A request that something else built is not this session's context.
+    if call.purpose == "step" and "rebuilder" not in call.inputs:
+        page |= _context(thread, call.built_at) | {"too_late": event.seq - 1 - call.built_at}
+    return page
+
+
 def _context(thread: Thread, at: int) -> dict[str, Any]:
     page = measure(thread, at)
     if gauge := page.get("gauge"):
+        require_context(thread.principal, gauge.context)
         entries = gauge.context.entries
         clipped: dict[str, list[int]] = {}
         for entry in entries:

@@ -22,11 +22,11 @@ def home(request: HttpRequest) -> HttpResponse:
     query = cleaned(SearchForm(request.GET))["q"]
     sessions = principal.sessions().order_by("-last_timestamp", "-pk")
     if query:
-        sessions = sessions.filter(
-            Q(name__icontains=query) | Q(title__icontains=query) | Q(user__icontains=query)
-        )
+        named = Q(name__icontains=query) | Q(user__icontains=query)
+        titled = Q(title__icontains=query) if principal.may_read("USER_MSG") else Q()
+        sessions = sessions.filter(named | titled)
     page = Paginator(sessions, PAGE).get_page(request.GET.get("page"))
-    listed = [(session, _last_words(principal, session)) for session in page]
+    listed = [(principal.shown(session), _last_words(principal, session)) for session in page]
     return render(
         request,
         "home/page.html",
@@ -35,7 +35,9 @@ def home(request: HttpRequest) -> HttpResponse:
 
 
 def _last_words(principal: Principal, session: Session) -> Event | None:
-    recent = read_backwards(session, session.last_seq, session.last_seq - PREVIEW_REACH)
+    # Archived events are left out, so that the home page never waits for cold storage.
+    head = session.last_seq
+    recent = read_backwards(session, head, head - PREVIEW_REACH, payload__isnull=False)
     spoken = [e for e in principal.visible(session, recent) if e.body and e.body.searchable]
     # A call or its result says little out of its place.
     return min(spoken, key=lambda event: event.event_type.startswith("TOOL_"), default=None)

@@ -22,6 +22,8 @@ from sessions_app.log.read import (
     rows_of,
     to_events,
 )
+from sessions_app.log.registry import Payload
+from sessions_app.log.withheld import Withheld
 from sessions_app.models import EventRow, Session
 from sessions_app.ratings import Rating, RunRated
 
@@ -197,7 +199,7 @@ class Thread:
                 heading.version = event.seq
                 if isinstance(event.body, ModelCall):
                     heading.calls.append(event.body)
-                elif isinstance(event.body, RunEnded):
+                elif _is_a(event, RunEnded):
                     heading.ended = event
                 elif _rates_a_run(event):
                     heading.ratings.append(event)
@@ -224,8 +226,8 @@ def _rows(events: Sequence[Event], head: int) -> list[Row]:
         else:
             batch_start = event.seq
 
-        if isinstance(body, ToolResult) and (call := _call_for(event, awaited)):
-            awaited[body.call_id].remove(call)
+        if _is_a(event, ToolResult) and (call := _call_for(event, awaited)):
+            awaited[event.payload["call_id"]].remove(call)
             call.answer, call.version = event, event.seq
         elif event.event_type == "TOOL_STARTED" and (call := _call_for(event, awaited)):
             call.started, call.version = event, event.seq
@@ -245,6 +247,13 @@ def _rows(events: Sequence[Event], head: int) -> list[Row]:
         if waits and head >= row.seq + REACH:
             row.out_of_reach, row.version = True, row.seq + REACH
     return rows
+
+
+def _is_a(event: Event, kind: type[Payload]) -> bool:
+    """Even a placeholder says that a call was answered, or that a run has ended."""
+    if isinstance(event, Withheld):
+        return event.event_type == kind.event_type
+    return isinstance(event.body, kind)
 
 
 def _only_ends_a_run(event: Event) -> bool:

@@ -60,6 +60,7 @@ def retire(request: HttpRequest, name: str, order_id: str) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 def edit_state(request: HttpRequest, name: str) -> HttpResponse:
     session, actor = _steered(request, name)
+    asking(request).require_reading("The working state", "STATE")
     if request.method == "GET":
         values, seq = read_state(session)
         page = {"session": session, "values": values, "seq": seq}
@@ -79,6 +80,7 @@ def summarise(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 def correct(request: HttpRequest, name: str, seq: int) -> HttpResponse:
     session, actor = _steered(request, name)
+    asking(request).require_reading("A correction", "SUMMARY")
     text = forms.cleaned(forms.CorrectionForm(request.POST))["text"]
     correction = correct_summary(session, seq, text, actor=actor)
     return go_to(request, reverse("inspect", args=[name, correction.seq]))

@@ -57,7 +57,8 @@ def fill_gap(request: HttpRequest, name: str) -> HttpResponse:
 def search(request: HttpRequest, name: str) -> HttpResponse:
     thread = open_thread(request, name)
     query = cleaned(SearchForm(request.GET))["q"]
-    found = search_history(thread.session, query, MAX_FOUND) if query else []
+    types = thread.principal.searchable
+    found = search_history(thread.session, query, MAX_FOUND, types) if query else []
     visible = thread.principal.visible(thread.session, found)
     page = {
         "session": thread.session,

@@ -4,6 +4,7 @@ from django import template
 from django.template.loader import select_template
 
 from sessions_app.log.event import Event
+from sessions_app.log.withheld import Withheld
 from sessions_app.pages.rows import Gap, Piece, Row, RunHeading
 
 register = template.Library()
@@ -19,6 +20,8 @@ def piece_template(piece: Piece) -> str:
 
 @register.filter
 def event_template(event: Event) -> object:
+    if isinstance(event, Withheld):
+        return "events/withheld.html"
     if event.body is None:
         return PLAIN
     return select_template(

@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from sessions_app.access.audit import audit, audit_log
 from sessions_app.access.policy import Principal
+from sessions_app.access.reading import context_types
+from sessions_app.archiving.fetching import require_archive
 from sessions_app.errors import Invalid
-from sessions_app.models import Session
+from sessions_app.models import AUDIT_LOG, Role, Session
 from sessions_app.transfer import chained_events, fine_tuning, markdown
 
 FormatName = Literal["events", "openai", "markdown"]
@@ -36,8 +39,25 @@ def export(
     if rated_up and format != "openai":
         raise Invalid("Only the openai format can keep just the runs that are rated up.")
     write = fine_tuning.write_good_runs if rated_up else FORMATS[format].write
-    named = [principal.session(name) for name in dict.fromkeys(names)]
-    return _gathered(text for each in named or _all(principal) for text in write(principal, each))
+    if format == "openai":
+        # A model would learn from the placeholders.
+        needed = (*context_types(), *(["RUN_RATED"] if rated_up else []))
+        principal.require_reading("The openai format", *needed)
+    named = [_named(principal, name) for name in dict.fromkeys(names)]
+    require_archive(named or principal.sessions())
+
+    subject = ", ".join(session.name for session in named) or "all sessions"
+    audit(principal.actor, "export.sessions", subject, format=format, rated_up=rated_up)
+    sessions = named or map(principal.shown, _all(principal))
+    return _gathered(text for session in sessions for text in write(principal, session))
+
+
+def _named(principal: Principal, name: str) -> Session:
+    if name != AUDIT_LOG:
+        return principal.session(name)
+    principal.require(Role.ADMIN)
+    principal.require_agent("")
+    return audit_log()
 
 
 def _all(principal: Principal) -> Iterator[Session]:

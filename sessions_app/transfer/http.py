@@ -9,7 +9,7 @@ from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from pydantic import BaseModel, Field
 
-from sessions_app.access.policy import Principal, asking
+from sessions_app.access.policy import Principal, asking, require_unchanged
 from sessions_app.errors import Invalid, TooLarge
 from sessions_app.models import Role
 from sessions_app.transfer.arrival import Imported
@@ -76,7 +76,7 @@ def _check_size(size: int) -> None:
 def download(
     request: HttpRequest, names: Sequence[str], format: str, *, rated_up: bool
 ) -> StreamingHttpResponse:
-    pieces = export(asking(request), names, format, rated_up=rated_up)
+    pieces = _while_allowed(request, export(asking(request), names, format, rated_up=rated_up))
     filename = (names[0] if len(names) == 1 else "sessions") + FORMATS[format].suffix
     return StreamingHttpResponse(
         # Under ASGI, Django would read a plain iterator to its end before it sent anything.
@@ -84,6 +84,12 @@ def download(
         content_type=f"{FORMATS[format].media_type}; charset=utf-8",
         headers={"Content-Disposition": content_disposition_header(True, filename)},
     )
+
+
+def _while_allowed(request: HttpRequest, pieces: Iterator[bytes]) -> Iterator[bytes]:
+    for piece in pieces:
+        require_unchanged(request)
+        yield piece
 
 
 async def _one_at_a_time(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:

@@ -20,6 +20,7 @@ from sessions_app.log.payloads import (
     UserMsg,
 )
 from sessions_app.log.tokens import clip
+from sessions_app.log.withheld import Withheld
 from sessions_app.management.base import inert
 from sessions_app.models import Session
 from sessions_app.ratings import RunRated
@@ -139,6 +140,8 @@ def _facts(event: Event, tool: str) -> list[str]:
 
 
 def _blocks(event: Event) -> list[str]:
+    if isinstance(event, Withheld):
+        return ["*Hidden from whoever made this report.*"]
     match body := event.body:
         case ToolCall():
             return [_block(body.raw_arguments) if body.raw_arguments else _json(body.arguments)]

@@ -1,6 +1,8 @@
 import pytest
 
 from memory_app.models import Memory
+from sessions_app.access.credentials import create_token
+from sessions_app.models import Role
 from sessions_app.sessions import open_session
 from tests.support.agents import make_agent
 from tests.support.api import Api
@@ -67,8 +69,8 @@ def test_odd_text_is_stored_masked_and_a_query_has_no_operators(api):
 
 def test_an_agents_token_reaches_its_own_scopes_and_only_proposes_to_shared(db, model):
     make_agent(model)
-    open_session("chat", agent="fleet", user="u1")
-    agent = Api.with_role("agent", "fleet")
+    open_session("chat", agent="fleet", user="u2")
+    agent = Api(create_token("client", Role.AGENT, "fleet", scopes=["user:u1"]))
 
     answer = post(agent, *({"text": "x", "scope": s} for s in ("agent:fleet", "user:u1", "shared")))
 

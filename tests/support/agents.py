@@ -40,7 +40,8 @@ instructions = "Keep the fleet healthy."
 
 
 def apply_text(toml):
-    return apply_file(parse_agent_file(toml, folders=[Path.cwd()]), actor=OPERATOR)
+    file = parse_agent_file(toml, folders=[Path.cwd()])
+    return apply_file(file, actor=OPERATOR, may_add_code=True)
 
 
 def make_agent(model, extra="", **options):

@@ -33,7 +33,7 @@ class Command(ConsoleCommand):
 
     def _export(self, scopes: list[str]) -> None:
         chosen = Memory.objects.filter(scope__name__in=scopes) if scopes else Memory.objects.all()
-        for line in export_lines(chosen):
+        for line in export_lines(chosen, actor=COMMAND_LINE):
             self.stdout.write(line)
 
 

@@ -65,7 +65,7 @@ def test_the_page_offers_the_same_downloads_as_the_api(api):
 def test_under_asgi_a_download_reads_the_log_only_as_it_is_sent(session, monkeypatch):
     monkeypatch.setattr(exporting, "PIECE_CHARS", 1)
     request = ASGIRequest({"method": "GET", "path": "/"}, io.BytesIO())
-    request.user = User(username="ann", role="viewer")
+    request.user = User.objects.create(username="ann", role="viewer")
     append(session, UserMsg(text="Early"))
 
     async def first_piece_then_the_rest(response):

@@ -1,0 +1,112 @@
+"""Django's groups, each of which lets its members read some types of event."""
+
+import re
+from collections.abc import Collection
+
+from django.contrib.auth.models import Group, Permission
+from django.contrib.contenttypes.models import ContentType
+from django.db import transaction
+
+from sessions_app.access.audit import audit
+from sessions_app.access.reading import check_types, needed_for
+from sessions_app.errors import Conflict, Invalid, NotFound
+from sessions_app.models import EventRow, Role, Token, User
+
+_READ = "read_"
+"""A permission's codename is this and an event type."""
+
+
+def save_group(name: str, event_types: Collection[str], *, actor: str) -> Group:
+    """Create the group, or replace what it reads."""
+    check_name(name)
+    check_types(event_types)
+    with transaction.atomic():
+        group, created = Group.objects.select_for_update().get_or_create(name=name)
+        if created or types_of(group) != set(event_types):
+            group.permissions.set([_permission(each) for each in event_types])
+            deed = "group.added" if created else "group.changed"
+            audit(actor, deed, name, reads=sorted(set(event_types)))
+    return group
+
+
+def remove_group(name: str, *, actor: str) -> None:
+    """Only an empty one, since whoever is left in no group reads everything."""
+    with transaction.atomic():
+        [group] = find_groups([name])
+        if members := members_of(group):
+            raise Conflict(
+                f"The group {name} still restricts {', '.join(members[:10])}. "
+                "Take its people out and revoke its tokens first."
+            )
+        group.delete()
+        audit(actor, "group.removed", name)
+
+
+def find_groups(names: Collection[str]) -> list[Group]:
+    """Locked until the transaction ends, so that none is removed while it gains a member."""
+    for name in names:
+        check_name(name)
+    groups = list(Group.objects.select_for_update().filter(name__in=names).order_by("name"))
+    if missing := set(names) - {group.name for group in groups}:
+        raise NotFound(f"There is no group {min(missing)}. `harness group set` makes one.")
+    return groups
+
+
+def groups_for(role: Role, names: Collection[str]) -> list[Group]:
+    if names and role == Role.ADMIN:
+        raise Invalid("An admin reads everything, and so cannot be in a group.")
+    return find_groups(names)
+
+
+def group_names(holder: User | Token) -> list[str]:
+    return sorted(group.name for group in holder.groups.all())
+
+
+def members_of(group: Group) -> list[str]:
+    people = User.objects.filter(groups=group).order_by("username")
+    tokens = Token.objects.filter(groups=group, revoked_at=None).order_by("name")
+    return [*(user.username for user in people), *(f"token {token}" for token in tokens)]
+
+
+def types_of(group: Group) -> frozenset[str]:
+    return _types(group.permissions.values_list("codename", flat=True))
+
+
+def granted_to(holder: User | Token) -> frozenset[str] | None:
+    """All that their groups read, or None if no group restricts them."""
+    if holder.role == Role.ADMIN:
+        return None
+    # A group that reads nothing still gives a row.
+    codenames = list(holder.groups.values_list("permissions__codename", flat=True))
+    return _types(codenames) if codenames else None
+
+
+def shortfalls(group: Group) -> list[str]:
+    """A sentence for each type that the group names to no effect."""
+    granted = types_of(group)
+    return [
+        f"{name} stays hidden without {', '.join(sorted(missing))}, which it draws on."
+        for name in sorted(granted)
+        if (missing := needed_for(name) - granted)
+    ]
+
+
+def check_name(name: str) -> None:
+    """Of a user, a token or a group."""
+    if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
+        raise Invalid(f"{name[:64]!r} must have 1 to 64 letters, digits or . _ - @ characters.")
+
+
+def _types(codenames: Collection[str | None]) -> frozenset[str]:
+    return frozenset(
+        name.removeprefix(_READ) for name in codenames if name and name.startswith(_READ)
+    )
+
+
+def _permission(event_type: str) -> Permission:
+    """Made when first granted, since any app may register a type."""
+    return Permission.objects.get_or_create(
+        content_type=ContentType.objects.get_for_model(EventRow),
+        codename=_READ + event_type,
+        defaults={"name": f"Can read {event_type} events"},
+    )[0]

@@ -1,0 +1,70 @@
+"""Adding teammates, and changing what they may do."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from sessions_app.access.audit import audit
+from sessions_app.access.groups import check_name, group_names, groups_for
+from sessions_app.errors import Conflict, NotFound
+from sessions_app.models import Role, SignInLink, User
+
+
+def find_user(name: str) -> User:
+    user = User.objects.filter(username=name).first() if name.isprintable() else None
+    if user is None:
+        raise NotFound(f"There is no user {name[:64]!r}.")
+    return user
+
+
+def add_user(name: str, role: Role, groups: Collection[str] = (), *, actor: str) -> User:
+    check_name(name)
+    try:
+        with transaction.atomic():
+            user = User.objects.create_user(name, role=role)
+            user.groups.set(groups_for(role, groups))
+            audit(actor, "user.added", name, role=role.value, groups=group_names(user))
+    except IntegrityError:
+        raise Conflict(f"There is a user {name} already. `harness login` gives a link.") from None
+    return user
+
+
+def change_user(
+    name: str,
+    *,
+    actor: str,
+    role: Role | None = None,
+    groups: Collection[str] | None = None,
+    active: bool | None = None,
+) -> None:
+    """What is not given stays as it is. A user is never deleted, because the log names them."""
+    with transaction.atomic():
+        # Locked, or two admins could each demote the other.
+        admins = User.objects.filter(role=Role.ADMIN, is_active=True)
+        admin_ids = {admin.pk for admin in admins.select_for_update().order_by("pk")}
+        user = User.objects.select_for_update().get(pk=find_user(name).pk)
+        before = _rights(user)
+
+        user.role = role or user.role
+        user.is_active = user.is_active if active is None else active
+        if admin_ids == {user.pk} and not (user.is_active and user.role == Role.ADMIN):
+            raise Conflict(f"{name} is the last admin. Make someone else an admin first.")
+        user.groups.set(groups_for(Role(user.role), before["groups"] if groups is None else groups))
+        if not user.is_active:
+            _sign_out_everywhere(user)
+        user.save()
+
+        changed = {key: now for key, now in _rights(user).items() if now != before[key]}
+        if changed:
+            audit(actor, "user.changed", name, **changed, was={key: before[key] for key in changed})
+
+
+def _rights(user: User) -> dict[str, Any]:
+    return {"role": str(user.role), "groups": group_names(user), "active": user.is_active}
+
+
+def _sign_out_everywhere(user: User) -> None:
+    """For good: being made active again revives no old cookie or link."""
+    user.set_unusable_password()  # Django ties each sign-in to this value, which is random.
+    SignInLink.objects.filter(user=user).delete()

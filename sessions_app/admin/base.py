@@ -1,0 +1,74 @@
+"""What the console's admin pages share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import URLPattern
+
+from sessions_app.errors import NotFound, Refusal
+
+
+class ConsoleAdmin(admin.ModelAdmin):
+    """The site admits only admins, so Django's own permissions have nothing to add."""
+
+    list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class AccessAdmin(ConsoleAdmin):
+    """Django draws the list. The other pages are plain forms in front of a named function."""
+
+    change_list_template = "access/list.html"
+    actions = None
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def get_urls(self) -> list[URLPattern]:
+        """Django's own would delete, and keep a history, behind the audit log's back."""
+        served = ("_changelist", "_add", "_change")
+        return [url for url in super().get_urls() if (url.name or "").endswith(served)]
+
+    def find(self, request: HttpRequest, object_id: str) -> Any:
+        if found := self.get_object(request, object_id):
+            return found
+        raise NotFound("There is nothing at this address.")
+
+    def page(self, request: HttpRequest, template: str, title: str, **page: Any) -> HttpResponse:
+        page |= {"title": title, "opts": self.opts}
+        return render(request, template, self.admin_site.each_context(request) | page)
+
+
+def submitted(
+    form: forms.Form, act: Callable[[dict[str, Any]], HttpResponse]
+) -> HttpResponse | None:
+    """The answer of `act`, or None if the form is to be shown, with any refusal on it."""
+    if form.is_valid():
+        try:
+            return act(form.cleaned_data)
+        except Refusal as refusal:
+            form.add_error(None, str(refusal))
+    return None
+
+
+def posted(request: HttpRequest) -> Any:
+    return request.POST if request.method == "POST" else None

@@ -1,0 +1,81 @@
+"""The list of people, adding one, and changing what they may do."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from sessions_app.access.audit import audit
+from sessions_app.access.groups import group_names
+from sessions_app.access.links import sign_in_link
+from sessions_app.access.policy import asking
+from sessions_app.access.users import add_user, change_user
+from sessions_app.admin.base import AccessAdmin, posted, submitted
+from sessions_app.admin.forms import NewUserForm, UserForm
+from sessions_app.errors import Conflict
+from sessions_app.models import User
+
+
+class UserAdmin(AccessAdmin):
+    list_display = ("name", "role", "reads", "state", "last_login")
+    list_filter = ("role", "is_active", "groups")
+    search_fields = ("username",)
+    ordering = ("username",)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return User.objects.prefetch_related("groups")
+
+    @admin.display(ordering="username")
+    def name(self, user: User) -> str:
+        return user.username
+
+    @admin.display(description="Groups")
+    def reads(self, user: User) -> str:
+        return ", ".join(group_names(user)) or "none: reads everything"
+
+    @admin.display(ordering="is_active")
+    def state(self, user: User) -> str:
+        return "active" if user.is_active else "inactive"
+
+    def add_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
+        def add(values: dict[str, Any]) -> HttpResponse:
+            return self._link(request, add_user(**values, actor=asking(request).actor))
+
+        form = NewUserForm(posted(request))
+        return submitted(form, add) or self.page(
+            request,
+            "access/form.html",
+            "Add a teammate",
+            form=form,
+            verb="Add, and show their link",
+        )
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, *args: Any, **options: Any
+    ) -> HttpResponse:
+        user, actor = self.find(request, object_id), asking(request).actor
+        if "link" in request.POST:
+            if not user.is_active:
+                raise Conflict(f"{user} is not active, and so cannot sign in.")
+            audit(actor, "user.link_made", user)
+            return self._link(request, user)
+
+        def change(values: dict[str, Any]) -> HttpResponse:
+            change_user(user.username, **values, actor=actor)
+            if user == request.user and not (values["active"] and values["role"] == user.role):
+                return redirect("home")  # The admin is closed to them now.
+            messages.success(request, f"Saved {user}.")
+            return redirect("admin:sessions_app_user_changelist")
+
+        rights = {"role": user.role, "groups": group_names(user), "active": user.is_active}
+        form = UserForm(posted(request), initial=rights)
+        return submitted(form, change) or self.page(
+            request, "access/user.html", user.username, form=form, person=user
+        )
+
+    def _link(self, request: HttpRequest, user: User) -> HttpResponse:
+        advice = f"Send this link to {user}. It signs them in once, within 24 hours."
+        link = sign_in_link(user)
+        return self.page(request, "access/secret.html", str(user), secret=link, advice=advice)

@@ -1,0 +1,20 @@
+"""The placeholder that a reader gets for an event which they may not read."""
+
+from dataclasses import fields
+
+from sessions_app.log.canonical import dumps
+from sessions_app.log.event import Event
+
+
+class Withheld(Event):
+    """The event's envelope, without its payload."""
+
+    body = None
+    is_withheld = True
+
+
+def withhold(event: Event) -> Withheld:
+    """A call's id is kept, so that a call is still shown with the placeholder of its result."""
+    kept = {key: value for key, value in event.payload.items() if key == "call_id"}
+    envelope = {field.name: getattr(event, field.name) for field in fields(Event)}
+    return Withheld(**envelope | {"stored": dumps(kept)})
