@@ -1,5 +1,6 @@
 """Runs the web server, a Celery worker and the scheduler in one process."""
 
+import asyncio
 import errno
 import os
 import socket
@@ -49,7 +50,7 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """Serve until interrupted."""
     from harness_site.asgi import application
-    from harness_site.server import Server, reactor
+    from harness_site.server import Server
 
     if settings.DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         # This process has the data folder to itself, so whoever held a lease is dead.
@@ -74,7 +75,7 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     server = Server(
         application,
         endpoints=[f"tcp:port={port}:interface={interface}:backlog=512"],
-        ready_callable=lambda: reactor.callWhenRunning(on_ready),
+        ready_callable=lambda: asyncio.get_event_loop().call_soon(on_ready),
         application_close_timeout=2,
         request_buffer_size=256 * 1024,
     )

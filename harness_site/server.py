@@ -13,7 +13,6 @@ from typing import Any
 import daphne.server
 from channels.db import database_sync_to_async
 from daphne.http_protocol import HTTPFactory, WebRequest
-from twisted.internet import reactor
 
 from harness_site import bodies
 from sessions_app.errors import Refusal
@@ -39,6 +38,8 @@ class _Factory(HTTPFactory):
 
 
 class _Request(WebRequest):
+    content: Any
+
     def __init__(self, *arguments: Any) -> None:
         # Django parses forms. Twisted would parse them first, in memory and on the event loop.
         super().__init__(*arguments, parsePOSTFormSubmission=False)
@@ -116,4 +117,4 @@ class _Request(WebRequest):
         status = HTTPStatus(response.status_code)
         self.transport.write(f"HTTP/1.1 {status.value} {status.phrase}\r\n".encode())
         self.transport.write(response.serialize())
-        reactor.callLater(LINGER_SECONDS, self.transport.abortConnection)  # type: ignore[attr-defined]
+        asyncio.get_event_loop().call_later(LINGER_SECONDS, self.transport.abortConnection)

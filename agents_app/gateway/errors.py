@@ -2,7 +2,7 @@
 
 from django.http import JsonResponse
 
-from sessions_app.errors import Refusal, TooOften, Unauthenticated, Unavailable  # noqa: F401
+from sessions_app.errors import Refusal, TooOften, Unavailable
 from sessions_app.llm.types import JsonObject
 
 

@@ -25,7 +25,7 @@ if HARNESS_PUBLIC_URL:
     ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
     CSRF_TRUSTED_ORIGINS = [HARNESS_PUBLIC_URL]
 
-if HARNESS_PUBLIC_URL.startswith("https:"):
+if HARNESS_PUBLIC_URL.lower().startswith("https:"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_SSL_HOST = _public.netloc
     # A redirect cannot unsend a token, and scripts on this machine need not go through the proxy.
@@ -40,8 +40,8 @@ if HARNESS_PUBLIC_URL.startswith("https:"):
 _proxies = env.str("TRUSTED_PROXIES", "127.0.0.1,::1" if HARNESS_PUBLIC_URL else "")
 try:
     HARNESS_TRUSTED_PROXIES = [ip_network(each) for each in _proxies.replace(",", " ").split()]
-except ValueError as error:
-    raise ImproperlyConfigured(f"HARNESS_TRUSTED_PROXIES: {error}.") from None
+except ValueError as _error:
+    raise ImproperlyConfigured(f"HARNESS_TRUSTED_PROXIES: {_error}.") from None
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

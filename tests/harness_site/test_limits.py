@@ -65,6 +65,7 @@ SOURCES = {
     "An event, run or correlation id": ["sessions_app.log.exchange:Identifier"],
     "An `Idempotency-Key`": ["sessions_app.api.idempotency:MAX_KEY_CHARS"],
     "A session's name, or its user": [Session._meta.get_field("name").max_length],
+    "Its lifetime, if it has one": ["sessions_app.access.credentials:MAX_LIFETIME.days"],
     "In one message": [
         "sessions_app.log.payloads:UserMsg images",
         "sessions_app.log.packing:MAX_IMAGE_BYTES",
