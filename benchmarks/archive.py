@@ -49,8 +49,10 @@ def _seconds_to_read() -> float:
 
 
 def _database_bytes() -> int:
+    """On SQLite, without the pages that are free for new events."""
     query = {
-        "sqlite": "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+        "sqlite": "SELECT (page_count - freelist_count) * page_size"
+        " FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
         "postgresql": "SELECT pg_database_size(current_database())",
     }
     with connection.cursor() as cursor:

@@ -15,6 +15,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 
 from memory_app.models import Memory
+from sessions_app.access.audit import audit
 from sessions_app.errors import Conflict, Invalid
 from sessions_app.log.blobs import file_name
 from sessions_app.log.leftovers import keeping_files
@@ -26,7 +27,7 @@ BESIDE_IT = ("secret_key", "demo")
 """What else of the data folder a backup holds. It also has a folder for each store."""
 
 
-def write_backup(path: Path) -> list[str]:
+def write_backup(path: Path, *, actor: str) -> list[str]:
     """Return the files that the stores should have held, and did not.
 
     The backup appears whole or not at all, and only its owner can read it.
@@ -52,6 +53,7 @@ def write_backup(path: Path) -> list[str]:
             draft.replace(path)
     except OSError as error:
         raise Invalid(f"Cannot write {path}: {error.strerror}.") from error
+    audit(actor, "export.backup", path.name)
     return missing
 
 

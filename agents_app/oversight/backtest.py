@@ -52,7 +52,9 @@ def _covered_calls(agent: Agent, rule: Rule) -> list[tuple[Session, Event]]:
     rows = EventRow.objects.filter(event_type="TOOL_STARTED", origin="live", actor=agent.actor)
     newest = rows.order_by("-timestamp").values_list("session_id", "seq", "payload")[:MAX_SCANNED]
     places = [
-        (pk, seq) for pk, seq, payload in newest if rule.covers(orjson.loads(payload)["tool"])
+        (pk, seq)
+        for pk, seq, payload in newest
+        if payload and rule.covers(orjson.loads(payload)["tool"])
     ]
     places = places[:MAX_CALLS][::-1]
     sessions = Session.objects.in_bulk({pk for pk, _ in places})

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from hashlib import sha256
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.db.models.functions import Length
 
 from sessions_app.access.audit import audit
@@ -93,9 +93,9 @@ class Archiver:
                     sha256=sha256(content).hexdigest(),
                     size=len(content),
                 )
-                # Fewer, if another archiver or a redaction got to some of them first.
-                if rows.update(payload=None, segment=segment) != len(seqs):
-                    raise Overtaken
+                # Setting the key makes SQLite merge the emptied pages, which frees them for reuse.
+                if rows.update(id=F("id"), payload=None, segment=segment) != len(seqs):
+                    raise Overtaken  # By another archiver, or by a redaction.
                 upload.keep()
         self.moved.events += len(seqs)
         self.moved.segments += 1

@@ -23,7 +23,8 @@ def overwrite(session: Session, tombstones: Mapping[int, str]) -> list[int]:
 
     This touches only the database, so it may share a transaction. It queues a `purge`.
     """
-    erased, touched, released = [], set(), set()
+    erased, touched = [], set()
+    released: set[str] = set()
     with locked(session):
         for seq, tombstone in sorted(tombstones.items()):
             row = rows_of(session).filter(seq=seq).exclude(salt=b"")

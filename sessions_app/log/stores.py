@@ -1,8 +1,8 @@
 """The two stores of files. Whichever Django storage is behind each, it fails in the same words."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from django.core.files.base import ContentFile
@@ -11,6 +11,10 @@ from django.core.files.storage import FileSystemStorage, Storage, storages
 from sessions_app.errors import Unavailable
 from sessions_app.log.masking import mask_text
 from sessions_app.models import Blob, Segment
+
+SLOW_FAILURE_SECONDS = 3
+REST_SECONDS = 15
+"""A store that was slow to fail is not asked again for this long, so time-outs do not add up."""
 
 
 class Unreadable(Unavailable):
@@ -25,10 +29,12 @@ class Damaged(Unreadable):
     """The store answers, and a file is missing or is not what was written."""
 
 
-@dataclass(frozen=True)
 class Store:
-    alias: str
-    title: str
+    def __init__(self, alias: str, title: str) -> None:
+        self.alias = alias
+        self.title = title
+        self._last_failure = ""
+        self._resting_until = 0.0
 
     @property
     def folder(self) -> Path | None:
@@ -78,12 +84,18 @@ class Store:
 
     @contextmanager
     def _failing(self, verb: str) -> Iterator[None]:
+        started = time.monotonic()
+        if started < self._resting_until:
+            raise Unreachable(self._last_failure)
         try:
             yield
         except Exception as error:  # Each backend has errors of its own.
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             reason = mask_text(cause)[:300].rstrip(".")
-            raise Unreachable(f"{self.title} cannot be {verb}: {reason}.") from error
+            self._last_failure = f"{self.title} cannot be {verb}: {reason}."
+            if (now := time.monotonic()) - started > SLOW_FAILURE_SECONDS:
+                self._resting_until = now + REST_SECONDS
+            raise Unreachable(self._last_failure) from error
 
 
 def _save(storage: Storage, name: str, content: bytes) -> None:

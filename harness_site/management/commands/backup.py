@@ -7,7 +7,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from harness_site.backups import write_backup
-from sessions_app.management.base import ConsoleCommand
+from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 
 
 class Command(ConsoleCommand):
@@ -17,7 +17,7 @@ class Command(ConsoleCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, **options: Any) -> None:
-        missing = write_backup(file)
+        missing = write_backup(file, actor=COMMAND_LINE)
         self.tell(f"Wrote {file}. Keep it as private as the data folder.")
         if missing:
             raise CommandError(

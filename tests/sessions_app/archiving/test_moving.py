@@ -1,6 +1,7 @@
 """Moving payloads to the archive, and reading across the boundary."""
 
 import itertools
+from types import SimpleNamespace
 
 import orjson
 import pytest
@@ -13,12 +14,13 @@ from sessions_app.archiving import moving
 from sessions_app.archiving.schedule import schedule_archiving
 from sessions_app.context.derive import derive_messages
 from sessions_app.errors import Conflict
-from sessions_app.log import blobs
+from sessions_app.log import blobs, stores
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import UserMsg
 from sessions_app.log.read import rows_of
-from sessions_app.log.stores import Store
+from sessions_app.log.storage import DurableFolder
+from sessions_app.log.stores import Store, Unreachable
 from sessions_app.log.verify import first_fault
 from sessions_app.models import Job, Leftover, Segment
 from sessions_app.search.indexing import catch_up, drop_index
@@ -142,6 +144,24 @@ def test_an_outage_is_named_everywhere_and_is_not_taken_for_tampering(old, api, 
     assert "does not verify" not in str(refusal.value)
     assert cause in "".join(capsys.readouterr())
     assert archive().events == 1
+
+
+def test_a_store_that_was_slow_to_fail_is_left_alone_for_a_while(db, monkeypatch):
+    def hang(storage, name):
+        clock.append(clock[-1] + 8)
+        raise TimeoutError("timed out")
+
+    clock, store = [0], Store("blobs", "Blob storage")
+    monkeypatch.setattr(stores, "time", SimpleNamespace(monotonic=lambda: clock[-1]))
+    with monkeypatch.context() as patch:
+        patch.setattr(DurableFolder, "exists", hang)
+        for _ in range(3):
+            with pytest.raises(Unreachable, match="Blob storage cannot be reached: timed out"):
+                store.exists("any")
+
+    assert clock == [0, 8]
+    clock.append(8 + stores.REST_SECONDS)
+    assert not store.exists("any")
 
 
 def test_verify_names_an_altered_or_missing_segment(old):
