@@ -1,8 +1,10 @@
 """Carries out a stored plan. Each step is a short transaction, and is safe to repeat."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from django.db import DatabaseError
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -20,6 +22,7 @@ from sessions_app.log.erasure import overwrite
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Redacted
 from sessions_app.log.read import head_seq, rows_of
+from sessions_app.log.stores import Damaged
 from sessions_app.log.tombstones import record_of, tombstone
 from sessions_app.models import EventRow, Job, Session
 from sessions_app.search.indexing import unindex
@@ -31,7 +34,7 @@ FORGOTTEN = "forgotten-"
 
 
 def carry_out(redaction: Redaction) -> None:
-    """Call it outside any transaction. A refusal is noted as the redaction's problem."""
+    """Call it outside any transaction. What stops it is noted as the redaction's problem."""
     try:
         _erase_places(redaction)
         for session in redaction.sessions.all():
@@ -43,15 +46,15 @@ def carry_out(redaction: Redaction) -> None:
         # The scope goes before the files are cleared, or they would keep the user's id.
         _note(redaction, scope="")
         clear_files()
-    except Refusal as refusal:
-        _note(redaction, problem=str(refusal))
+    except (Refusal, DatabaseError) as error:
+        _note(redaction, problem=str(error))
         raise
     _note(redaction, problem="", finished_at=timezone.now())
 
 
 def erase_events(session: Session, events: list[Event], *, actor: str, reason: str = "") -> None:
     """Put tombstones in place of the payloads, and record that, in one transaction."""
-    tombstones = {event.seq: tombstone(event) for event in events}  # This may read the archive.
+    tombstones = {event.seq: tombstone(_fetched(event)) for event in events}
     with locked(session):
         if not (erased := overwrite(session, tombstones)):
             return
@@ -61,6 +64,15 @@ def erase_events(session: Session, events: list[Event], *, actor: str, reason: s
         run = active_run(session)
         if run and any(e.run_id == run.id or e.seq > run.after_seq for e in events):
             cancel_run(run, actor=actor)
+
+
+def _fetched(event: Event) -> Event:
+    """A damaged segment costs the tombstone its structure, but must not keep a user remembered."""
+    try:
+        event.stored  # noqa: B018
+    except Damaged:
+        event.stored = "{}"
+    return event
 
 
 def _erase_places(redaction: Redaction) -> None:
@@ -83,7 +95,10 @@ def _erase_session(redaction: Redaction, session: Session) -> None:
             cancel_run(run, actor=redaction.actor)
     skip_to(session, head_seq(session))
     for events in in_batches(session, _seqs(_unerased(session))):
+        started = time.monotonic()
         erase_events(session, events, actor=redaction.actor, reason=redaction.reason)
+        # SQLite has no queue for its lock: other writers get it only while it lies free.
+        time.sleep((time.monotonic() - started) / 2)
     unindex(session)
 
 

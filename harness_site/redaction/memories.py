@@ -1,6 +1,7 @@
 """The ties between events and memories: which came from which, and where each was quoted."""
 
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from django.db.models import Q, QuerySet
 
@@ -53,8 +54,9 @@ def quotes_of(ids: Collection[int], *, apart_from: Collection[Session] = ()) -> 
     for session in _readers(ids).exclude(pk__in=[each.pk for each in apart_from]):
         listings = read_events(session, origin="live", event_type__in=_QUOTING)
         asides = read_events(session, origin="live", event_type="MODEL_CALL", run_id=None)
-        for events in (listings, asides):
-            yield from (Place(session.pk, e.seq) for e in events if wanted & set(_quoted(e)))
+        for event in chain(listings, asides):
+            if not wanted.isdisjoint(_quoted(event)):
+                yield Place(session.pk, event.seq)
 
     shown = Sighting.objects.filter(memory__in=ids).exclude(session__in=apart_from)
     for session, events in events_in(set(map(Place._make, shown.values_list("session_id", "seq")))):

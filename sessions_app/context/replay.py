@@ -7,7 +7,7 @@ from typing import Literal
 from sessions_app.context import projection
 from sessions_app.context.calls import digest_of
 from sessions_app.context.derive import derive_context, request_for
-from sessions_app.errors import Refusal
+from sessions_app.errors import NotFound, Refusal
 from sessions_app.llm.client import request_body
 from sessions_app.llm.types import JsonObject, Request
 from sessions_app.log.payloads import ModelCall
@@ -38,11 +38,10 @@ def rebuilder(purpose: str) -> Callable[[Rebuilder], Rebuilder]:
 def rebuild(session: Session, call: ModelCall) -> Rebuilt:
     if call.digest == REDACTED:
         return Rebuilt("redacted")
-    kind = call.inputs.get("rebuilder", call.purpose)
-    if call.projection != projection.VERSION or kind not in _rebuilders:
+    if (build := _rebuilder_for(call)) is None:
         return Rebuilt("unsupported")
     try:
-        request = _rebuilders[kind](session, call)
+        request = build(session, call)
         body = request_body(request) if isinstance(request, Request) else request
     except Unreadable:
         raise  # That says nothing about the request.
@@ -51,6 +50,25 @@ def rebuild(session: Session, call: ModelCall) -> Rebuilt:
     if body is not None and digest_of(body) == call.digest:
         return Rebuilt("matches", body)
     return Rebuilt("redacted" if _is_touched(session, call) else "differs", body)
+
+
+def has_sound_inputs(call: ModelCall) -> bool:
+    """Only a purpose's own rebuilder can tell, so it is tried on a session that has no events."""
+    if call.digest == REDACTED or (call.purpose == "step" and not call.inputs):
+        return True
+    try:
+        if build := _rebuilder_for(call):
+            build(Session(pk=0), call)
+    except (NotFound, Session.DoesNotExist):
+        return True  # It got as far as looking for the events that the inputs name.
+    except (Refusal, ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _rebuilder_for(call: ModelCall) -> Rebuilder | None:
+    kind = str(call.inputs.get("rebuilder", call.purpose))
+    return _rebuilders.get(kind) if call.projection == projection.VERSION else None
 
 
 def _is_touched(session: Session, call: ModelCall) -> bool:

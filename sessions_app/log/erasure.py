@@ -7,7 +7,7 @@ from hashlib import sha256
 from django.db import connection, transaction
 
 from sessions_app.errors import Conflict, Refusal
-from sessions_app.log import blobs, leftovers, segments
+from sessions_app.log import blobs, leftovers, segments, table
 from sessions_app.log.append import locked
 from sessions_app.log.leftovers import PURGE, Overtaken, Upload
 from sessions_app.log.read import rows_of
@@ -23,21 +23,16 @@ def overwrite(session: Session, tombstones: Mapping[int, str]) -> list[int]:
 
     This touches only the database, so it may share a transaction. It queues a `purge`.
     """
-    erased, touched = [], set()
-    released: set[str] = set()
     with locked(session):
-        for seq, tombstone in sorted(tombstones.items()):
-            row = rows_of(session).filter(seq=seq).exclude(salt=b"")
-            for segment in row.values_list("segment", flat=True):
-                row.update(payload=tombstone, salt=b"", segment=None)
-                references = BlobReference.objects.filter(session=session, seq=seq)
-                released.update(references.values_list("sha256", flat=True))
-                references.delete()
-                touched.add(segment)
-                erased.append(seq)
-        Segment.objects.filter(pk__in=touched - {None}).update(stale=True)
-        blobs.drop_unreferenced(released)
-        if erased:
+        rows = rows_of(session).filter(seq__in=tombstones).exclude(salt=b"")
+        segments_by_seq = dict(rows.order_by("seq").values_list("seq", "segment"))
+        if erased := list(segments_by_seq):
+            table.entomb(session.pk, {seq: tombstones[seq] for seq in erased})
+            Segment.objects.filter(pk__in=set(segments_by_seq.values()) - {None}).update(stale=True)
+            references = BlobReference.objects.filter(session=session, seq__in=erased)
+            released = set(references.values_list("sha256", flat=True))
+            references.delete()
+            blobs.drop_unreferenced(released)
             enqueue(PURGE, "")
     return erased
 

@@ -44,6 +44,15 @@ def insert(session_id: int, rows: Sequence[Sequence[Any]], head: Head) -> None:
         )
 
 
+def entomb(session_id: int, tombstones: Mapping[int, str]) -> None:
+    with connection.cursor() as cursor:
+        cursor.executemany(
+            "UPDATE event SET payload = %s, salt = %s, segment_id = NULL"
+            " WHERE session_id = %s AND seq = %s",
+            [(tombstone, b"", session_id, seq) for seq, tombstone in tombstones.items()],
+        )
+
+
 def last_seq(session_id: int) -> int:
     with connection.cursor() as cursor:
         cursor.execute("SELECT last_seq FROM session WHERE id = %s", [session_id])

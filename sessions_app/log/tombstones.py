@@ -28,8 +28,10 @@ def record_of(tombstones: Mapping[int, str], reason: str) -> Redacted:
 
 
 def redactions_after(session: Session, seq: int) -> Iterable[Redacted]:
-    events = read_events(session, seq, head_seq(session), slot=REDACTION)
-    return (event.body for event in events if isinstance(event.body, Redacted))
+    for event in read_events(session, seq, slot=REDACTION):
+        # A row that was put in beyond the head is outside the chain, and vouches for nothing.
+        if isinstance(event.body, Redacted) and event.seq <= head_seq(session):
+            yield event.body
 
 
 def is_redacted_since(session: Session, seq: int) -> bool:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from sessions_app.context.replay import rebuild
+from sessions_app.context.replay import has_sound_inputs
 from sessions_app.errors import Invalid, explain
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.canonical import storable
@@ -23,7 +23,6 @@ from sessions_app.log.packing import pack, row_text
 from sessions_app.log.payloads import Checkpoint, Feedback, ModelCall, Observation, UserMsg
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.log.tombstones import tombstone
-from sessions_app.models import Session
 from sessions_app.transfer.arrival import Arrival
 
 MAX_NUMBER = 2**40
@@ -91,7 +90,7 @@ class Admission:
         else:
             _check_values(body)
             self._check_references(body, seq)
-            if isinstance(body, ModelCall) and not (self.is_exact and _has_sound_inputs(body)):
+            if isinstance(body, ModelCall) and not (self.is_exact and has_sound_inputs(body)):
                 body = body.model_copy(update={"projection": NOT_REBUILDABLE})
             kept = envelope.model_dump(exclude={"version", "tokens", "slot"})
             event = replace(pack(Draft(body, inline_chars=inline_chars), envelope.actor), **kept)
@@ -138,19 +137,6 @@ def _body(envelope: Envelope, payload: JsonObject, is_redacted: bool) -> Payload
     if isinstance(body, UserMsg) and not all(image.data for image in body.images):
         raise Invalid("An image needs `data`, in base64")
     return body
-
-
-def _has_sound_inputs(call: ModelCall) -> bool:
-    """Only a purpose's own rebuilder can tell, so it is tried on a session that has no events."""
-    if call.purpose == "step" and not call.inputs:
-        return True
-    try:
-        rebuilt = rebuild(Session(pk=0), call)
-    except (ArithmeticError, AssertionError):
-        return False
-    except Session.DoesNotExist:
-        return True
-    return rebuilt.body is not None or rebuilt.verdict == "unsupported"
 
 
 def _check_values(body: Payload) -> None:
