@@ -137,6 +137,17 @@ if (composer) {
     if (feedback) feedback.checked = false;
     followAgain();
   });
+
+  // A redaction reloads the page, which must not cost the reader what they were typing.
+  document.addEventListener("reloading", () => {
+    history.replaceState({ text: text.value, standing: standing.checked, feedback: feedback?.checked }, "");
+  });
+  if (history.state?.text) {
+    ({ text: text.value, standing: standing.checked } = history.state);
+    if (feedback) feedback.checked = history.state.feedback;
+    history.replaceState(null, "");
+    text.focus();
+  }
 }
 
 if (thread.dataset.at) {

@@ -1,4 +1,4 @@
-"""Whatever is logged, in whatever order, the context is legal, fits, and has one value."""
+"""Whatever is logged or redacted, the context is legal, fits, and has one value."""
 
 import itertools
 from contextlib import suppress
@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from harness_site.redaction.erasing import erase_events
 from sessions_app.context.checkpoints import record_checkpoint, reset_context
 from sessions_app.context.compaction import write_digest
 from sessions_app.context.cut import clean_cuts, find_cut
@@ -20,7 +21,8 @@ from sessions_app.llm.client import request_body
 from sessions_app.llm.types import Thinking, Usage
 from sessions_app.log.append import append, locked
 from sessions_app.log.payloads import AssistantMsg, Feedback, Observation, Summary, UserMsg
-from sessions_app.log.read import read_events
+from sessions_app.log.read import get_event, read_events
+from sessions_app.log.verify import first_fault
 from sessions_app.orders import retire_order, standing_orders
 from sessions_app.sessions import open_session
 from sessions_app.state import update_state
@@ -91,6 +93,13 @@ def state(session, text):
         update_state(session, {"note": text}, actor="test")
 
 
+def redaction(session, places):
+    seqs = {1 + round(where * (session.last_seq - 1)) for where in places}
+    erase_events(session, [get_event(session, seq) for seq in seqs], actor="test")
+    assert all(event.body for event in read_events(session))
+    assert first_fault(session) is None
+
+
 def doing(act, *arguments):
     return st.tuples(st.just(act), *arguments)
 
@@ -111,6 +120,7 @@ actions = st.one_of(
     doing(order, texts),
     doing(retire),
     doing(state, texts),
+    doing(redaction, st.lists(fractions, min_size=1, max_size=4)),
 )
 
 

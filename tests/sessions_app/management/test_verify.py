@@ -19,13 +19,17 @@ def log(session):
 def test_an_untouched_log_verifies_with_its_requests(log, model, capsys):
     run(make_agent(model), "Hello")
     call_command("verify")
-    assert capsys.readouterr().out == "OK: 2 sessions, 10 events, 1 requests rebuilt exactly.\n"
+    assert capsys.readouterr().out == "OK: 3 sessions, 12 events, 1 requests rebuilt exactly.\n"
 
 
 @pytest.mark.parametrize(
     ("statements", "report"),
     [
         (['UPDATE event SET payload = \'{"text":"x"}\' WHERE seq = 2'], "2 has an altered payload"),
+        (
+            ["""UPDATE event SET payload = '{"$redacted":true}', salt = substr(salt, 1, 0)"""],
+            "1 was erased or altered, and no redaction records that",
+        ),
         (["UPDATE event SET actor = 'user:owner' WHERE seq = 3"], "3 was altered or moved"),
         (["DELETE FROM event WHERE seq = 2"], "2 is missing"),
         (["DELETE FROM event WHERE seq = 5"], "5 is missing"),

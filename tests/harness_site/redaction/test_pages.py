@@ -1,0 +1,77 @@
+import pytest
+
+from harness_site.models import Redaction
+from sessions_app.errors import Forbidden
+from sessions_app.live.viewer import Viewer
+from sessions_app.log.append import append
+from sessions_app.log.payloads import AssistantMsg, UserMsg
+from sessions_app.sessions import open_session
+from tests.support.agents import events
+from tests.support.api import Api
+from tests.support.pages import markup, signed_in, words
+
+FIRST = {"events": [{"session": "notes", "seq": 1}]}
+
+
+@pytest.fixture
+def leaky(session):
+    append(session, UserMsg(text="It is <b>hunter22</b>"), AssistantMsg(text="So, hunter22."))
+    return session
+
+
+def test_an_admin_confirms_a_redaction_and_then_works_through_its_review(leaky):
+    admin = signed_in("admin")
+    assert "/redactions/new?target=notes/1" in markup(admin.get("/sessions/notes/events/1/"))
+    watching = Viewer(admin.session.session_key, "notes", cursor=2)
+
+    question = markup(admin.get("/redactions/new", {"target": "notes/1"}))
+    assert "Redact 1 event?" in question
+    assert "&lt;b&gt;hunter22" in question
+    assert not events(leaky)[0].redacted
+    form = {"target": "notes/1", "reason": "A password"}
+    review = admin.post("/redactions/new", form, follow=True)
+
+    assert 'name="target" value="notes/2"' in markup(review)
+    with pytest.raises(Forbidden):
+        watching.catch_up(thorough=False)
+    admin.post("/redactions/new", {"target": "notes/2"})
+    assert "To review 0" in words(markup(admin.get(review.redirect_chain[0][0])))
+    thread = words(markup(admin.get("/sessions/notes/")))
+    assert "admin erased event 1 . A password" in thread
+    assert "hunter22" not in thread
+    assert "1 event A password" in words(markup(admin.get("/redactions/")))
+
+
+def test_forgetting_asks_first(db):
+    admin = signed_in("admin")
+    append(chat := open_session("chat", user="u1"), UserMsg(text="Hello"))
+
+    assert "Nothing is held" in markup(admin.post("/redactions/forget", {"user": "u2"}))
+    assert "erases 1 session" in markup(admin.post("/redactions/forget", {"user": "u1"}))
+    assert not events(chat)[0].redacted
+    done = admin.post("/redactions/forget", {"user": "u1", "confirmed": "yes"}, follow=True)
+
+    assert "Forgot a user" in markup(done)
+    assert events(chat)[0].redacted
+
+
+def test_a_script_can_preview_redact_and_read_the_review(leaky, api):
+    preview = api.post("/redactions", FIRST | {"dry_run": True})
+    assert api.get("/redactions") == {"redactions": [], "next": None}
+
+    done = api.post("/redactions", FIRST)
+
+    assert done == api.get(f"/redactions/{done['id']}") == done | preview
+    assert [lead["event"] for lead in done["review"]] == [{"session": "notes", "seq": 2}]
+    api.get("/redactions/999", expect=404)
+    api.post("/redactions", {"memories": [999]}, expect=404)
+
+
+def test_nobody_but_an_admin_redacts(leaky):
+    operator = signed_in("operator")
+    assert "Redact" not in markup(operator.get("/sessions/notes/events/1/"))
+    assert operator.post("/redactions/new", {"target": "notes/1"}).status_code == 403
+    for role in ("operator", "agent"):
+        Api.with_role(role).post("/redactions", FIRST, expect=403)
+        Api.with_role(role).post("/forget", {"scope": "user:u1"}, expect=403)
+    assert not Redaction.objects.exists()
