@@ -64,9 +64,9 @@ class _Reader:
 
     def read(self) -> str:
         """The next few events. A token that was revoked, or has expired, loses the stream."""
-        require_unchanged(self.request)
         principal = asking(self.request)
         head = principal.session(self.session.name).last_seq
+        require_unchanged(self.request)  # After `head`, so that nothing later than its end is sent.
         found = list(islice(read_events(self.session, self.cursor, head, **self.where), BATCH))
 
         text = ""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
 
+from autobahn.exception import Disconnected
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
@@ -67,6 +68,8 @@ class ThreadSocket(AsyncJsonWebsocketConsumer):
                 await self._follow(viewer, group)
         except Refusal:
             await self.close(RELOAD)
+        except Disconnected:
+            pass  # The page left while a message was being drawn for it.
         except Exception:
             logger.exception("The live thread of %s failed.", viewer.session_name)
             await self.close(FAILED)

@@ -17,4 +17,5 @@ def withhold(event: Event) -> Withheld:
     """A call's id is kept, so that a call is still shown with the placeholder of its result."""
     kept = {key: value for key, value in event.payload.items() if key == "call_id"}
     envelope = {field.name: getattr(event, field.name) for field in fields(Event)}
-    return Withheld(**envelope | {"stored": dumps(kept)})
+    envelope["stored"] = dumps(kept)
+    return Withheld(**envelope)

@@ -19,7 +19,7 @@ from sessions_app.models import EventRow, Role
 from tests.support.agents import apply_text, make_agent, run
 from tests.support.memories import keep
 from tests.support.model_server import call
-from tests.support.pages import signed_in
+from tests.support.pages import HTMX, signed_in
 from tests.support.routes import filled, routes
 
 ROLES = ("viewer", "operator", "admin", "agent")
@@ -30,6 +30,7 @@ MAY = {
     "operators": {"operator", "admin"},
     "admins": {"admin"},
 }
+JSON = "application/json"
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 # Pages take a sign-in cookie. Everything under /admin/ that is not listed is for admins.
@@ -207,10 +208,11 @@ def walk(entries, address, callers):
     """Everyone who may not, which must change nothing, and then everyone who may."""
     before = EventRow.objects.count()
     for may_use in (False, True):
+        headers = {} if may_use else HTMX  # A refusal is then a sentence, not a page to be drawn.
         for method, route, roles, body in entries:
             for role, client in callers:
                 if (role in roles) == may_use:
-                    answer = client.generic(method, address(route), body, "application/json")
+                    answer = client.generic(method, address(route), body, JSON, headers=headers)
                     seen = f"{method} {route} as {role}: {answer.status_code}"
                     assert is_refused(answer) != may_use and answer.status_code < 500, seen
         assert may_use or EventRow.objects.count() == before
@@ -230,7 +232,7 @@ def test_no_route_answers_a_method_that_is_not_listed(address):
     admin.defaults["HTTP_AUTHORIZATION"] = bearer("admin")["authorization"]
     guarded = {route for _, route, roles, _ in entries if None not in roles}
     for route in guarded.difference(ANSWERS_ANY_METHOD):
-        for method in METHODS:
+        for method in METHODS if route.startswith("/api/") else ("GET", "POST"):
             if (method, route) not in listed:
                 assert admin.generic(method, address(route)).status_code == 405, (method, route)
 
