@@ -18,18 +18,23 @@ check: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
-	$(BIN)/python -m benchmarks $(ARGS)
+# The peers bring many packages, so they get an environment of their own.
+bench: benchmarks/.venv/.ready
+	benchmarks/.venv/bin/python -m benchmarks $(ARGS)
 
-# Versions and hashes only, so the lock file works with any package index.
+# Versions and hashes only, so the lock files work with any package index.
+COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	--no-header --no-annotate pyproject.toml
 lock: | $(UV)
-	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
-		--no-annotate --all-extras --group dev --output-file requirements.lock pyproject.toml
+	$(COMPILE) --all-extras --group dev --output-file requirements.lock
+	$(COMPILE) --group peers --output-file benchmarks/requirements.lock
 
-.venv/.ready: requirements.lock pyproject.toml | $(UV)
-	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
-	$(UV) pip sync --quiet --compile-bytecode --python $(BIN)/python requirements.lock
-	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+.venv/.ready: requirements.lock
+benchmarks/.venv/.ready: benchmarks/requirements.lock
+.venv/.ready benchmarks/.venv/.ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
+	$(UV) pip sync --quiet --compile-bytecode --python $(@D)/bin/python $(filter %.lock,$^)
+	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps --editable .
 	@touch $@
 
 .uv/bin/uv:
