@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null || echo .uv/bin/uv)
 
-.PHONY: demo setup test check bench lock
+.PHONY: demo setup test test-all check bench lock
 
 demo: setup
 	$(BIN)/harness up --demo
@@ -10,7 +10,10 @@ demo: setup
 setup: .venv/.ready
 
 test: setup
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
+
+test-all: setup
+	$(BIN)/pytest -n 3 $(ARGS)
 
 check: setup
 	$(BIN)/ruff check .
