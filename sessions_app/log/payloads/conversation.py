@@ -172,6 +172,8 @@ class ToolResult(Payload):
     """What the tool's `select` picked from `text` for the model."""
     outcome: Literal["refused", "unknown"] | None = None
     """Set when the call was never run, or when nobody knows whether it took effect."""
+    rules: tuple[JsonObject, ...] = ()
+    """The rules that refused the call."""
     paged: bool = False
     """A page of the log that a built-in tool read back. It is sized already, so it is not cut."""
     latency_ms: int | None = None
