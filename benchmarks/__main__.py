@@ -1,47 +1,76 @@
-"""Runs one benchmark on a throwaway console.
+"""Runs one benchmark on a throwaway console or, given no name, all of those in the table.
 
-A benchmark is a module here with `add_arguments(parser)` and `run(options)`, named in `BENCHMARKS`.
+A benchmark is a module with `add_arguments(parser)` and `run(options)`, named in `BENCHMARKS`.
 """
 
+import subprocess
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from importlib import import_module
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
 from benchmarks.console import throwaway_console
+from benchmarks.results import HEADING
 from sessions_app.errors import Refusal
 
-BENCHMARKS = {
-    "archive": "How fast, and how small, imported transcripts are archived.",
-    "history-search": "How much of LoCoMo's evidence history search finds.",
-    "memory-recall": "How much of LoCoMo's evidence memory search finds.",
-    "memory-scale": "Search time and memory use with many memories.",
-    "search-scale": "How search time changes as other sessions grow.",
+TABLE = {
+    "append": ("store.append", "One durable append, beside the peers."),
+    "batch": ("store.batch", "Batched appends: SQLite, PostgreSQL and HTTP."),
+    "context": ("store.context", "Building a full context, beside the peers' reads."),
+    "growth": ("store.growth", "A context and a thread's page, at a million events."),
+    "viewers": ("live.viewers", "How soon a commit reaches 200 open pages."),
+    "agents": ("live.agents", "Whether 100 agents keep their schedule, and the CPU of a step."),
+    "idle": ("live.idle", "Start-up time, and what an idle console uses."),
+    "transfer": ("store.transfer", "Import, export and verify, at ten times the size."),
+}
+BENCHMARKS = TABLE | {
+    "archive": ("archive", "How fast, and how small, imported transcripts are archived."),
+    "history-search": ("history_search", "How much of LoCoMo's evidence history search finds."),
+    "memory-recall": ("memory_recall", "How much of LoCoMo's evidence memory search finds."),
+    "memory-scale": ("memory_scale", "Search time and memory use with many memories."),
+    "search-scale": ("search_scale", "How search time changes as other sessions grow."),
 }
 
 
 def main() -> None:
+    if sys.argv[1:] and (name := sys.argv[1]) in BENCHMARKS:
+        _run(name, sys.argv[2:])
+        return
+    listing = "\n".join(f"  {name:<16}{summary}" for name, (_, summary) in BENCHMARKS.items())
+    parser = ArgumentParser(
+        prog="python -m benchmarks",
+        usage="%(prog)s [NAME [OPTION ...]]",
+        description=f"With no name, runs {', '.join(TABLE)}.\n\n{listing}",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.parse_args()
+    _run_table()
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    path, summary = BENCHMARKS[name]
     shared = ArgumentParser(add_help=False, allow_abbrev=False)
     shared.add_argument(
         "--postgres", default="", metavar="URL", help="use a temporary database on this server"
     )
-    parser = ArgumentParser(prog="python -m benchmarks", parents=[shared], allow_abbrev=False)
-    subcommands = parser.add_subparsers(dest="name")
-
     # A benchmark imports models, so the console comes first.
-    with throwaway_console(shared.parse_known_args()[0].postgres):
-        for name, summary in BENCHMARKS.items():
-            module = import_module(f"benchmarks.{name.replace('-', '_')}")
-            subcommand = subcommands.add_parser(name, help=summary, parents=[shared])
-            subcommand.set_defaults(run=module.run)
-            module.add_arguments(subcommand)
-        options = parser.parse_args()
-        if options.name:
-            options.run(options)
-        else:
-            parser.print_help()
+    with throwaway_console(shared.parse_known_args(arguments)[0].postgres):
+        module = import_module(f"benchmarks.{path}")
+        parser = ArgumentParser(
+            f"python -m benchmarks {name}", None, summary, parents=[shared], allow_abbrev=False
+        )
+        module.add_arguments(parser)
+        module.run(parser.parse_args(arguments))
+
+
+def _run_table() -> None:
+    """Each in a process of its own, so that none inherits another's database or memory."""
+    print(HEADING, flush=True)
+    failed = [name for name in TABLE if subprocess.call([sys.executable, "-m", "benchmarks", name])]
+    if failed:
+        sys.exit(f"These did not finish: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

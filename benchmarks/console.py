@@ -23,7 +23,7 @@ def throwaway_console(postgres_url: str) -> Iterator[None]:
         django.setup()
 
         configured = connection.settings_dict["NAME"]
-        name = f"harness_bench_{secrets.token_hex(4)}" if postgres_url else f"{home}/bench.sqlite3"
+        name = f"harness_bench_{secrets.token_hex(4)}" if postgres_url else str(configured)
         connection.settings_dict["TEST"]["NAME"] = name
         connection.creation.create_test_db(verbosity=0, serialize=False)
         try:

@@ -1,0 +1,79 @@
+"""Builds a full context from the database, while the peers read back as many messages.
+
+The console keeps no events between calls, so every build is cold.
+"""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from itertools import islice
+
+from benchmarks.results import report
+from benchmarks.store import logs
+from benchmarks.store.peers import LangGraph, peers
+from benchmarks.store.race import race, timed
+from benchmarks.store.talk import Said, Talk
+from sessions_app.context.derive import derive_context, derive_messages, request_for
+from sessions_app.llm.types import Request
+from sessions_app.models import Session
+from sessions_app.sessions import open_session
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--stored", type=int, default=10_000, help="events before the context")
+    parser.add_argument("--rounds", type=int, default=100, help="of ten builds each")
+
+
+def run(options: Namespace) -> None:
+    history = list(islice(Talk().messages(), options.stored))
+    _compare("a conversation", _conversation(history), history, options.rounds)
+    _compare("an agent's runs", _agent(options.stored), history, options.rounds)
+
+
+def _conversation(history: list[Said]) -> Session:
+    """It has no summariser, so its context is the newest messages that fit."""
+    session = open_session("conversation")
+    logs.converse(session, history)
+    return session
+
+
+def _agent(stored: int) -> Session:
+    session, talk = open_session("agent"), Talk(1)
+    logs.brief(session, talk)
+    logs.add_past_runs(session, talk, stored // logs.EVENTS_IN_A_RUN)
+    logs.summarise(session, talk)
+    while logs.add_run(session, talk) < logs.FULL_CONTEXT:
+        pass
+    return session
+
+
+def _build(session: Session) -> Request:
+    """As a step does: all that a protocol needs to write the request's body."""
+    return request_for(derive_context(session))
+
+
+def _compare(kind: str, session: Session, history: list[Said], rounds: int) -> None:
+    context = derive_context(session)
+    # The peers hold the same words, with a call or a result as a plain message.
+    messages = [
+        Said(
+            "assistant" if message["role"] == "assistant" else "user",
+            message["content"] + str(message.get("tool_calls", "")),
+        )
+        for message in derive_messages(session)
+    ]
+    with peers() as others:
+        contenders = {"console": partial(timed, partial(_build, session))}
+        for peer in others:
+            peer.append(messages if isinstance(peer, LangGraph) else history + messages)
+            contenders[peer.package] = partial(peer.read, len(messages))
+        times = race(contenders, rounds, budget=4)
+
+    ours = times.pop("console")
+    ratio = ours.median / min(theirs.median for theirs in times.values())
+    report(
+        f"Cold context of {kind}: {context.tokens:,} tokens, {len(messages)} messages",
+        f"{ours} (p99 {ours.p99 * 1000:.2f}), {ratio:.2f}x the fastest peer: "
+        + ", ".join(f"{name} {theirs}" for name, theirs in times.items()),
+        "at most 2x; the aim is p99 under 5 ms",
+        met=ratio <= 2,
+    )
