@@ -16,6 +16,7 @@ from sessions_app.log.read import get_event
 from sessions_app.models import Job, Session
 from sessions_app.warnings import warn
 from sessions_app.work import jobs
+from sessions_app.work.offers import URGENT
 
 FAILURES_TO_GIVE_UP_WAITING = 2
 FAILURES_TO_REST = 5
@@ -33,7 +34,7 @@ def summarise_soon(session: Session) -> Job:
     return jobs.enqueue("summarise", session.pk)
 
 
-@jobs.handler("summarise")
+@jobs.handler("summarise", queue=URGENT)
 def _summarise(job: Job) -> None:
     session = Session.objects.get(pk=job.subject)
     agent = find_agent(session.agent)

@@ -18,6 +18,7 @@ from sessions_app.log.event import BLOB_KEY, Draft, Event, new_id
 from sessions_app.log.read import read_events
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
+from sessions_app.work.offers import URGENT
 
 MAX_DEPTH = 3
 """How many times in a row one agent's run may wake another's."""
@@ -63,7 +64,7 @@ def _notice_growth(session: Session) -> None:
         jobs.enqueue("watch", watch.pk)
 
 
-@jobs.handler("watch")
+@jobs.handler("watch", queue=URGENT)
 def _read_source(job: Job) -> None:
     watch = Watch.objects.select_related("agent").filter(pk=job.subject).first()
     if watch is None:

@@ -1,4 +1,4 @@
-"""Registers the jobs that span apps."""
+"""Registers the jobs and checks that span apps."""
 
 from importlib import import_module
 
@@ -10,3 +10,4 @@ class SiteConfig(AppConfig):
 
     def ready(self) -> None:
         import_module(f"{self.name}.redaction.erasing")
+        import_module(f"{self.name}.processes.roster")

@@ -1,4 +1,4 @@
-"""A redaction's plan. It is stored before anything is erased, so that a crash only delays it."""
+"""What spans the apps: the processes that are running, and the plans of redactions."""
 
 from django.db import models
 from django.urls import reverse
@@ -6,7 +6,23 @@ from django.urls import reverse
 from sessions_app.models import Session
 
 
+class Process(models.Model):
+    """A `web`, `worker`, `beat` or `up` on PostgreSQL. It keeps its own row fresh."""
+
+    roles = models.JSONField(help_text="Of `web`, `beat` and the names of queues.")
+    host = models.CharField(max_length=255)
+    pid = models.PositiveIntegerField()
+    connections = models.PositiveIntegerField(help_text="How many it may open to the database.")
+    marks = models.JSONField(help_text="Of its secret key and its stores.")
+    seen_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"process {self.pid} on {self.host}"
+
+
 class Redaction(models.Model):
+    """It is stored before anything is erased, so that a crash only delays it."""
+
     actor = models.CharField(max_length=200)
     reason = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)

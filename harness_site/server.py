@@ -1,4 +1,4 @@
-"""Daphne, taught to refuse a body while it arrives.
+"""Daphne, taught to refuse a body while it arrives, and to finish its answers before it stops.
 
 Left alone it stores the whole of any body, from anyone, before the application sees the request.
 Importing this module installs Twisted's reactor.
@@ -17,6 +17,7 @@ from daphne.http_protocol import HTTPFactory, WebRequest
 from harness_site import bodies
 from sessions_app.errors import Refusal
 from sessions_app.storage_failures import STORAGE_FAILURES, as_refusal
+from sessions_app.work.leases import winding_down
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,21 @@ LINGER_SECONDS = 30
 class Server(daphne.server.Server):
     def listen_success(self, port: Any) -> None:
         port.factory = _Factory(self)
+        self._port = port
         super().listen_success(port)
+
+    def stop_accepting(self) -> None:
+        """From any thread."""
+        daphne.server.twisted_loop.call_soon_threadsafe(self._port.stopListening)
+
+    def is_answering(self) -> bool:
+        """Sockets and live streams do not count: they never end, and their readers resume."""
+        return any(
+            isinstance(request, _Request)
+            and "disconnected" not in details
+            and not (request.path or b"").endswith(b"/stream")
+            for request, details in self.connections.copy().items()
+        )
 
 
 class _Factory(HTTPFactory):
@@ -73,6 +88,9 @@ class _Request(WebRequest):
             self.channel.loseConnection()
         else:
             self._is_settled = True
+            if winding_down.is_set():
+                self.channel.persistent = False
+                self.setHeader(b"Connection", b"close")
             super().requestReceived(*request_line)
 
     def _expect(self, size: int) -> None:

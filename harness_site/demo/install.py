@@ -69,14 +69,20 @@ def rest_demo(stand_in: StandIn) -> list[str]:
     """Pause a demo that an earlier start left behind, in a state that can be resumed."""
     if _has_stand_in():
         _register(stand_in)
+    paused = pause_demo()
+    return [f"The demo's agent, {AGENT}, is paused. Start with --demo to run it."] if paused else []
+
+
+def pause_demo() -> bool:
+    """Say whether there is one."""
     agent = Agent.objects.filter(name=AGENT).first()
     if agent is None:
-        return []
+        return False
     if not is_demo(agent):
         _end_rest(agent)  # The user has since given the name to an agent of their own.
-        return []
+        return False
     pause_agent(agent, actor=CONSOLE, reason=RESTING)
-    return [f"The demo's agent, {AGENT}, is paused. Start with --demo to run it."]
+    return True
 
 
 def is_demo(agent: Agent) -> bool:

@@ -10,6 +10,26 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Process",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("roles", models.JSONField(help_text="Of `web`, `beat` and the names of queues.")),
+                ("host", models.CharField(max_length=255)),
+                ("pid", models.PositiveIntegerField()),
+                (
+                    "connections",
+                    models.PositiveIntegerField(help_text="How many it may open to the database."),
+                ),
+                ("marks", models.JSONField(help_text="Of its secret key and its stores.")),
+                ("seen_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Redaction",
             fields=[
                 (

@@ -15,7 +15,10 @@ LOGGING = {
             "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
         }
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "masked"}},
+    "filters": {"outages": {"()": "harness_site.outages.OutageFilter"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "masked", "filters": ["outages"]}
+    },
     "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", "WARNING").upper()},
     "loggers": {"django.request": {"level": "ERROR"}},
 }

@@ -6,12 +6,31 @@ from harness_site.settings.environment import HARNESS_HOME, env
 from harness_site.settings.work import HARNESS_WORKERS
 from harness_site.stores import age_in, storage_at
 
+HARNESS_DATABASE_CONNECTIONS = max(1, env.int("DATABASE_CONNECTIONS", HARNESS_WORKERS + 16))
+
 if env.str("DATABASE_URL", ""):
     _database = env.db_url("DATABASE_URL")
     if _database.get("ENGINE") != "django.db.backends.postgresql":
         raise ImproperlyConfigured("HARNESS_DATABASE_URL must start with postgres://.")
-    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": HARNESS_WORKERS + 16}
-    _database["CONN_HEALTH_CHECKS"] = True
+    _database["ENGINE"] = "harness_site.postgresql"
+    _database["OPTIONS"] = {
+        "connect_timeout": 5,
+        # A server that has vanished is given up on in half a minute, not in hours.
+        "keepalives_idle": 10,
+        "keepalives_interval": 5,
+        "keepalives_count": 4,
+        **_database.get("OPTIONS", {}),
+        "application_name": "harness",
+        "pool": {
+            "min_size": 1,
+            "max_size": HARNESS_DATABASE_CONNECTIONS,
+            "max_idle": 60,
+            "timeout": 10,
+            # Start again each second, rather than wait ever longer between attempts.
+            "reconnect_timeout": 1,
+            "reconnect_failed": lambda pool: pool.check(),
+        },
+    }
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",

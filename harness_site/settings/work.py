@@ -1,18 +1,54 @@
-"""Workers, their queues, and the nudges that keep pages live."""
+"""Workers, their queues, and Redis, which joins the processes of a scaled-out installation."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
 
 from harness_site.settings.environment import env
 
-HARNESS_WORKERS = max(2, env.int("WORKERS", 32))
+HARNESS_WORKERS = max(3, env.int("WORKERS", 32))
 HARNESS_LEASE_SECONDS = env.float("LEASE_SECONDS", 30.0)
+HARNESS_STOP_SECONDS = env.float("STOP_SECONDS", 25.0)
 HARNESS_HEARTBEAT_URL = env.str("HEARTBEAT_URL", "")
+HARNESS_REDIS_URL = env.str("REDIS_URL", "").strip()
 
 # Rows are the queue's truth, so messages need no acknowledgement and no result.
-
-CELERY_BROKER_URL = "memory://localhost/"
-CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.02}
-CELERY_TASK_ROUTES = {"advance_run": {"queue": "runs"}, "run_job": {"queue": "jobs"}}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_BROKER_CHANNEL_ERROR_RETRY = True
+CELERY_WORKER_ENABLE_PREFETCH_COUNT_REDUCTION = False
 
-CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+CELERY_BROKER_URL = "memory://localhost/"
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"polling_interval": 0.02}
+CHANNEL_LAYERS: dict[str, Any] = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+
+if HARNESS_REDIS_URL:
+    try:
+        _redis = urlsplit(HARNESS_REDIS_URL)
+        _number = int(_redis.path.strip("/") or 0)
+        _is_valid = _redis.scheme in ("redis", "rediss") and _redis.hostname and _redis.port != 0
+    except ValueError:
+        _is_valid = False
+    if not _is_valid:
+        raise ImproperlyConfigured("HARNESS_REDIS_URL must look like redis://HOST:6379/0.")
+    if not env.str("DATABASE_URL", ""):
+        raise ImproperlyConfigured(
+            "HARNESS_REDIS_URL is for several processes, which need PostgreSQL. "
+            "Set HARNESS_DATABASE_URL too, or neither."
+        )
+
+    _sockets = {"socket_timeout": 5, "socket_connect_timeout": 2, "socket_keepalive": True}
+    CELERY_BROKER_URL = HARNESS_REDIS_URL
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": "harness:", **_sockets}
+    if _redis.scheme == "rediss" and "ssl_" not in _redis.query:
+        CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": "required"}  # Celery would not check.
+    CHANNEL_LAYERS["replies"] = {
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        # Subscriptions span a server's databases, so the prefix keeps installations apart.
+        "CONFIG": {
+            "hosts": [{"address": HARNESS_REDIS_URL, **_sockets}],
+            "prefix": f"harness:{_number}:",
+        },
+    }

@@ -6,7 +6,6 @@ from contextlib import suppress
 from itertools import islice
 
 from channels.db import database_sync_to_async
-from channels.layers import get_channel_layer
 from django.db import connection
 from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Header, Query, Router
@@ -15,7 +14,7 @@ from sessions_app.access.policy import asking, require_unchanged
 from sessions_app.api.filters import EventFilter
 from sessions_app.api.forms import Seq
 from sessions_app.errors import Conflict, Refusal
-from sessions_app.live.watcher import group_of, watcher
+from sessions_app.live.watcher import watcher
 from sessions_app.log.canonical import dumps
 from sessions_app.log.exchange import served
 from sessions_app.log.read import read_events
@@ -80,21 +79,16 @@ class _Reader:
 
 
 async def _follow(reader: _Reader) -> AsyncIterator[str]:
-    layer, group = get_channel_layer(), group_of(reader.session.pk)
-    channel = await layer.new_channel()
     read = database_sync_to_async(reader.read, thread_sensitive=False)
     try:
-        with watcher.watching(reader.session.pk):
+        with watcher.watching(reader.session.pk) as changed:
             while True:
-                # Membership of a group expires. Joining before reading leaves no event unannounced.
-                await layer.group_add(group, channel)
+                changed.clear()
                 text = await read()
                 yield text or ":\n\n"
                 if not text:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(HEARTBEAT_SECONDS):
-                            await layer.receive(channel)
+                            await changed.wait()
     except Refusal as refusal:
         yield f"event: error\ndata: {dumps({'detail': str(refusal)})}\n\n"
-    finally:
-        await layer.group_discard(group, channel)

@@ -1,26 +1,24 @@
 """One thread per web process that notices when a watched session changes, and says so.
 
-It reads the database rather than listening for appends, so it hears other processes too. A nudge
-has no content: a lost or doubled one does no harm.
+It reads the database rather than listening for appends, so it hears every process, costs an append
+nothing, and needs no Redis. A nudge has no content: a lost or doubled one does no harm.
 """
 
 import asyncio
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from channels.layers import get_channel_layer
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, InterfaceError, connection
 
 from sessions_app.live.provisional import unfinished
-from sessions_app.models import Session
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = {"sqlite": 0.025, "postgresql": 0.1}
+POLL_SECONDS = 0.02
 
 
 def group_of(session_id: int) -> str:
@@ -30,24 +28,27 @@ def group_of(session_id: int) -> str:
 class Watcher:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._viewers: Counter[int] = Counter()
+        self._viewers: dict[int, set[asyncio.Event]] = {}
         self._loop: asyncio.AbstractEventLoop
         self.running = False
 
     @contextmanager
-    def watching(self, session_id: int) -> Iterator[None]:
-        """Nudge the session's group while this block runs. Enter it on the server's event loop."""
+    def watching(self, session_id: int) -> Iterator[asyncio.Event]:
+        """The event is set on each change, so clear it before reading. Enter on the event loop."""
+        changed = asyncio.Event()
         with self._lock:
             self._loop = asyncio.get_running_loop()
-            self._viewers[session_id] += 1
+            self._viewers.setdefault(session_id, set()).add(changed)
             if not self.running:
                 self.running = True
                 threading.Thread(target=self._run, name="watcher", daemon=True).start()
         try:
-            yield
+            yield changed
         finally:
             with self._lock:
-                self._viewers -= Counter([session_id])
+                self._viewers[session_id].remove(changed)
+                if not self._viewers[session_id]:
+                    del self._viewers[session_id]
 
     def _watched(self) -> frozenset[int]:
         with self._lock:
@@ -62,25 +63,24 @@ class Watcher:
                 now: dict[int, object] = {
                     pk: (seq, unfinished(pk)) for pk, seq in heads.of(watched).items()
                 }
-            except DatabaseError as error:
+            except (DatabaseError, InterfaceError) as error:
                 logger.warning("Live pages cannot read the database: %s", error)
                 connection.close()
                 heads = _Heads()
                 time.sleep(1)
                 continue
-            self._nudge([pk for pk in now if now[pk] != before.get(pk)])
+            if changed := [pk for pk in now if now[pk] != before.get(pk)]:
+                with suppress(RuntimeError):  # The server has stopped.
+                    self._loop.call_soon_threadsafe(self._nudge, changed)
             before = now
-            time.sleep(POLL_SECONDS[connection.vendor])
+            time.sleep(POLL_SECONDS)
         connection.close()
 
     def _nudge(self, session_ids: Collection[int]) -> None:
-        # The in-memory layer is not thread-safe, so it is only ever touched on its own loop.
         for pk in session_ids:
-            sending = get_channel_layer().group_send(group_of(pk), {"type": "nudge"})
-            try:
-                asyncio.run_coroutine_threadsafe(sending, self._loop)
-            except RuntimeError:  # The server has stopped.
-                sending.close()
+            for changed in self._viewers.get(pk, ()):
+                changed.set()
+            self._loop.create_task(get_channel_layer().group_send(group_of(pk), {"type": "nudge"}))
 
 
 class _Heads:
@@ -97,7 +97,10 @@ class _Heads:
             if moment == self._read_at:
                 return self._heads
             self._read_at = moment
-        self._heads = dict(Session.objects.filter(pk__in=session_ids).values_list("pk", "last_seq"))
+        listed = ", ".join(f"{pk:d}" for pk in session_ids)
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT id, last_seq FROM session WHERE id IN ({listed})")
+            self._heads = dict(cursor.fetchall())
         return self._heads
 
 

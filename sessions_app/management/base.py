@@ -4,12 +4,15 @@ import os
 import re
 import sqlite3
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.dispatch import Signal
 from filelock import FileLock
 
 from sessions_app import own_secrets
@@ -19,6 +22,9 @@ from sessions_app.log.masking import mask_text
 
 COMMAND_LINE = "command line"
 """The actor of what is done with a command."""
+
+command_starting = Signal()
+"""Sent once the database is ready. A receiver may refuse."""
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -39,7 +45,8 @@ class ConsoleCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             if self.prepares_database:
-                _prepare_database()
+                prepare_database()
+                command_starting.send(type(self))
                 own_secrets.catch_up()
             output = super().execute(*args, **options)
             sys.stdout.flush()  # A full disk must be heard of before success is claimed.
@@ -62,8 +69,23 @@ class ConsoleCommand(BaseCommand):
         self.stderr.write(inert(progress), style_func=str)
 
 
-def _prepare_database() -> None:
-    with FileLock(settings.HARNESS_HOME / "migrate.lock"):
+@contextmanager
+def preparing_alone() -> Iterator[None]:
+    """Processes that start together take turns here, whichever hosts they are on."""
+    if connection.vendor == "sqlite":
+        with FileLock(settings.HARNESS_HOME / "migrate.lock"):
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(hashtext('harness: preparing'))")
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(hashtext('harness: preparing'))")
+
+
+def prepare_database() -> None:
+    with preparing_alone():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, skip_checks=True)

@@ -1,13 +1,13 @@
 """Background jobs. A job may run twice, so each handler must be safe to repeat."""
 
 import logging
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
 from celery import shared_task
 from django.conf import settings
 from django.db import DatabaseError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from sessions_app import own_secrets
@@ -16,7 +16,9 @@ from sessions_app.llm.errors import ModelError
 from sessions_app.log.canonical import well_formed
 from sessions_app.log.masking import mask_text
 from sessions_app.models import Job, Session
+from sessions_app.work.lanes import Lane
 from sessions_app.work.leases import Lease, claim
+from sessions_app.work.offers import JOBS, RUNS, URGENT, offer
 
 logger = logging.getLogger(__name__)
 
@@ -25,15 +27,18 @@ Follower = Callable[[Session], None]
 
 MAX_BACKOFF_SECONDS = 600
 SOON = timedelta(seconds=10)
+TASKS = {URGENT: "run_urgent_job", JOBS: "run_job"}
 
 _handlers: dict[str, Handler] = {}
 _followers: list[Follower] = []
-# Jobs leave at least half of a process's threads to agents.
-_threads_for_jobs = threading.BoundedSemaphore(settings.HARNESS_WORKERS // 2)
+_urgent_kinds: set[str] = set()
+_lanes = {queue: Lane(settings.HARNESS_WORKERS) for queue in TASKS}
 
 
-def handler(kind: str) -> Callable[[Handler], Handler]:
+def handler(kind: str, *, queue: str = JOBS) -> Callable[[Handler], Handler]:
     """Register the function that does jobs of this kind. If it raises, the job is retried."""
+    if queue == URGENT:
+        _urgent_kinds.add(kind)
     return lambda function: _handlers.setdefault(kind, function)
 
 
@@ -57,15 +62,32 @@ def enqueue(kind: str, subject: object, *, at: datetime | None = None) -> Job:
             job.due_at = due
             job.save(update_fields=["due_at"])
             if at is None:
-                transaction.on_commit(lambda: run_job.delay(job.pk), robust=True)
+                queue = URGENT if kind in _urgent_kinds else JOBS
+                offer(TASKS[queue], job.pk, queue)
     return job
+
+
+def jobs_in(queue: str) -> QuerySet[Job]:
+    choose = Job.objects.filter if queue == URGENT else Job.objects.exclude
+    return choose(kind__in=_urgent_kinds)
+
+
+def share_threads(queues: Collection[str]) -> None:
+    """Among the queues that a worker serves. Jobs leave at least half of them to agents."""
+    shares = len(TASKS) * 2 if RUNS in queues else len(queues)
+    for lane in _lanes.values():
+        lane.width = max(1, settings.HARNESS_WORKERS // shares)
 
 
 def follow_logs() -> None:
     """Queue the work that new events call for. This keeps that work off the append path."""
     for session in Session.objects.filter(grown=True)[:500]:
         with transaction.atomic():
-            Session.objects.filter(pk=session.pk, last_seq=session.last_seq).update(grown=False)
+            row = Session.objects.filter(pk=session.pk)
+            # A long import, or a frozen worker, must not hold up the sweep.
+            if not row.select_for_update(no_key=True, skip_locked=True).values_list("pk"):
+                continue
+            row.filter(last_seq=session.last_seq).update(grown=False)
             for function in _followers:
                 try:
                     with transaction.atomic():
@@ -82,16 +104,20 @@ def backlog() -> int:
     return grown + Job.objects.filter(due_at__lte=timezone.now() + SOON).count()
 
 
-@shared_task(name="run_job")
+@shared_task(name=TASKS[JOBS])
 def run_job(job_id: int) -> None:
-    if not _threads_for_jobs.acquire(blocking=False):
-        return  # The scheduler will offer it again.
-    try:
-        with claim(Job.objects.all(), job_id, again_at=None) as lease:
-            if lease:
-                _work_on(lease)
-    finally:
-        _threads_for_jobs.release()
+    _lanes[JOBS].run(_claim, job_id)
+
+
+@shared_task(name=TASKS[URGENT])
+def run_urgent_job(job_id: int) -> None:
+    _lanes[URGENT].run(_claim, job_id)
+
+
+def _claim(job_id: int) -> None:
+    with claim(Job.objects.all(), job_id, again_at=None) as lease:
+        if lease:
+            _work_on(lease)
 
 
 def _work_on(lease: Lease[Job]) -> None:

@@ -3,14 +3,15 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, Generic, TypeVar
 
 from django.conf import settings
 from django.db import DatabaseError, connection, transaction
 from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from sessions_app.models import Leased
@@ -18,12 +19,16 @@ from sessions_app.models import Leased
 logger = logging.getLogger(__name__)
 Row = TypeVar("Row", bound=Leased)
 
+winding_down = threading.Event()
+"""Set when this process is to stop. It then claims nothing, and lets go of runs between turns."""
+_held: set["Lease[Any]"] = set()
+
 
 class LeaseLost(Exception):
     """The lease expired or was revoked. The worker must stop, and write nothing more."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lease(Generic[Row]):
     row: Row
 
@@ -41,28 +46,33 @@ class Lease(Generic[Row]):
         return bool(self._mine().update(lease_until=_next_expiry()))
 
     def _mine(self) -> QuerySet[Row]:
-        return type(self.row)._default_manager.filter(
-            pk=self.row.pk, generation=self.row.generation, lease_until__gt=timezone.now()
-        )
+        rows = type(self.row)._default_manager
+        return held(rows.filter(pk=self.row.pk, generation=self.row.generation))
+
+
+def shared_now() -> Any:
+    """The time, for a query. Hosts disagree about it, so on PostgreSQL the database says."""
+    return Now() if connection.vendor == "postgresql" else timezone.now()
+
+
+def held(rows: QuerySet[Row]) -> QuerySet[Row]:
+    return rows.filter(lease_until__gt=shared_now())
 
 
 def claimable(rows: QuerySet[Row]) -> QuerySet[Row]:
-    now = timezone.now()
-    return rows.filter(Q(lease_until=None) | Q(lease_until__lte=now), due_at__lte=now)
+    free = Q(lease_until=None) | Q(lease_until__lte=shared_now())
+    return rows.filter(free, due_at__lte=timezone.now())
 
 
 @contextmanager
 def claim(rows: QuerySet[Row], pk: object, **changes: Any) -> Iterator[Lease[Row] | None]:
     """Lease the row if it is among `rows`, due and free, and renew the lease until the end."""
-    with transaction.atomic():
-        won = claimable(rows.filter(pk=pk)).update(
-            generation=F("generation") + 1, lease_until=_next_expiry(), **changes
-        )
-        lease = Lease(rows.model._default_manager.get(pk=pk)) if won else None
+    lease = None if winding_down.is_set() else _take(rows, pk, changes)
     if lease is None:
         yield None
         return
 
+    _held.add(lease)
     finished = threading.Event()
     threading.Thread(target=_keep_alive, args=(lease, finished), daemon=True).start()
     try:
@@ -71,6 +81,18 @@ def claim(rows: QuerySet[Row], pk: object, **changes: Any) -> Iterator[Lease[Row
         logger.info("Lost the lease on %s %s.", rows.model.__name__, pk)
     finally:
         finished.set()
+        _held.discard(lease)
+
+
+def holds_any() -> bool:
+    return bool(_held)
+
+
+def give_back_all() -> None:
+    """For a process about to exit, so that others need not wait for its leases to expire."""
+    for lease in _held.copy():
+        with suppress(LeaseLost):
+            lease.release()
 
 
 def revoke_all(rows: QuerySet[Row]) -> None:
@@ -78,8 +100,20 @@ def revoke_all(rows: QuerySet[Row]) -> None:
     rows.exclude(lease_until=None).update(lease_until=None)
 
 
-def _next_expiry() -> datetime:
-    return timezone.now() + timedelta(seconds=settings.HARNESS_LEASE_SECONDS)
+def _take(rows: QuerySet[Row], pk: object, changes: dict[str, Any]) -> Lease[Row] | None:
+    row = rows.model._default_manager.filter(pk=pk)
+    with transaction.atomic():
+        if connection.features.has_select_for_update:
+            # Conditions on a join go in a subquery, which is not read again after a lock wait.
+            list(row.select_for_update(no_key=True).values_list("pk"))
+        won = claimable(rows.filter(pk=pk)).update(
+            generation=F("generation") + 1, lease_until=_next_expiry(), **changes
+        )
+        return Lease(row.get()) if won else None
+
+
+def _next_expiry() -> Any:
+    return shared_now() + timedelta(seconds=settings.HARNESS_LEASE_SECONDS)
 
 
 def _keep_alive(lease: Lease[Row], finished: threading.Event) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness_site.backups import restore_backup
-from harness_site.embedded import lock_home
+from harness_site.processes.home_lock import lock_home
 from sessions_app.management.base import ConsoleCommand
 
 

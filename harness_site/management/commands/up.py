@@ -1,17 +1,25 @@
 """`harness up`"""
 
 from argparse import ArgumentParser
-from socket import socket
 from typing import Any
 
 from django.conf import settings
+from django.db import connection
 
-from harness_site import embedded
+from agents_app.models import Run
 from harness_site.demo.install import rest_demo, start_demo
 from harness_site.demo.stand_in.server import StandIn
+from harness_site.processes.home_lock import lock_home
+from harness_site.processes.life import live
+from harness_site.processes.scheduler import Scheduler
+from harness_site.processes.web import Web
+from harness_site.processes.worker import Worker
 from sessions_app.access.credentials import ensure_owner
-from sessions_app.access.links import ADDRESS_FILE, sign_in_link
+from sessions_app.access.links import sign_in_link
+from sessions_app.errors import Conflict
 from sessions_app.management.base import ConsoleCommand
+from sessions_app.models import Job
+from sessions_app.work.leases import revoke_all
 
 
 class Command(ConsoleCommand):
@@ -32,17 +40,21 @@ class Command(ConsoleCommand):
     def handle(
         self, *, host: str, port: int, demo: bool, demo_model: str | None, **options: Any
     ) -> None:
-        listener = embedded.listen(host, port)
-        advice = "Use `harness login` for a link to it, or set HARNESS_HOME to run another."
-        with embedded.lock_home(advice):
-            self._serve(listener, host, demo, demo_model)
+        if (demo or demo_model) and settings.HARNESS_REDIS_URL:
+            raise Conflict("The demo's fleet lives in one process. Unset HARNESS_REDIS_URL.")
+        web = Web(host, port)
+        with lock_home("Use `harness login` for a link to it, or set HARNESS_HOME to run another."):
+            self._serve(web, demo, demo_model)
 
-    def _serve(self, listener: socket, host: str, demo: bool, demo_model: str | None) -> None:
+    def _serve(self, web: Web, demo: bool, demo_model: str | None) -> None:
         stand_in = StandIn()
         notes = start_demo(stand_in, demo_model) if demo or demo_model else rest_demo(stand_in)
-        address = _admit(host, listener.getsockname()[1])
-        (settings.HARNESS_HOME / ADDRESS_FILE).write_text(address)
+        web.leave_address()
         link = sign_in_link(ensure_owner())
+        if connection.vendor == "sqlite":
+            # This process has the data folder to itself, so whoever held a lease is dead.
+            revoke_all(Run.objects.all())
+            revoke_all(Job.objects.all())
 
         def announce() -> None:
             self.tell(f"Harness Console is up, with its data in {settings.HARNESS_HOME}.")
@@ -52,16 +64,4 @@ class Command(ConsoleCommand):
             self.stdout.write(link)
             self.stdout.flush()
 
-        embedded.serve(listener, announce)
-        embedded.leave()
-
-
-def _admit(host: str, port: int) -> str:
-    """Accept requests that name this host, and return the address to reach it by."""
-    if host in ("0.0.0.0", "::", ""):
-        if not settings.HARNESS_PUBLIC_URL:
-            settings.ALLOWED_HOSTS.append("*")
-        return f"http://localhost:{port}"
-    name = f"[{host}]" if ":" in host else host
-    settings.ALLOWED_HOSTS.append(name)
-    return f"http://{name}:{port}"
+        live([web, Worker(), Scheduler()], announce)

@@ -1,0 +1,25 @@
+"""Only one console runs on a data folder, and none while its data is being replaced."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from filelock import FileLock, Timeout
+
+from sessions_app.errors import Conflict
+
+
+@contextmanager
+def lock_home(advice: str) -> Iterator[None]:
+    """Have the data folder to ourselves, apart from commands that work beside a server."""
+    lock = FileLock(settings.HARNESS_HOME / "up.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise Conflict(
+            f"A console is already running on {settings.HARNESS_HOME}. {advice}"
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

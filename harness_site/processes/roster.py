@@ -1,0 +1,83 @@
+"""Who is running on this database. A newcomer that does not agree with them is turned away."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import QuerySet
+from django.dispatch import receiver
+
+from harness_site.models import Process
+from harness_site.processes import checks
+from harness_site.processes.marks import marks, require_same_marks
+from sessions_app.management.base import command_starting, preparing_alone
+from sessions_app.work.leases import shared_now, winding_down
+
+logger = logging.getLogger(__name__)
+
+PULSE_SECONDS = 5
+SILENCE = timedelta(seconds=20)
+"""A process that has not been heard from for this long counts as gone."""
+
+_me = Process()
+
+
+def running() -> QuerySet[Process]:
+    return Process.objects.filter(seen_at__gt=shared_now() - SILENCE)
+
+
+def join(roles: Sequence[str]) -> None:
+    """On SQLite there is one process, and so no roster."""
+    if connection.vendor == "sqlite":
+        return
+    checks.require_fit(roles)
+    _me.roles, _me.host, _me.pid = list(roles), socket.gethostname(), os.getpid()
+    _me.connections = checks.connections_for(roles)
+    with preparing_alone():
+        _me.marks = marks(marking=True)
+        require_same_marks(_me.marks, running())
+        Process.objects.exclude(pk__in=running()).delete()
+        _pulse()
+    for warning in checks.warnings(list(running())):
+        logger.warning(warning)
+    threading.Thread(target=_keep_pulsing, name="roster", daemon=True).start()
+
+
+def leave() -> None:
+    if _me.pk:
+        Process.objects.filter(pk=_me.pk).delete()
+
+
+@receiver(command_starting)
+def check_command(**details: object) -> None:
+    """A command stores secrets and blobs too, so it must agree with whoever is running."""
+    if connection.vendor != "sqlite" and (others := list(running())):
+        require_same_marks(marks(marking=False), others)
+
+
+def unserved(roles: Sequence[str]) -> list[str]:
+    """Those of the roles that no running process has."""
+    if not settings.HARNESS_REDIS_URL:
+        return []
+    served = {role for each in running().values_list("roles", flat=True) for role in each}
+    return [role for role in roles if role not in served]
+
+
+def _pulse() -> None:
+    _me.seen_at = shared_now()
+    _me.save()
+
+
+def _keep_pulsing() -> None:
+    while not winding_down.wait(PULSE_SECONDS):
+        try:
+            _pulse()
+        except Exception:
+            logger.exception("This process could not say that it is running.")
+        finally:
+            connection.close()

@@ -1,0 +1,71 @@
+"""The part that serves pages, sockets, the API and the gateway."""
+
+import asyncio
+import errno
+import socket
+import threading
+import time
+
+from django.conf import settings
+
+from sessions_app.access.links import ADDRESS_FILE
+from sessions_app.errors import Conflict
+
+
+class Web:
+    roles = ("web",)
+
+    def __init__(self, host: str, port: int) -> None:
+        """Binds at once, so that a port which is taken is known before anything else starts."""
+        self._listener = _listen(host, port)
+        bound, port = self._listener.getsockname()[:2]
+        self.address = _admit(host, port)
+
+        # Not at the top, since importing Daphne installs Twisted's reactor.
+        from harness_site.asgi import application
+        from harness_site.server import Server
+
+        interface = bound.replace(":", r"\:")
+        self._server = Server(
+            application,
+            endpoints=[f"tcp:port={port}:interface={interface}:backlog=512"],
+            signal_handlers=False,
+            application_close_timeout=2,
+            request_buffer_size=256 * 1024,
+        )
+
+    def leave_address(self) -> None:
+        """For the links that commands and workers on this data folder make."""
+        (settings.HARNESS_HOME / ADDRESS_FILE).write_text(self.address)
+
+    def run(self, ready: threading.Event) -> None:
+        self._listener.close()
+        self._server.ready_callable = lambda: asyncio.get_event_loop().call_soon(ready.set)
+        self._server.run()
+
+    def wind_down(self) -> None:
+        self._server.stop_accepting()
+        time.sleep(0.1)  # For a request that was accepted just now to arrive.
+        while self._server.is_answering():
+            time.sleep(0.05)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=512)
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise Conflict(f"Port {port} is already in use. Choose another with --port.") from None
+        raise Conflict(f"Cannot listen on {host} port {port}: {error}.") from None
+
+
+def _admit(host: str, port: int) -> str:
+    """Accept requests that name this host, and return the address to reach it by."""
+    if host in ("0.0.0.0", "::", ""):
+        if not settings.HARNESS_PUBLIC_URL:
+            settings.ALLOWED_HOSTS.append("*")
+        return f"http://localhost:{port}"
+    name = f"[{host}]" if ":" in host else host
+    settings.ALLOWED_HOSTS.append(name)
+    return f"http://{name}:{port}"

@@ -1,0 +1,50 @@
+"""The part that runs agents and background jobs: a Celery worker with a pool of threads."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from celery.worker.consumer import Consumer
+from django.conf import settings
+
+from harness_site.celery import app
+from sessions_app.work import jobs
+from sessions_app.work.leases import holds_any
+from sessions_app.work.offers import QUEUES
+
+logger = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, queues: Sequence[str] = QUEUES) -> None:
+        self.roles = queues
+
+    def run(self, ready: threading.Event) -> None:
+        jobs.share_threads(self.roles)
+        app.WorkController(
+            pool_cls="threads",
+            consumer_cls=_Consumer,
+            concurrency=settings.HARNESS_WORKERS,
+            queues=list(self.roles),
+            ready_callback=lambda consumer: ready.set(),
+            without_heartbeat=True,
+            without_mingle=True,
+            without_gossip=True,
+        ).start()
+
+    def wind_down(self) -> None:
+        """What it still takes from the broker it does not claim, and the sweep offers again."""
+        while holds_any():
+            time.sleep(0.05)
+
+
+class _Consumer(Consumer):
+    def ensure_connected(self, connection: Any) -> Any:
+        """Every second and for ever. Celery would slow down to twice a minute, then give up."""
+
+        def report(error: Exception, interval: float) -> None:
+            logger.warning("The broker cannot be reached: %s", error)
+
+        return connection.ensure_connection(report, interval_start=1, interval_step=0)
