@@ -7,7 +7,7 @@ from itertools import islice
 from agents_app.gateway.alignment import align, place_notes
 from agents_app.gateway.events import Held, Patch
 from agents_app.gateway.incoming import RESULT_ROLES, SYSTEM_ROLES, ClientMessage, ClientRequest
-from agents_app.gateway.layout import Layout, as_changes, events_of, is_archived, layout_at
+from agents_app.gateway.layout import Layout, archived_among, as_changes, events_of, layout_at
 from agents_app.gateway.wording import masked, plain_message, shown_message, with_notes
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.append import append
@@ -38,8 +38,9 @@ class Precedent:
 
 
 def replies_to(session: Session, request: Event) -> list[Held]:
-    """The replies that are logged for a request: several, if the client sent it again."""
-    calls = read_events(session, request.seq, event_type="MODEL_CALL", caused_by=request.event_id)
+    """The unarchived replies to a request: several, if the client sent it again."""
+    own = {"event_type": "MODEL_CALL", "caused_by": request.event_id}
+    calls = read_events(session, request.seq, payload__isnull=False, **own)
     inputs = (call.body.inputs for call in calls if isinstance(call.body, ModelCall))
     return [Held(**each["reply"]) for each in inputs if "reply" in each]
 
@@ -49,13 +50,14 @@ def find_precedent(session: Session, gists: Sequence[str], related: set[int]) ->
     latest = layout_at(session, session.last_seq)
     older = related - {latest.event.seq} if latest else related
     earlier = (layout_at(session, seq) for seq in sorted(older, reverse=True))
-    layouts = [latest, *(each for each in earlier if each and not is_archived(session, each))]
     found = []
-    for layout in filter(None, layouts):
+    for layout in filter(None, (latest, *earlier)):
         replies = replies_to(session, layout.event)
         taken = [reply for reply in replies if reply.gist in gists] or replies
         messages = layout.messages + taken[-1:]
-        found.append(Precedent(layout, messages, align(messages, gists)))
+        archived = () if layout is latest else archived_among(session, messages)
+        repeats = {new: old for new, old in align(messages, gists).items() if old not in archived}
+        found.append(Precedent(layout, messages, repeats))
     return max(found, key=lambda precedent: len(precedent.repeats), default=Precedent())
 
 

@@ -47,12 +47,19 @@ def layout_at(session: Session, seq: int) -> Layout | None:
     return None
 
 
-def is_archived(session: Session, layout: Layout) -> bool:
-    """Whether comparing a new request with this one could need the archive."""
-    held = {seq for message in layout.messages for seq in message.seqs}
-    rows = rows_of(session).filter(seq__gte=min(held, default=0), payload=None)
-    archived = rows.values_list("seq", "caused_by")
-    return any(seq in held or cause == layout.event.event_id for seq, cause in archived)
+def archived_among(session: Session, messages: Sequence[Held]) -> set[int]:
+    """The positions of the messages that must be logged afresh, to spare the gateway the archive.
+
+    One that is redacted in part is not among them, since that would bring its words back.
+    """
+    rows = rows_of(session).filter(seq__gte=min((held.first for held in messages), default=0))
+    archived = set(rows.filter(payload=None).values_list("seq", flat=True))
+    erased = set(rows.filter(salt=b"").values_list("seq", flat=True))
+    return {
+        position
+        for position, held in enumerate(messages)
+        if not archived.isdisjoint(held.seqs) and erased.isdisjoint(held.seqs)
+    }
 
 
 def as_changes(

@@ -93,7 +93,10 @@ def note_request(session: Session, trail: Trail, seq: int) -> Waypoint:
 
 def note_outcome(attempt: Waypoint, trail: Trail, replies: Sequence[str], *, failed: bool) -> None:
     """`replies` holds the gist of each choice that the client was sent."""
-    attempt.refresh_from_db(fields=["state"])
+    try:
+        attempt.refresh_from_db(fields=["state"])
+    except Waypoint.DoesNotExist:
+        return  # The user has been forgotten, and no later request may find the session.
     others = Waypoint.objects.filter(session_id=attempt.session_id, state__in=LIVE, exchange=None)
     if failed and attempt.state == Waypoint.State.OPEN:
         is_retried = others.filter(pk__gt=attempt.pk).exists()
