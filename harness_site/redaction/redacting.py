@@ -17,7 +17,7 @@ from agents_app.models import Waypoint
 from harness_site.models import Redaction
 from harness_site.redaction.erasing import FORGOTTEN, JOB, carry_out
 from harness_site.redaction.leads import MAX_LEADS
-from harness_site.redaction.places import by_session
+from harness_site.redaction.places import Place, by_session
 from harness_site.redaction.planning import Plan, plan_forgetting, plan_redaction
 from memory_app.content import storable_text
 from sessions_app.access.audit import audit
@@ -42,6 +42,9 @@ def redact(
     """Erase the events, each a session's name and a `seq`, the memories, and all their copies."""
     reason = _checked(reason)
     plan = plan_redaction(events, memories)
+    # Only the attempt that was cut short has the leads, since the words may be gone by now.
+    if interrupted := _unfinished_covering(plan):
+        return _attempted(interrupted)
     with transaction.atomic():
         redaction = _store(plan, actor, reason)
         for session, seqs in by_session(plan.events):
@@ -68,6 +71,14 @@ def forget(scope: str, *, actor: str, reason: str = "") -> Redaction:
         counts = {"sessions": len(plan.sessions), "memories": len(plan.memories)}
         audit(actor, "redaction.user_forgotten", redaction=redaction.pk, **counts)
     return _attempted(redaction)
+
+
+def _unfinished_covering(plan: Plan) -> Redaction | None:
+    for redaction in Redaction.objects.filter(finished_at=None, forgets=False).order_by("pk"):
+        places = set(map(Place._make, redaction.events))
+        if plan.events <= places and plan.memories <= set(redaction.memories):
+            return redaction
+    return None
 
 
 def _checked(reason: str) -> str:

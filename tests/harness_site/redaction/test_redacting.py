@@ -168,6 +168,24 @@ def test_a_redaction_that_is_cut_short_is_finished_by_its_job(session, monkeypat
     assert holders_of(LEAK) == set()
 
 
+def test_asking_again_after_a_crash_finishes_the_first_redaction_with_its_leads(
+    session, monkeypatch
+):
+    append(session, UserMsg(text=f"It is {LEAK}"), AssistantMsg(text=f"So it is {LEAK}?"))
+
+    def die():
+        raise Death
+
+    with monkeypatch.context() as patch, pytest.raises(Death):
+        patch.setattr(erasing, "clear_files", die)
+        erase(session, 1)
+
+    again = erase(session, 1)
+
+    assert again == Redaction.objects.get()
+    assert [lead["seq"] for lead in again.review] == [2]
+
+
 def test_a_store_that_cannot_delete_leaves_it_unfinished_until_it_can(session, monkeypatch):
     append(session, ToolResult(call_id="c", text=f"{LEAK} " * 5_000))
 
