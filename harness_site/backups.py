@@ -11,6 +11,7 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from django.conf import settings
+from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 
@@ -20,6 +21,7 @@ from sessions_app.errors import Conflict, Invalid
 from sessions_app.log.blobs import file_name
 from sessions_app.log.leftovers import keeping_files
 from sessions_app.log.stores import ARCHIVE, BLOBS, STORES, Store
+from sessions_app.management.base import COMMAND_LINE
 from sessions_app.models import Blob, ModelConnection, Segment, Session, Token
 
 DATABASE = "harness.sqlite3"
@@ -83,6 +85,8 @@ def restore_backup(path: Path, *, replace: bool) -> Path | None:
         for name in (*local, DATABASE):
             if Path(scratch, name).exists():
                 shutil.move(Path(scratch, name), home / name)
+    call_command("migrate", verbosity=0, skip_checks=True)  # The backup may be an older release's.
+    audit(COMMAND_LINE, "import.backup", path.name, set_aside=aside.name if has_data else "")
     return aside if has_data else None
 
 

@@ -51,6 +51,7 @@ def test_a_backup_of_a_busy_console_restores_whole_and_replaces_nothing_unasked(
         other.run("restore", backup, "--replace")
         assert len(list(other.home.glob("replaced-*/harness.sqlite3"))) == 1
         restored = [event["payload"]["text"] for event in other.start().events("notes")[1:]]
+        assert "backup.zip" in str(other.get("/audit", action="import.backup"))
     assert restored
     assert restored == texts[: len(restored)]
 

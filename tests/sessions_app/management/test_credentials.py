@@ -47,6 +47,12 @@ def test_a_sign_in_link_works_once(capsys, client):
     assert client.get("/").status_code == 302
 
 
+def test_making_a_sign_in_link_is_audited(api):
+    call_command("login")
+
+    assert "owner" in str(api.get("/audit", action="user.link_made", actor="command line"))
+
+
 def test_an_old_link_signs_nobody_in(capsys, client):
     link = printed(capsys, "login")
     SignInLink.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
