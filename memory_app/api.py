@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from memory_app import store
 from memory_app.content import Content, content_of
+from memory_app.learning.asked import remember_message
 from memory_app.learning.review import FOR_EVERY_AGENT
 from memory_app.models import Status
 from memory_app.retrieval.ranking import Score
@@ -17,6 +18,7 @@ from memory_app.scopes import (
     SHARED,
     checked_scope,
     may_see,
+    own_scope,
     require_reach,
     require_recall,
     status_when_written,
@@ -24,6 +26,8 @@ from memory_app.scopes import (
 from sessions_app.access.policy import asking
 from sessions_app.api.forms import Body
 from sessions_app.errors import NotFound
+from sessions_app.log.read import get_event
+from sessions_app.models import Role
 
 router = Router(tags=["memories"])
 
@@ -91,6 +95,17 @@ def store_memories(request: HttpRequest, body: NewMemories) -> StoredMemories:
 def _new(content: Content, status: Status) -> store.New:
     reason = FOR_EVERY_AGENT if status == Status.PROPOSED else ""
     return store.New(content, status, review_reason=reason)
+
+
+@router.post("/sessions/{name}/events/{seq}/remember", response=Stored)
+def remember(request: HttpRequest, name: str, seq: int) -> Stored:
+    """Keep a message as a memory that cites it. Asking again adds nothing."""
+    principal = asking(request)
+    session = principal.session(name, Role.OPERATOR)
+    require_reach(principal, own_scope(session))
+    event = principal.require_seeing(get_event(session, seq))
+    memory = remember_message(session, event, actor=principal.actor)
+    return Stored(id=memory.pk, status=memory.status)
 
 
 @router.get("/memories/search", response=FoundMemories)

@@ -20,6 +20,7 @@ router = Router(tags=["agents"])
 class ServedAgent(BaseModel):
     name: str
     model: str
+    external: bool
     paused: bool
     pause_reason: str | None
     next_run_at: datetime | None
@@ -33,6 +34,7 @@ class ServedAgent(BaseModel):
         return cls(
             name=agent.name,
             model=agent.definition.model,
+            external=agent.definition.external,
             paused=agent.paused,
             pause_reason=reason or None,
             next_run_at=agent.next_run_at,

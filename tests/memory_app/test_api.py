@@ -2,6 +2,8 @@ import pytest
 
 from memory_app.models import Memory
 from sessions_app.access.credentials import create_token
+from sessions_app.log.append import append
+from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Role
 from sessions_app.sessions import open_session
 from tests.support.agents import make_agent
@@ -88,3 +90,22 @@ def test_a_viewer_reads_but_does_not_write(db):
 
     assert len(viewer.get("/memories/search", q="tea")["memories"]) == 1
     post(viewer, {"text": "x", "scope": "shared"}, expect=403)
+
+
+def test_a_message_is_remembered_once_with_its_source(api):
+    append(open_session("chat", user="u1"), UserMsg(text="I take my tea at four."))
+
+    first, again = (api.post("/sessions/chat/events/1/remember") for _ in range(2))
+
+    assert first == again
+    assert stored() == [("I take my tea at four.", "user:u1", "active")]
+    assert api.get(f"/memories/{first['id']}")["sources"] == [{"session": "chat", "seq": 1}]
+
+
+def test_remembering_a_message_needs_the_scope_that_it_goes_to(db, model):
+    make_agent(model)
+    append(open_session("chat", agent="fleet", user="u1"), UserMsg(text="Hello"))
+
+    Api.with_role("operator", "fleet").post("/sessions/chat/events/1/remember", expect=403)
+
+    assert stored() == []

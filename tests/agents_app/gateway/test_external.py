@@ -87,3 +87,7 @@ def test_feedback_is_queued_and_then_seen_in_a_request_that_the_inspector_shows(
     for words in ("Verified", "The forwarded request", "Tell her to revoke it.", "[masked:"):
         assert words in inspector
     assert SECRET not in inspector
+
+
+def test_the_api_marks_it_as_external(gateway, api):
+    assert api.get("/agents/support")["external"] is True
