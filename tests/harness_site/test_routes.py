@@ -115,6 +115,7 @@ writers    POST    /sessions/<name>/events                  {"events": []}
 readers    GET     /sessions/<name>/events/<seq>
 readers    GET     /sessions/<name>/events/<seq>/images/<index>
 readers    GET     /sessions/<name>/events/<seq>/request
+operators  POST    /sessions/<name>/events/<seq>/remember
 readers    GET     /sessions/<name>/stream
 readers    GET     /sessions/<name>/search
 operators  POST    /sessions/<name>/feedback                {"text": "Stop."}
