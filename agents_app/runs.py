@@ -14,14 +14,31 @@ from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Session
+from sessions_app.prepared import prepared
 from sessions_app.work.jobs import SOON
 
 
+@prepared
+def _agents_named(name: str) -> QuerySet[Agent]:
+    return Agent.objects.filter(name=name)
+
+
+@prepared
+def _unfinished_runs(session_id: int) -> QuerySet[Run]:
+    return Run.objects.filter(session_id=session_id, finished_at=None)
+
+
+@prepared
+def latest_runs(session_id: int) -> QuerySet[Run]:
+    """The session's last two, newest first."""
+    return Run.objects.filter(session_id=session_id).order_by("-created_at")[:2]
+
+
 def find_agent(name: str) -> Agent:
-    agent = Agent.objects.filter(name=name).first() if name.isprintable() else None
-    if agent is None:
+    found = _agents_named(name) if name.isprintable() else []
+    if not found:
         raise NotFound(f"There is no agent {name[:64]!r}. Define it with `harness apply`.")
-    return agent
+    return found[0]
 
 
 def require_runnable(agent: Agent) -> None:
@@ -33,7 +50,7 @@ def require_runnable(agent: Agent) -> None:
 
 
 def active_run(session: Session) -> Run | None:
-    return Run.objects.filter(session=session, finished_at=None).first()
+    return next(iter(_unfinished_runs(session.pk)), None)
 
 
 def runnable() -> QuerySet[Run]:
@@ -91,7 +108,7 @@ def new_run(
     due_at: datetime | None = None,
 ) -> Run:
     run_id = new_id()
-    earlier = Run.objects.filter(session=session).order_by("-created_at")
+    earlier = latest_runs(session.pk)
     return Run.objects.create(
         id=run_id,
         agent=agent,
@@ -99,7 +116,7 @@ def new_run(
         trigger=trigger,
         correlation_id=(cause and cause.correlation_id) or run_id,
         due_at=due_at or timezone.now(),
-        failures=earlier.values_list("failures", flat=True).first() or 0,
+        failures=earlier[0].failures if earlier else 0,
         after_seq=cause.seq - 1 if cause else session.last_seq,
     )
 

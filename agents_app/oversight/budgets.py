@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from django.db import transaction
-from django.db.models import F
+from django.db import connection, transaction
 from django.utils import timezone
 
 from agents_app.events import Severity
@@ -19,6 +18,12 @@ from sessions_app.models import Session
 from sessions_app.warnings import warn
 
 WARN_AT = 0.8
+_CHARGE = f"""
+    INSERT INTO {Spend._meta.db_table} AS spend (agent_id, day, tokens, cost, alerted)
+    VALUES (%s, %s, %s, %s, '[]') ON CONFLICT (agent_id, day)
+    DO UPDATE SET tokens = spend.tokens + excluded.tokens, cost = spend.cost + excluded.cost
+    RETURNING tokens, cost
+"""
 
 
 class OverBudget(Refusal):
@@ -78,9 +83,10 @@ class DailyBudget:
             self._refuse(f"${budget.cost_per_day:,.2f}")
 
     def charge(self, call: ModelCall) -> None:
-        spend, _ = Spend.objects.get_or_create(agent=self.agent, day=_today(self.agent))
-        tokens, cost = tokens_of(call), call.cost or 0
-        Spend.objects.filter(pk=spend.pk).update(tokens=F("tokens") + tokens, cost=F("cost") + cost)
+        day = connection.ops.adapt_datefield_value(_today(self.agent))
+        with connection.cursor() as cursor:
+            cursor.execute(_CHARGE, [self.agent.pk, day, tokens_of(call), call.cost or 0])
+            tokens, cost = cursor.fetchone()
 
         budget = self.agent.definition.budget
         if budget.cost_per_day is not None and call.cost is None and not call.error:
@@ -88,10 +94,9 @@ class DailyBudget:
                 f"The cost of {call.model} is unknown, so cost_per_day cannot hold. Give `prices`."
             )
             warn(self.session, "no-price", text)
-        spend.refresh_from_db()
         used = max(
-            spend.tokens / (budget.tokens_per_day or math.inf),
-            spend.cost / (budget.cost_per_day or math.inf),
+            tokens / (budget.tokens_per_day or math.inf),
+            cost / (budget.cost_per_day or math.inf),
         )
         if used >= 1:
             self._alert_once(100, f"{self.agent.name} has used all of today's budget, and stops.")

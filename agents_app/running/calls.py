@@ -61,7 +61,8 @@ def _advance(shift: Shift, progress: Progress, state: CallState, behind_a_held_c
     with shift.writing():
         judgement = _judge(shift, state, tool, arguments)
         if judgement.then == "deny":
-            _refuse(shift, state, f"A rule forbids this call. {' '.join(judgement.reasons)}")
+            reason = f"A rule forbids this call. {' '.join(judgement.reasons)}"
+            _refuse(shift, state, reason, judgement.rules)
             return True
         if judgement.then == "ask" and not judgement.is_covered_by(state.requests):
             ask_permission(shift.run, state, arguments, judgement, progress.steps[-1].said)
@@ -84,6 +85,9 @@ def _advance(shift: Shift, progress: Progress, state: CallState, behind_a_held_c
             _log_result(shift, state, tool, invoke(tool, invocation))
             return True
 
+    if tool.effect != "read":
+        # If the commit was acknowledged late, another worker may have settled the call by now.
+        shift.lease.check()
     _log_result(shift, state, tool, invoke(tool, invocation))
     return True
 
@@ -134,9 +138,15 @@ def _observation_is_stale(shift: Shift, state: CallState) -> bool:
     return has_waited and time.time_ns() - event.timestamp > shift.definition.stale_after * 1e9
 
 
-def _refuse(shift: Shift, state: CallState, reason: str) -> None:
+def _refuse(
+    shift: Shift, state: CallState, reason: str, rules: tuple[JsonObject, ...] = ()
+) -> None:
     result = ToolResult(
-        call_id=state.call_id, text=f"Not run. {reason}", is_error=True, outcome="refused"
+        call_id=state.call_id,
+        text=f"Not run. {reason}",
+        is_error=True,
+        outcome="refused",
+        rules=rules,
     )
     shift.log(result, cause=state.event)
 

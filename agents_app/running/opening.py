@@ -91,6 +91,7 @@ def _skip(shift: Shift, reason: str) -> None:
 def _ends_with_input(shift: Shift) -> bool:
     if shift.run.wake_seq or shift.run.trigger_seq:
         return True
+    if shift.run.trigger == "schedule":
+        return False
     turns = derive_context(shift.session).turns
-    ends_with_user = bool(turns) and turns[-1].entries[0].message.role == "user"
-    return ends_with_user and shift.run.trigger != "schedule"
+    return bool(turns) and turns[-1].entries[0].message.role == "user"

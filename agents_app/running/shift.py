@@ -16,6 +16,8 @@ from sessions_app import own_secrets
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft, Event
 from sessions_app.log.registry import Payload
+from sessions_app.models import Session
+from sessions_app.prepared import current
 from sessions_app.work.leases import Lease
 
 
@@ -38,10 +40,11 @@ def log_in_run(run: Run, *items: Payload | Draft, cause: Event | None = None) ->
 class Shift:
     def __init__(self, lease: Lease[Run]) -> None:
         self.lease = lease
-        self.run = lease.row
+        self.run = _as_it_is_now(lease.row)
         self.session = self.run.session
         self.has_opened = False
         self.has_observed = False
+        self._is_writing = False
 
     @property
     def agent(self) -> Agent:
@@ -61,18 +64,25 @@ class Shift:
         """Learn of feedback, a pause, a cancellation or new settings since the last look."""
         own_secrets.catch_up()
         before = self.agent.stored_definition
-        now = Run.objects.select_related("agent", "session").get(pk=self.run.pk)
-        self.run, self.session = now, now.session
+        self.run = _as_it_is_now(self.run)
+        self.session = self.run.session
         if self.agent.stored_definition != before:
             self.__dict__.pop("tools", None)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """A transaction that holds the session, and that commits only if the run is still ours."""
+        if self._is_writing:
+            yield
+            return
         own_secrets.catch_up()
         with locked(self.session):
             self.lease.check()
-            yield
+            self._is_writing = True
+            try:
+                yield
+            finally:
+                self._is_writing = False
 
     def log(self, *items: Payload | Draft, cause: Event | None = None) -> list[Event]:
         with self.writing():
@@ -82,3 +92,9 @@ class Shift:
         due_at = timezone.now() + timedelta(seconds=seconds)
         self.lease.release(status=Run.Status.QUEUED, due_at=due_at)
         return LetGo()
+
+
+def _as_it_is_now(run: Run) -> Run:
+    now = current(Run, run.pk)
+    now.agent, now.session = current(Agent, run.agent_id), current(Session, run.session_id)
+    return now

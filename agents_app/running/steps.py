@@ -46,9 +46,9 @@ REPROMPT = Notice(
 
 def take_step(shift: Shift, progress: Progress) -> None:
     brief(shift)
-    recall(shift)
+    context = recall(shift)
     budget = DailyBudget(shift.agent, shift.session)
-    context = _context_that_fits(shift, progress, budget)
+    context = _made_to_fit(context, shift, progress, budget)
     budget.permit(context.tokens)
 
     try:
@@ -87,13 +87,11 @@ def _recover(shift: Shift, progress: Progress, context: Context, error: ModelErr
         raise error
 
 
-def _context_that_fits(shift: Shift, progress: Progress, budget: DailyBudget) -> Context:
+def _made_to_fit(
+    context: Context, shift: Shift, progress: Progress, budget: DailyBudget
+) -> Context:
     """Under the cap a step never waits for a summary. At the cap it waits, but not for ever."""
-    while True:
-        context = derive_context(shift.session)
-        through = find_cut(context)
-        if through is None:
-            break
+    while (through := find_cut(context)) is not None:
         job = summarise_soon(shift.session)
         if not context.left_out and not (progress.overflows and context.summary_requested):
             break
@@ -108,6 +106,7 @@ def _context_that_fits(shift: Shift, progress: Progress, budget: DailyBudget) ->
             Run.objects.filter(pk=shift.run.pk).update(blocked_since=since)
             raise shift.requeue(seconds=1)
         write_digest(shift.session, context, through, because)
+        context = derive_context(shift.session)
 
     if shift.run.blocked_since:
         Run.objects.filter(pk=shift.run.pk).update(blocked_since=None)

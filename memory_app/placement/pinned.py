@@ -1,7 +1,9 @@
 """Keeps a session's block of pinned memories up to date, and within its budget."""
 
 from collections.abc import Callable
+from datetime import datetime
 
+from django.db.models import QuerySet, prefetch_related_objects
 from django.utils import timezone
 
 from memory_app.events import PINNED, MemoriesPinned
@@ -15,6 +17,7 @@ from sessions_app.log.event import Event
 from sessions_app.log.packing import stored_form
 from sessions_app.log.registry import Payload
 from sessions_app.models import Session
+from sessions_app.prepared import prepared
 
 Log = Callable[[Payload], list[Event]]
 MAX_CONSIDERED = 500
@@ -30,12 +33,11 @@ def budget(wanted: int, slots: dict[str, Event]) -> int:
 
 
 def refresh_pinned(session: Session, tokens: int, log: Log) -> None:
-    rows = Memory.objects.filter(pinned=True, scope__name__in=scopes_of(session))
-    rows = rows.holding(timezone.now()).select_related("scope").order_by("-importance", "pk")
-    pinned = list(rows[:MAX_CONSIDERED]) if tokens else []
-    if not pinned and not Sighting.objects.filter(session=session, pinned=True).exists():
+    pinned = _pinned(scopes_of(session), timezone.now()) if tokens else []
+    if not pinned and not _a_pinned_sighting(session.pk):
         return
 
+    prefetch_related_objects(pinned, "scope")
     slots = now_in_force(session)
     fitted = fit(pinned, budget(tokens, slots))
     wanted = MemoriesPinned(
@@ -45,6 +47,17 @@ def refresh_pinned(session: Session, tokens: int, log: Log) -> None:
         with locked(session):
             [event] = log(wanted)
             note_sightings(session, event, (memory for memory, _ in fitted), pinned=True)
+
+
+@prepared
+def _pinned(scopes: list[str], now: datetime) -> QuerySet[Memory]:
+    rows = Memory.objects.holding(now).filter(pinned=True, scope__name__in=scopes)
+    return rows.order_by("-importance", "pk")[:MAX_CONSIDERED]
+
+
+@prepared
+def _a_pinned_sighting(session_id: int) -> QuerySet[Sighting]:
+    return Sighting.objects.filter(session_id=session_id, pinned=True)[:1]
 
 
 def _differs(session: Session, block: Event | None, wanted: MemoriesPinned) -> bool:

@@ -2,22 +2,23 @@
 
 from itertools import chain, zip_longest
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memory_app.events import PINNED, MemoriesRecalled
-from memory_app.models import Memory, Scope, Sighting
+from memory_app.models import Memory, Sighting
 from memory_app.placement.pinned import Log, budget
 from memory_app.placement.quoting import fit, note_sightings
-from memory_app.retrieval.search import search_memories
+from memory_app.retrieval.search import search_memories, stocked_scopes
 from memory_app.scopes import own_scope, scopes_of
-from sessions_app.context.derive import derive_context, now_in_force
+from sessions_app.context.derive import now_in_force
 from sessions_app.context.projection import Context
 from sessions_app.context.window import covered_by
 from sessions_app.log.append import locked
 from sessions_app.log.payloads import Notice, ToolResult
 from sessions_app.log.tokens import clip
 from sessions_app.models import Session
+from sessions_app.prepared import prepared
 
 MAX_CUES = 3
 CUE_CHARS = 1_500
@@ -26,26 +27,24 @@ OPENING = 10
 """How many of its user's memories a new conversation opens with."""
 
 
-def recall_for_step(session: Session, tokens: int, log: Log) -> None:
+def recall_for_step(session: Session, context: Context, tokens: int, log: Log) -> None:
     """The best are chosen first, and those in the context dropped after, so a repeat adds none."""
     scopes = scopes_of(session)
-    if not Scope.objects.filter(name__in=scopes, size__gt=0).exists():
+    if not stocked_scopes(scopes):
         return
-    context, slots = derive_context(session), now_in_force(session)
-    room = budget(tokens, slots)
-
     searches = [search_memories(cue, scopes, HITS_PER_CUE) for cue in _cues(context)]
     rankings = ([hit.memory for hit in found.hits if hit.relevant] for found in searches)
     relevant = [memory for memory in chain.from_iterable(zip_longest(*rankings)) if memory]
-    opening = _opening(session, room) if session.user and context.checkpoint is None else []
+    is_opening = session.user and context.checkpoint is None
+    if not (relevant or is_opening):
+        return
+    slots = now_in_force(session)
+    room = budget(tokens, slots)
+    opening = _opening(session, room) if is_opening else []
 
     block = slots[PINNED].seq if PINNED in slots else 0
-    in_context = Sighting.objects.filter(
-        Q(seq__gt=covered_by(context.checkpoint), pinned=False) | Q(seq=block),
-        session=session,
-        withdrawn_at=None,
-    )
-    held = set(in_context.values_list("memory_id", flat=True))
+    in_context = _sightings(session.pk, covered_by(context.checkpoint), block)
+    held = {sighting.memory_id for sighting in in_context}
     wanted = (memory for memory in dict.fromkeys((*relevant, *opening)) if memory.pk not in held)
     if fitted := fit(wanted, room):
         recalled = MemoriesRecalled(
@@ -57,10 +56,16 @@ def recall_for_step(session: Session, tokens: int, log: Log) -> None:
             note_sightings(session, event, (memory for memory, _ in fitted))
 
 
+@prepared
+def _sightings(session_id: int, covered: int, block: int) -> QuerySet[Sighting]:
+    shown = Q(seq__gt=covered, pinned=False) | Q(seq=block)
+    return Sighting.objects.filter(shown, session_id=session_id, withdrawn_at=None).only("memory")
+
+
 def _cues(context: Context) -> list[str]:
     """What has come in since the model last answered or was reminded, newest first."""
     cues: list[str] = []
-    for entry in reversed([entry for turn in context.turns for entry in turn.entries]):
+    for entry in (entry for turn in reversed(context.turns) for entry in reversed(turn.entries)):
         body = entry.event.body if entry.event else None
         if entry.message.role == "assistant" or isinstance(body, MemoriesRecalled):
             break

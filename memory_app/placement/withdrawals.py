@@ -3,7 +3,7 @@
 from datetime import datetime
 from itertools import groupby
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q, QuerySet, prefetch_related_objects
 from django.utils import timezone
 
 from memory_app import store
@@ -19,6 +19,7 @@ from sessions_app.log.event import Event
 from sessions_app.log.payloads import CHECKPOINT, Summary
 from sessions_app.log.read import head_seq, read_backwards, read_events
 from sessions_app.models import Job, Session
+from sessions_app.prepared import prepared
 from sessions_app.work import jobs
 
 QUOTE_TOKENS = 300
@@ -57,7 +58,7 @@ def _tell_holders(job: Job) -> None:
 
 def _to_tell(session: Session) -> list[Sighting]:
     """Those never told, and those whose notice a summary has swallowed while keeping the claim."""
-    outdated = list(_outdated(session, timezone.now()))
+    outdated = _outdated(session.pk, scopes_of(session), timezone.now())
     if not outdated:
         return []
     head = head_seq(session)
@@ -75,19 +76,21 @@ def _to_tell(session: Session) -> list[Sighting]:
         claim = substance(sighting.text)
         return len(claim & summarised) >= max(1, len(claim) * LIVES_ON)
 
-    return list(filter(needs_telling, outdated))
+    to_tell = list(filter(needs_telling, outdated))
+    prefetch_related_objects(to_tell, "memory__scope")
+    return to_tell
 
 
-def _outdated(session: Session, now: datetime) -> QuerySet[Sighting]:
+@prepared
+def _outdated(session_id: int, scopes: list[str], now: datetime) -> QuerySet[Sighting]:
     differs = (
         ~Q(memory__status=Status.ACTIVE)
         | ~Q(memory__text=F("text"))
-        | ~Q(memory__scope__name__in=scopes_of(session))
+        | ~Q(memory__scope__name__in=scopes)
         | Q(memory__valid_until__lte=now)
         | Q(memory__valid_from__gt=now)
     )
-    rows = Sighting.objects.filter(differs, session=session)
-    return rows.select_related("memory__scope").order_by("memory_id", "seq")
+    return Sighting.objects.filter(differs, session_id=session_id).order_by("memory_id", "seq")
 
 
 def _tell(session: Session, sightings: list[Sighting], tokens: int) -> Event:

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from memory_app.models import Memory, Scope
@@ -15,6 +17,7 @@ from memory_app.retrieval.ranking import Score
 from memory_app.scopes import checked_scope
 from sessions_app.errors import Invalid
 from sessions_app.log.canonical import well_formed
+from sessions_app.prepared import prepared
 from sessions_app.search.english import STOP_WORDS, stem
 from sessions_app.search.index import Entry
 from sessions_app.search.ranking import CONTEXT, rarity
@@ -72,13 +75,18 @@ class _Candidates:
         )
 
 
+@prepared
+def stocked_scopes(names: list[str]) -> QuerySet[Scope]:
+    return Scope.objects.filter(name__in=names, size__gt=0)
+
+
 def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found:
     """The `k` active memories of these scopes that best match the plain text, best first."""
     if not 1 <= k <= MAX_RESULTS:
         raise Invalid(f"A search returns from 1 to {MAX_RESULTS} memories.")
     query = parse_query(text := well_formed(text))
     names = [checked_scope(name) for name in scope_names]
-    scopes = list(Scope.objects.filter(name__in=names, size__gt=0))
+    scopes = stocked_scopes(names) if names else []
     if not scopes or not text.strip():
         return Found([], "There was nothing to search." if text.strip() else "The query is empty.")
 
@@ -167,15 +175,18 @@ def _best(scopes: Sequence[Scope], scores: Mapping[int, Score], k: int) -> list[
     allowed = {scope.pk: scope for scope in scopes}
     memories: list[Memory] = []
     for start in range(0, len(ranked), 2 * k):
-        for memory in Memory.objects.holding(timezone.now()).filter(
-            pk__in=ranked[start : start + 2 * k]
-        ):
+        for memory in _still_holding(ranked[start : start + 2 * k], timezone.now()):
             if memory.scope_id in allowed:
                 memory.scope = allowed[memory.scope_id]
                 memories.append(memory)
         if len(memories) >= k:
             break
     return memories
+
+
+@prepared
+def _still_holding(keys: list[int], now: datetime) -> QuerySet[Memory]:
+    return Memory.objects.holding(now).filter(pk__in=keys)
 
 
 def _is_relevant(

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
 
 from sessions_app.llm.turns import alternating, legal_turns, object_schema, own_thinking
 from sessions_app.llm.types import (
@@ -20,6 +19,8 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 REASONING_DETAILS = "reasoning_details"
 # The key under which each of OpenRouter's kinds of detail holds its readable text.
 DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+# Sorted, so that the text is the same before and after a trip through the log.
+_ARGUMENTS = json.JSONEncoder(ensure_ascii=False, sort_keys=True)
 
 
 def body(request: Request) -> JsonObject:
@@ -51,12 +52,16 @@ def wire_messages(request: Request) -> list[JsonObject]:
 
 def _pictures_after_results(messages: Iterable[Message]) -> Iterator[Message]:
     """A tool message holds only text, so its pictures follow the whole batch as a user's."""
-    for role, group in groupby(messages, lambda message: message.role):
-        batch = list(group)
-        yield from batch
-        for result in batch:
-            if role == "tool" and result.pictures:
-                yield Message("user", f"From the result of {result.call_id}:", result.pictures)
+    waiting: list[Message] = []
+    for message in messages:
+        if waiting and message.role != "tool":
+            yield from waiting
+            waiting.clear()
+        yield message
+        if message.role == "tool" and message.pictures:
+            caption = f"From the result of {message.call_id}:"
+            waiting.append(Message("user", caption, message.pictures))
+    yield from waiting
 
 
 def _message(message: Message, profile: ModelProfile) -> JsonObject:
@@ -68,7 +73,9 @@ def _message(message: Message, profile: ModelProfile) -> JsonObject:
     wire: JsonObject = {"role": "assistant", "content": message.text}
     if message.calls:
         wire["tool_calls"] = [_call(call) for call in message.calls]
-    return wire | _reasoning(message, profile)
+    if message.thinking or profile.send_reasoning == "always":
+        wire |= _reasoning(message, profile)
+    return wire
 
 
 def _user_content(message: Message) -> str | list[JsonObject]:
@@ -82,9 +89,7 @@ def _user_content(message: Message) -> str | list[JsonObject]:
 
 
 def _call(call: Call) -> JsonObject:
-    # Sorted, so that the text is the same before and after a trip through the log.
-    arguments = json.dumps(call.arguments, ensure_ascii=False, sort_keys=True)
-    function = {"name": call.name, "arguments": arguments}
+    function = {"name": call.name, "arguments": _ARGUMENTS.encode(call.arguments)}
     return {"id": call.id, "type": "function", "function": function}
 
 

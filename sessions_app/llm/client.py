@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+import orjson
+
 from sessions_app.llm import anthropic_messages, chat_completions
 from sessions_app.llm.anthropic_reader import AnthropicReader
 from sessions_app.llm.chat_completions_reader import ChatCompletionsReader
@@ -17,7 +19,7 @@ from sessions_app.llm.errors import ModelError, PassingTrouble
 from sessions_app.llm.replies import answer_so_far, well_formed
 from sessions_app.llm.spec import Connection
 from sessions_app.llm.transport import TICK_SECONDS, Received, exchange
-from sessions_app.llm.types import JsonObject, Reply, Request
+from sessions_app.llm.types import JsonObject, ModelProfile, Reply, Request
 
 BODIES = {"openai": chat_completions.body, "anthropic": anthropic_messages.body}
 READERS: dict[str, Callable[[], Draft]] = {
@@ -28,34 +30,51 @@ FIRST_BACKOFF_SECONDS = 0.5
 MAX_WAIT_SECONDS = 60
 
 
-def request_body(request: Request) -> JsonObject:
-    """The exact JSON that is sent. It depends on the request alone, and shares no part with it."""
+def request_bytes(request: Request) -> bytes:
+    """Exactly what is sent. It depends on the request alone."""
     body = BODIES[request.profile.protocol](request) | request.profile.extra_body
-    return json.loads(well_formed(json.dumps(body, ensure_ascii=False)))
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:  # It holds half a surrogate pair, or a number past 64 bits.
+        return well_formed(json.dumps(body, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def request_body(request: Request) -> JsonObject:
+    """The JSON that is sent, which shares no part with the request."""
+    body: JsonObject = json.loads(request_bytes(request))
+    return body
 
 
 def complete(
-    connection: Connection, request: Request, on_progress: Callable[[str], None] | None = None
+    connection: Connection,
+    request: Request,
+    on_progress: Callable[[str], None] | None = None,
+    body: bytes | None = None,
 ) -> Reply:
     """Get one reply, or raise ModelError, ContextOverflow or AccessRefused.
 
     `on_progress` gets the whole answer so far, on every chunk and several times a second while
     nothing arrives. That text starts again after a retry. Whatever it raises ends the call and
-    passes through untouched.
+    passes through untouched. `body` is for a caller that has the request's bytes already.
     """
-    return ModelCall(connection, request, on_progress or (lambda text: None)).run()
+    body = body or request_bytes(request)
+    return ModelCall(connection, request.profile, body, on_progress or (lambda text: None)).run()
 
 
 class ModelCall:
     """Failures are returned, not raised, so that nothing `on_progress` raises is taken for one."""
 
     def __init__(
-        self, connection: Connection, request: Request, on_progress: Callable[[str], None]
+        self,
+        connection: Connection,
+        profile: ModelProfile,
+        body: bytes,
+        on_progress: Callable[[str], None],
     ) -> None:
         self.connection = connection
         self.spec = connection.spec
-        self.profile = request.profile
-        self.body = request_body(request)
+        self.profile = profile
+        self.body = body
         self.on_progress = on_progress
         self.started = time.monotonic()
         self.deadline = self.started + self.spec.timeout

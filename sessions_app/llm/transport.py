@@ -11,6 +11,7 @@ import socket
 import ssl
 import threading
 from collections.abc import AsyncIterator, Generator
+from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -23,6 +24,8 @@ from sessions_app.llm.spec import Connection, ModelSpec
 from sessions_app.llm.types import JsonObject
 
 TICK_SECONDS = 0.25
+GATHER_SECONDS = 0.1
+"""Waking a thread costs more than reading a chunk, so chunks are left to gather for this long."""
 CONNECT_SECONDS = 10
 MAX_RESPONSE_BYTES = 64 * 2**20
 MAX_EVENT_BYTES = 8 * 2**20
@@ -37,7 +40,7 @@ class Received:
     """True for a complete response, False for one event of a stream."""
 
 
-def exchange(connection: Connection, body: JsonObject) -> Generator[Received | None, None, None]:
+def exchange(connection: Connection, body: bytes) -> Generator[Received | None, None, None]:
     """Yield what the server sends, and None for each tick of silence. Closing it hangs up."""
     inbox: queue.SimpleQueue[Received | None] = queue.SimpleQueue()
     task = asyncio.run_coroutine_threadsafe(_post(connection, body, inbox), _event_loop())
@@ -52,6 +55,8 @@ def exchange(connection: Connection, body: JsonObject) -> Generator[Received | N
             if received is None:
                 break
             yield received
+            if inbox.empty():
+                wait([task], GATHER_SECONDS)
         if error := task.exception():
             raise _explain(connection, error) from error.__cause__
     finally:
@@ -59,7 +64,7 @@ def exchange(connection: Connection, body: JsonObject) -> Generator[Received | N
 
 
 async def _post(
-    connection: Connection, body: JsonObject, inbox: queue.SimpleQueue[Received | None]
+    connection: Connection, body: bytes, inbox: queue.SimpleQueue[Received | None]
 ) -> None:
     spec = connection.spec
     # Importing an SDK takes seconds, during which other calls must keep streaming.
@@ -69,7 +74,7 @@ async def _post(
     timeout = httpx2.Timeout(spec.stall_timeout, connect=min(CONNECT_SECONDS, spec.stall_timeout))
     response = await client.post(
         PATHS[spec.protocol],
-        body=body,
+        content=body,
         cast_to=httpx2.Response,
         stream=True,
         options={"timeout": timeout},

@@ -71,6 +71,8 @@ def _lacks_prompt(turns: list[Message]) -> bool:
 
 
 def _readable(message: Message, profile: ModelProfile) -> Message:
+    if not message.pictures and message.text.strip():
+        return message
     can_see = profile.vision and message.role != "assistant"
     pictures = tuple(p for p in message.pictures if can_see and p.media_type in PICTURE_TYPES)
     text = message.text if message.text.strip() else ""

@@ -64,14 +64,15 @@ class Picture:
     base64: str
 
 
-@dataclass(frozen=True, slots=True)
+# A context builds hundreds of these two, and frozen ones take several times as long to build.
+@dataclass(slots=True)
 class Call:
     id: str
     name: str
     arguments: JsonObject
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Message:
     role: Literal["user", "assistant", "tool"]
     text: str = ""
