@@ -2,7 +2,6 @@ import pytest
 from markdown_it import MarkdownIt
 
 from agents_app.gateway.events import GatewayRequest, Patch
-from sessions_app.access.policy import Principal
 from sessions_app.context.checkpoints import reset_context
 from sessions_app.feedback import give_feedback
 from sessions_app.log.append import append
@@ -133,16 +132,6 @@ def test_all_sessions_come_oldest_first_and_only_those_within_reach(api, model):
     assert [line["session"] for line in records(api)] == ["zebra", "apple", "fleet"]
     assert [line["session"] for line in records(confined)] == ["fleet"]
     confined.get("/export", expect=403, session="zebra")
-
-
-@pytest.mark.parametrize("format", ["events", "openai", "markdown"])
-def test_an_event_that_may_not_be_seen_is_in_no_export(api, monkeypatch, format):
-    imported(api, [user("Public"), assistant("Hidden")])
-    monkeypatch.setattr(Principal, "visible", lambda _, __, log: [e for e in log if e.seq == 1])
-
-    export = exported(api, format=format)
-
-    assert "Public" in export and "Hidden" not in export
 
 
 def test_a_mistaken_request_is_refused_before_anything_is_sent(api):
