@@ -33,6 +33,7 @@ SETTINGS = f'observe = "get_status"\nmemory = false\n[agents.fleet.context]\nmax
 
 
 @pytest.mark.usefixtures("db")
+@pytest.mark.slow
 def test_287_runs_with_a_failing_summariser_and_restarts(model, tools, monkeypatch, capsys):
     random, number = Random(287), 0
 

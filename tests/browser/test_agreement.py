@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import httpx2
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.console import eventually
@@ -43,6 +44,7 @@ def write(console, writer):
         console.post("/sessions/burst/events", {"events": batch})
 
 
+@pytest.mark.slow
 def test_every_viewer_ends_with_exactly_the_log(page, console):
     console.post("/sessions", {"name": "burst"})
     page.goto(console.link)

@@ -1,5 +1,6 @@
 """Answering an agent from a phone, and reading one that has little to say."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.agents import agent_file, said
@@ -10,6 +11,7 @@ SHOWN = """[...document.querySelectorAll('#thread > :not([hidden])')]
     .map((piece) => [piece.id, piece.textContent])"""
 
 
+@pytest.mark.slow
 def test_on_a_phone_nothing_typed_is_lost_while_others_decide(owner, shared, model, tools):
     shared.apply(agent_file(model, tools.fleet))
     model.script(calls(*(call("delete_volume", id=f"v-{n}") for n in range(1, 7))))
@@ -64,6 +66,7 @@ def test_on_a_phone_nothing_typed_is_lost_while_others_decide(owner, shared, mod
     assert "Keep the rest." in " ".join(said(model.requests[1], "user"))
 
 
+@pytest.mark.slow
 def test_quiet_runs_fold_alike_live_and_reloaded_and_a_link_opens_them(owner, shared, model):
     shared.apply(agent_file(model, 'every = "1s"\nmemory = false', name="idler"))
     owner.goto("/sessions/idler/")

@@ -37,6 +37,7 @@ def open_thread(page, name, query=""):
     expect(page.locator("#connection")).to_have_text("Live")
 
 
+@pytest.mark.slow
 def test_a_long_thread_pages_and_follows_only_a_reader_at_its_end(page, name, post):
     post(*lines(400))
     open_thread(page, name)

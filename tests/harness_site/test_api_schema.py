@@ -22,6 +22,7 @@ EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", "6"))
 
 
 @pytest.mark.usefixtures("db")
+@pytest.mark.slow
 def test_no_request_is_a_server_error(model, tools):
     model.script(call("raise_alert", text="Look."), call("delete_volume", id="v-1"))
     run(make_agent(model, tools.fleet), "Clean up.")

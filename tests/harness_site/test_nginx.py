@@ -81,6 +81,7 @@ def read_until(connection, wanted):
     return received
 
 
+@pytest.mark.slow
 def test_everything_works_through_the_documented_proxy(console, nginx, model, tmp_path):
     host = f"{NAME}:{nginx}"
     tls = ssl.create_default_context(cafile=tmp_path / "certificate.pem")

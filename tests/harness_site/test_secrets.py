@@ -4,6 +4,7 @@ import json
 import re
 
 import httpx2
+import pytest
 
 from tests.support.agents import agent_file
 from tests.support.console import eventually
@@ -160,6 +161,7 @@ def succeeds(response):
     assert may_fail or not response.is_error, response.read()
 
 
+@pytest.mark.slow
 def test_a_secret_is_in_no_file_log_export_or_notification(console, model, tools):
     notify = tools.url.replace("http://", f"json://me:{NOTIFY}@") + "/notify"
     console.env |= {"OTHER_KEY": NAMED, "FLEET_TOKEN": BEARER, "FLEET_NOTIFY": notify}

@@ -5,6 +5,7 @@ import stat
 import threading
 
 import httpx2
+import pytest
 
 from tests.support.agents import agent_file
 from tests.support.console import eventually
@@ -46,6 +47,7 @@ def test_a_taken_port_is_a_clear_error(console):
     assert "Traceback" not in failed.stderr
 
 
+@pytest.mark.slow
 def test_runs_and_approvals_survive_kill_9_and_no_write_is_repeated(console, model, tools):
     def die(request):
         console.kill()

@@ -135,6 +135,7 @@ def test_without_the_endpoint_search_uses_words_says_so_and_recovers(api, endpoi
     assert found("puppy") == ["The dog sleeps."]
 
 
+@pytest.mark.slow
 def test_with_no_network_a_console_searches_by_words_and_says_so(console, tmp_path):
     console.env |= {
         "HARNESS_EMBEDDINGS": "local",

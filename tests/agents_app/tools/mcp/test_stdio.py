@@ -3,6 +3,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.agents_app.tools.runs import result_of, warnings
 from tests.support.agents import agent_file, make_agent, run
 from tests.support.console import eventually
@@ -105,6 +107,7 @@ def test_a_server_that_is_no_longer_defined_is_stopped_with_its_children(model, 
     assert eventually(lambda: all(map(is_gone, process.starts[0])))
 
 
+@pytest.mark.slow
 def test_no_server_outlives_a_console_that_is_killed(model, process, console):
     process.set(stubborn=True)
     console.apply(agent_file(model, process.agent()))
