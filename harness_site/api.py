@@ -20,6 +20,7 @@ from pydantic import BaseModel
 
 from agents_app.api import agents, alerts, approvals, rules, runs
 from agents_app.runs import runs_under_way
+from harness_site import metrics
 from harness_site.redaction import api as redactions
 from memory_app import api as memories
 from sessions_app.access.credentials import find_token
@@ -84,6 +85,7 @@ api = NinjaAPI(
     docs_decorator=_for_users_and_tokens,
 )
 for module in (
+    metrics,
     *(sessions, events, stream, steering, context, search, transfer, memories),
     *(agents, rules, runs, approvals, alerts, audit, redactions),
 ):

@@ -10,6 +10,7 @@ from sessions_app.pages import audit
 
 urlpatterns = [
     path("healthz", health.healthz),
+    path("readyz", health.readyz),
     path("api/v1/", api_routes()),
     path("sign-in/", signing_in.sign_in, name="sign-in"),
     path("sign-in/<str:secret>", signing_in.redeem_link, name="redeem-link"),

@@ -9,7 +9,6 @@ import pytest
 from django.conf import settings
 from django.db import connection, connections
 
-from harness_site.celery import app as celery
 from sessions_app.sessions import open_session
 from tests.support.api import Api
 from tests.support.console import Console
@@ -52,9 +51,6 @@ def db(empty_the_database, django_db_blocker):
         connections.close_all()
         for folder in ("blobs", "archive"):
             shutil.rmtree(settings.HARNESS_HOME / folder, ignore_errors=True)
-        with celery.connection_for_write() as broker:
-            for queue in ("runs", "jobs"):
-                broker.default_channel.queue_purge(queue)
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ MAY = {
     "anyone": {None, *ROLES},
     "readers": set(ROLES),
     "writers": {"agent", "operator", "admin"},
+    "overseers": {"viewer", "operator", "admin"},
     "operators": {"operator", "admin"},
     "admins": {"admin"},
 }
@@ -36,6 +37,7 @@ METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 # Pages take a sign-in cookie. Everything under /admin/ that is not listed is for admins.
 PAGES = """
 anyone     GET       /healthz
+anyone     GET       /readyz
 anyone     GET       /sign-in/
 anyone     GET       /sign-in/<secret>
 anyone     GET       /admin/login/
@@ -97,6 +99,7 @@ anyone     GET     /
 readers    GET     /docs
 readers    GET     /openapi.json
 readers    GET     /status
+overseers  GET     /metrics
 admins     GET     /audit
 admins     GET     /redactions
 admins     POST    /redactions                              {"memories": [1], "dry_run": true}
