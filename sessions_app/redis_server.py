@@ -1,5 +1,7 @@
 """The Redis server of a scaled-out installation. It holds nothing that cannot be lost."""
 
+import logging
+import time
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -9,11 +11,29 @@ if TYPE_CHECKING:
     from redis import Redis
 
 TIMEOUT_SECONDS = 0.5
+REST_SECONDS = 5
+"""After a failure nothing is counted for this long, so that requests do not each wait for one."""
+
+logger = logging.getLogger(__name__)
+_resting_until = 0.0
 
 
-def client() -> "Redis":
-    """One that gives up quickly, since requests wait for it."""
-    return _client_of(settings.HARNESS_REDIS_URL)
+def count(key: str, seconds: int) -> int | None:
+    """Add one to a count that lasts so long, and return it. None if there is no Redis to ask."""
+    global _resting_until
+    if not settings.HARNESS_REDIS_URL or time.monotonic() < _resting_until:
+        return None
+    from redis import RedisError
+
+    name, both = f"harness:{key}", _client(settings.HARNESS_REDIS_URL).pipeline()
+    try:
+        both.incr(name)
+        both.expire(name, seconds)
+        return int(both.execute()[0])
+    except RedisError as error:
+        logger.warning("Requests are counted by each process for now: %s", error)
+        _resting_until = time.monotonic() + REST_SECONDS
+        return None
 
 
 def trouble() -> str:
@@ -21,14 +41,15 @@ def trouble() -> str:
     from redis import RedisError
 
     try:
-        client().ping()
+        _client(settings.HARNESS_REDIS_URL).ping()
     except RedisError as error:
         return str(error)
     return ""
 
 
 @cache
-def _client_of(url: str) -> "Redis":
+def _client(url: str) -> "Redis":
+    """One that gives up quickly, since requests wait for it."""
     from redis import Redis  # An embedded console never loads it.
     from redis.backoff import NoBackoff
     from redis.exceptions import ConnectionError

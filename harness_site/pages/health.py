@@ -1,10 +1,16 @@
-"""The one open route, for load balancers and start-up scripts."""
+"""The open routes, for load balancers and start-up scripts."""
 
+from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db import DatabaseError
 from django.http import HttpRequest, JsonResponse
 
+from harness_site.processes import roster
+from sessions_app import redis_server
 from sessions_app.models import Session
+from sessions_app.work.leases import winding_down
+
+_NO_DATABASE = "The database does not answer."
 
 
 @login_not_required
@@ -12,5 +18,24 @@ def healthz(request: HttpRequest) -> JsonResponse:
     try:
         Session.objects.exists()
     except DatabaseError:
-        return JsonResponse({"detail": "The database does not answer."}, status=503)
+        return _unavailable(_NO_DATABASE)
     return JsonResponse({"status": "ok"})
+
+
+@login_not_required
+def readyz(request: HttpRequest) -> JsonResponse:
+    """Without Redis or workers it still takes writes, so a load balancer should still send them."""
+    if winding_down.is_set():
+        return _unavailable("This process is stopping.")
+    try:
+        Session.objects.exists()
+        missing = [role for role, count in roster.headcount().items() if not count]
+    except DatabaseError:
+        return _unavailable(_NO_DATABASE)
+    if settings.HARNESS_REDIS_URL and redis_server.trouble():
+        missing.append("redis")
+    return JsonResponse({"status": "degraded" if missing else "ok", "missing": missing})
+
+
+def _unavailable(detail: str) -> JsonResponse:
+    return JsonResponse({"detail": detail}, status=503)

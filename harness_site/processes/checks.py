@@ -20,7 +20,7 @@ MAX_SKEW_SECONDS = 2
 def connections_for(roles: Sequence[str]) -> int:
     """How many connections the process may hold at once."""
     pool: int = settings.HARNESS_DATABASE_CONNECTIONS
-    return pool if "web" in roles else min(pool, _needed_by(roles))
+    return SPARE_CONNECTIONS if list(roles) == ["beat"] else pool
 
 
 def require_fit(roles: Sequence[str]) -> None:

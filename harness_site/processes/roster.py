@@ -4,8 +4,10 @@ import logging
 import os
 import socket
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import chain
 
 from django.conf import settings
 from django.db import connection
@@ -17,9 +19,11 @@ from harness_site.processes import checks
 from harness_site.processes.marks import marks, require_same_marks
 from sessions_app.management.base import command_starting, preparing_alone
 from sessions_app.work.leases import shared_now, winding_down
+from sessions_app.work.offers import QUEUES
 
 logger = logging.getLogger(__name__)
 
+ROLES = ("web", "beat", *QUEUES)
 PULSE_SECONDS = 5
 SILENCE = timedelta(seconds=20)
 """A process that has not been heard from for this long counts as gone."""
@@ -60,12 +64,12 @@ def check_command(**details: object) -> None:
         require_same_marks(marks(marking=False), others)
 
 
-def unserved(roles: Sequence[str]) -> list[str]:
-    """Those of the roles that no running process has."""
+def headcount() -> dict[str, int]:
+    """How many processes have each role. With no Redis, the one that is asked has them all."""
     if not settings.HARNESS_REDIS_URL:
-        return []
-    served = {role for each in running().values_list("roles", flat=True) for role in each}
-    return [role for role in roles if role not in served]
+        return dict.fromkeys(ROLES, 1)
+    filled = Counter(chain.from_iterable(running().values_list("roles", flat=True)))
+    return {role: filled[role] for role in ROLES}
 
 
 def _pulse() -> None:

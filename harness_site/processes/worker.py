@@ -8,6 +8,7 @@ from typing import Any
 
 from celery.worker.consumer import Consumer
 from django.conf import settings
+from django.db import connection
 
 from harness_site.celery import app
 from sessions_app.work import jobs
@@ -23,6 +24,9 @@ class Worker:
 
     def run(self, ready: threading.Event) -> None:
         jobs.share_threads(self.roles)
+        if connection.vendor == "sqlite":
+            # Celery closes the connection around each task, and a new one parses the schema anew.
+            app.conf.CELERY_DB_REUSE_MAX = 1_000
         app.WorkController(
             pool_cls="threads",
             consumer_cls=_Consumer,
@@ -41,10 +45,10 @@ class Worker:
 
 
 class _Consumer(Consumer):
-    def ensure_connected(self, connection: Any) -> Any:
+    def ensure_connected(self, broker: Any) -> Any:
         """Every second and for ever. Celery would slow down to twice a minute, then give up."""
 
         def report(error: Exception, interval: float) -> None:
             logger.warning("The broker cannot be reached: %s", error)
 
-        return connection.ensure_connection(report, interval_start=1, interval_step=0)
+        return broker.ensure_connection(report, interval_start=1, interval_step=0)

@@ -11,7 +11,7 @@ if not _rate.isdecimal():
     raise ImproperlyConfigured("HARNESS_RATE_LIMIT must be a number of requests a minute, or 0.")
 HARNESS_RATE_LIMIT = int(_rate)
 
-# Requests are counted here.
+# Requests are counted here, unless Redis can count them for every process.
 CACHES = {
     "default": {
         "BACKEND": "django.core.cache.backends.locmem.LocMemCache",

@@ -6,7 +6,7 @@ from harness_site.settings.environment import HARNESS_HOME, env
 from harness_site.settings.work import HARNESS_WORKERS
 from harness_site.stores import age_in, storage_at
 
-HARNESS_DATABASE_CONNECTIONS = max(1, env.int("DATABASE_CONNECTIONS", HARNESS_WORKERS + 16))
+HARNESS_DATABASE_CONNECTIONS = max(1, env.int("DATABASE_CONNECTIONS", HARNESS_WORKERS + 8))
 
 if env.str("DATABASE_URL", ""):
     _database = env.db_url("DATABASE_URL")
@@ -35,6 +35,7 @@ else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": HARNESS_HOME / "harness.sqlite3",
+        "CONN_MAX_AGE": None,  # For the threads that feed sockets. A request closes its own.
         "OPTIONS": {
             # Without secure_delete, a redacted payload would linger in the file's free space.
             "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",

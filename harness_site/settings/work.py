@@ -7,7 +7,10 @@ from django.core.exceptions import ImproperlyConfigured
 
 from harness_site.settings.environment import env
 
-HARNESS_WORKERS = max(3, env.int("WORKERS", 32))
+_is_embedded = not env.str("DATABASE_URL", "")
+
+# A thread starts only when it is needed. On PostgreSQL it then takes a connection, which is dearer.
+HARNESS_WORKERS = max(3, env.int("WORKERS", 128 if _is_embedded else 32))
 HARNESS_LEASE_SECONDS = env.float("LEASE_SECONDS", 30.0)
 HARNESS_STOP_SECONDS = env.float("STOP_SECONDS", 25.0)
 HARNESS_HEARTBEAT_URL = env.str("HEARTBEAT_URL", "")
@@ -33,7 +36,7 @@ if HARNESS_REDIS_URL:
         _is_valid = False
     if not _is_valid:
         raise ImproperlyConfigured("HARNESS_REDIS_URL must look like redis://HOST:6379/0.")
-    if not env.str("DATABASE_URL", ""):
+    if _is_embedded:
         raise ImproperlyConfigured(
             "HARNESS_REDIS_URL is for several processes, which need PostgreSQL. "
             "Set HARNESS_DATABASE_URL too, or neither."

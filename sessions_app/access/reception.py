@@ -6,7 +6,7 @@ from contextlib import suppress
 from django.conf import settings
 from django.core.cache import cache
 
-from sessions_app import own_secrets
+from sessions_app import own_secrets, redis_server
 from sessions_app.errors import TooOften
 
 WINDOW_SECONDS = 60
@@ -18,14 +18,18 @@ def receive(actor: str) -> None:
 
 
 def _count(actor: str) -> None:
-    """In the cache, so that a request writes nothing to the database."""
+    """In Redis or the cache, so that a request writes nothing to the database."""
     limit = settings.HARNESS_RATE_LIMIT
     if not limit:
         return
     window, elapsed = divmod(int(time.time()), WINDOW_SECONDS)
-    key, count = f"requests:{actor}:{window}", 1
-    if not cache.add(key, count, timeout=WINDOW_SECONDS + 1):
-        with suppress(ValueError):  # The cache has just dropped it.
-            count = cache.incr(key)
-    if count > limit:
+    key = f"requests:{actor}:{window}"
+    if (redis_server.count(key, WINDOW_SECONDS + 1) or _count_here(key)) > limit:
         raise TooOften(f"{actor} may make {limit:,} requests a minute.", WINDOW_SECONDS - elapsed)
+
+
+def _count_here(key: str) -> int:
+    if not cache.add(key, 1, timeout=WINDOW_SECONDS + 1):
+        with suppress(ValueError):  # The cache has just dropped it.
+            return cache.incr(key)
+    return 1
