@@ -1,7 +1,7 @@
 """Logs what is new in a client's history, and adds the operator's notes to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from agents_app.gateway.alignment import align, place_notes
@@ -39,8 +39,13 @@ class Precedent:
 
 def replies_to(session: Session, request: Event) -> list[Held]:
     """The unarchived replies to a request: several, if the client sent it again."""
-    own = {"event_type": "MODEL_CALL", "caused_by": request.event_id}
-    calls = read_events(session, request.seq, payload__isnull=False, **own)
+    calls = read_events(
+        session,
+        request.seq,
+        event_type="MODEL_CALL",
+        caused_by=request.event_id,
+        payload__isnull=False,
+    )
     inputs = (call.body.inputs for call in calls if isinstance(call.body, ModelCall))
     return [Held(**each["reply"]) for each in inputs if "reply" in each]
 
@@ -55,10 +60,13 @@ def find_precedent(session: Session, gists: Sequence[str], related: set[int]) ->
         replies = replies_to(session, layout.event)
         taken = [reply for reply in replies if reply.gist in gists] or replies
         messages = layout.messages + taken[-1:]
-        archived = () if layout is latest else archived_among(session, messages)
-        repeats = {new: old for new, old in align(messages, gists).items() if old not in archived}
-        found.append(Precedent(layout, messages, repeats))
-    return max(found, key=lambda precedent: len(precedent.repeats), default=Precedent())
+        found.append(Precedent(layout, messages, align(messages, gists)))
+    best = max(found, key=lambda precedent: len(precedent.repeats), default=Precedent())
+    if best.layout is latest:
+        return best  # Archiving leaves its messages alone.
+    archived = archived_among(session, best.messages)
+    at_hand = {new: old for new, old in best.repeats.items() if old not in archived}
+    return replace(best, repeats=at_hand)
 
 
 class HistoryWriter:

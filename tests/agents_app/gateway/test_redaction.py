@@ -53,7 +53,7 @@ def test_a_redacted_message_stays_out_when_the_history_around_it_is_archived(gat
     early, late = gateway.customer(session="shared"), gateway.customer(session="shared")
     early.say(f"It is {LEAK}", say("Noted"))
     early.say("Thanks", say("Welcome"))
-    late.say("Something else")
+    late.say("Hello", say("Welcome"))  # The latest request has a message in common with it too.
     reset_context(late.session, actor=OPERATOR)
     archive()
     redact([("shared", events(late.session, "USER_MSG")[0].seq)], actor=OPERATOR)
