@@ -92,7 +92,7 @@ def restore_backup(path: Path, *, replace: bool) -> Path | None:
 
 def _copy_stored_files(snapshot: Path, backup: ZipFile) -> list[str]:
     missing = []
-    for store, name in _files_named_in(snapshot):
+    for store, name in files_named_in(snapshot):
         member = f"{store.alias}/{name}"
         if (content := store.read(name)) is None:
             missing.append(member)
@@ -101,7 +101,7 @@ def _copy_stored_files(snapshot: Path, backup: ZipFile) -> list[str]:
     return missing
 
 
-def _files_named_in(snapshot: Path) -> Iterator[tuple[Store, str]]:
+def files_named_in(snapshot: Path) -> Iterator[tuple[Store, str]]:
     """Only these, for any other file would be unknown to a redaction in the restored console."""
     with closing(sqlite3.connect(snapshot)) as database:
         for (name,) in database.execute(f"SELECT name FROM {Segment._meta.db_table}"):
