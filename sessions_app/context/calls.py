@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from sessions_app.connections import note_window
 from sessions_app.context import projection
 from sessions_app.context.counting import MIN_CALIBRATION, looks_truncated
-from sessions_app.llm.client import complete, request_body
+from sessions_app.llm.client import complete, request_bytes
 from sessions_app.llm.errors import ContextOverflow, ModelError
 from sessions_app.llm.spec import Connection
 from sessions_app.llm.types import JsonObject, Reply, Request
@@ -63,13 +63,13 @@ def call_model(
     on_progress: Callable[[str], None] | None = None,
 ) -> Attempt:
     """For any purpose but `step`, `inputs` is what that purpose's rebuilder needs."""
-    body = request_body(request)
+    body = request_bytes(request)
     facts: dict[str, Any] = {
         "purpose": purpose,
         "model": connection.spec.model,
         "built_at": built_at,
         "projection": projection.VERSION,
-        "digest": digest_of(body),
+        "digest": sha256(body).hexdigest(),
         "estimate": estimate,
         "step": step,
         "profile": None if purpose == "step" else request.profile,
@@ -77,7 +77,7 @@ def call_model(
     }
     started = time.monotonic()
     try:
-        reply = complete(connection, request, on_progress)
+        reply = complete(connection, request, on_progress, body)
     except ModelError as error:
         if isinstance(error, ContextOverflow) and error.window:
             note_window(connection.name, error.window)
@@ -91,7 +91,7 @@ def call_model(
         usage=reply.usage,
         truncated=reply.usage is not None
         and not has_pictures
-        and looks_truncated(reply.usage.input, estimate, len(dumps(body).encode())),
+        and looks_truncated(reply.usage.input, estimate, len(body)),
         cost=reply.cost,
         latency_ms=reply.latency_ms,
         finish=reply.finish,

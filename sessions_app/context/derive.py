@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from dataclasses import replace
+from itertools import chain
 
 from sessions_app.context.entries import Entry
 from sessions_app.context.projection import Context, project
@@ -38,11 +39,15 @@ def chat_messages(context: Context) -> list[JsonObject]:
 
 
 def request_for(context: Context) -> Request:
-    head = ((entry.message, entry) for entry in context.head)
+    head = [(entry.message, entry) for entry in context.head]
+    messages = [
+        _illustrated(message, entry) if entry and entry.images else message
+        for message, entry in chain(head, messages_of(context.turns))
+    ]
     return Request(
         profile=context.instructions.model or PLAIN,
         system=context.instructions.text,
-        messages=tuple(_illustrated(*pair) for pair in (*head, *messages_of(context.turns))),
+        messages=tuple(messages),
         tools=context.instructions.tools,
     )
 
@@ -57,9 +62,7 @@ def instructions_in(slots: dict[str, Event]) -> Instructions:
     return event.as_a(Instructions) if event else Instructions(text="")
 
 
-def _illustrated(message: Message, entry: Entry | None) -> Message:
-    if entry is None or not entry.images:
-        return message
+def _illustrated(message: Message, entry: Entry) -> Message:
     text, pictures = message.text, []
     for image in entry.images:
         try:

@@ -19,29 +19,52 @@ from sessions_app.log.payloads import (
     UserMsg,
 )
 from sessions_app.log.registry import REDACTED
-from sessions_app.log.tokens import ceiling, clip, clip_tokens, estimate
+from sessions_app.log.tokens import ceiling, clip, clip_tokens, estimate, fits
 
 MESSAGE_OVERHEAD = 5
 CALL_OVERHEAD = 20
 IMAGE_TOKENS = 1_600
 
+_ILLEGAL_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
 
 @dataclass(slots=True)
 class Entry:
     message: Message
-    tokens: int
-    ceiling: int
-    """The most that any tokenizer would count."""
     event: Event | None = None
     """None for words that the projection adds itself."""
-    section: str = "history"
-    images: tuple[Image, ...] = ()
+    tokens: int = 0
+    _unscanned: tuple[tuple[str, int], ...] = ()
+    """Texts, each with its estimate, that `_worst` does not count yet."""
     clipped: str = ""
     """Why the model reads less than the log holds, if it does."""
+    section: str = "history"
+    images: tuple[Image, ...] = ()
+    _worst: int = MESSAGE_OVERHEAD
 
     @property
     def seq(self) -> int:
         return self.event.seq if self.event else 0
+
+    @property
+    def ceiling(self) -> int:
+        """The most that any tokenizer would count.
+
+        It takes a scan of the text, which is put off because a provider's count mostly serves.
+        """
+        if self._unscanned:
+            for text, tokens in self._unscanned:
+                self._worst += ceiling(text, tokens)
+            self._unscanned = ()
+        return self._worst
+
+    def count_text(self, text: str, tokens: int) -> None:
+        self.tokens += tokens
+        self._unscanned += ((text, tokens),)
+
+    def count(self, tokens: int, *, at_worst: int) -> None:
+        self.tokens += tokens
+        self._worst += at_worst
 
 
 def remark(text: str, role_of: Message | None = None) -> Entry:
@@ -57,12 +80,12 @@ def entry_for(
     `room` clips a note to fewer tokens than any message may take.
     """
     body = event.body
-    if isinstance(body, ToolResult):
-        return _result(event, body, limits)
-    if isinstance(body, ToolCall):
-        return _call(event, body, limits)
-    if isinstance(body, AssistantMsg):
+    if type(body) is AssistantMsg:
         return _reply(event, body, limits)
+    if type(body) is ToolResult:
+        return _result(event, body, limits)
+    if type(body) is ToolCall:
+        return _call(event, body, limits)
     if body is None or (note := body.note()) is None:
         return None
     if event.redacted and not isinstance(body, Checkpoint | State):
@@ -95,24 +118,24 @@ def _gap(event: Event) -> str:
     return f"\n[… cut; read_event(seq={event.seq}) has all of it …]\n"
 
 
-def _counted(message: Message, tokens: int, event: Event | None = None) -> Entry:
-    worst = ceiling(message.text, tokens)
-    return Entry(message, tokens + MESSAGE_OVERHEAD, worst + MESSAGE_OVERHEAD, event)
+def _counted(message: Message, tokens: int, event: Event | None = None, clipped: str = "") -> Entry:
+    return Entry(message, event, tokens + MESSAGE_OVERHEAD, ((message.text, tokens),), clipped)
 
 
 def _fitted(event: Event, message: Message, room: int, *, recount: bool = False) -> Entry:
     """Count the message, using the event's stored count unless told not to, and clip it."""
-    if event.blob:
-        message = replace(message, text=message.text.replace(EXCERPT_GAP, _gap(event)))
-    recount = recount or event.blob is not None or event.redacted
-    entry = _counted(message, estimate(message.text) if recount else event.tokens, event)
-    if entry.ceiling > room + MESSAGE_OVERHEAD:
-        text = clip_tokens(message.text, room, _gap(event))
-        entry = _counted(replace(message, text=text), estimate(text), event)
-        entry.clipped = f"One message may take at most {room:,} tokens."
-    elif event.blob and _gap(event) in message.text:
-        entry.clipped = "Only the excerpt that is stored with the event is sent."
-    return entry
+    clipped = ""
+    if not event.is_whole:
+        recount = True
+        if event.blob and EXCERPT_GAP in message.text:
+            message.text = message.text.replace(EXCERPT_GAP, _gap(event))
+            clipped = "Only the excerpt that is stored with the event is sent."
+    tokens = estimate(message.text) if recount else event.tokens
+    if not fits(message.text, tokens, room):
+        message.text = clip_tokens(message.text, room, _gap(event))
+        tokens = estimate(message.text)
+        clipped = f"One message may take at most {room:,} tokens."
+    return _counted(message, tokens, event, clipped)
 
 
 def _with_images(event: Event, body: UserMsg, room: int, pictures: bool) -> Entry:
@@ -121,8 +144,7 @@ def _with_images(event: Event, body: UserMsg, room: int, pictures: bool) -> Entr
     text = f"{body.text}\n[{missing} image(s) left out.]".lstrip() if missing else body.text
     entry = _fitted(event, Message("user", text), room, recount=True)
     entry.images = images
-    entry.tokens += IMAGE_TOKENS * len(images)
-    entry.ceiling += IMAGE_TOKENS * len(images)
+    entry.count(IMAGE_TOKENS * len(images), at_worst=IMAGE_TOKENS * len(images))
     if missing:
         entry.clipped = f"{missing} of its images did not fit, or were refused by the provider."
     return entry
@@ -147,17 +169,15 @@ def _call(event: Event, body: ToolCall, limits: Limits) -> Entry:
     if entry.clipped:
         # As a JSON string the excerpt is escaped, which can double it.
         arguments = {"clipped": entry.message.text}
-        entry.tokens, entry.ceiling = entry.tokens * 2, entry.ceiling * 2
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", body.name)[:64] or "unnamed"
+        entry.count(entry.tokens, at_worst=entry.ceiling)
+    name = _ILLEGAL_IN_A_NAME.sub("_", body.name)[:64] or "unnamed"
     entry.message = Message("assistant", calls=(Call(body.call_id, name, arguments),))
-    entry.tokens += estimate(name)
-    entry.ceiling += len(name)
+    entry.count(estimate(name), at_worst=len(name))
     return _with_call_overhead(entry)
 
 
 def _with_call_overhead(entry: Entry) -> Entry:
-    entry.tokens += CALL_OVERHEAD // 2
-    entry.ceiling += CALL_OVERHEAD
+    entry.count(CALL_OVERHEAD // 2, at_worst=CALL_OVERHEAD)
     return entry
 
 
@@ -167,14 +187,12 @@ def _reply(event: Event, body: AssistantMsg, limits: Limits) -> Entry:
         return entry
     reasoning = "".join(piece.text for piece in body.thinking)
     tokens = estimate(reasoning)
-    worst = ceiling(reasoning, tokens)
-    if worst > limits.message_tokens:
+    if not fits(reasoning, tokens, limits.message_tokens):
         entry.clipped = entry.clipped or "Its reasoning is too long to send again."
         return entry
-    thinking = tuple(_unsealed(p) if contains_mask(p.text) else p for p in body.thinking)
-    entry.message = replace(entry.message, thinking=thinking)
-    entry.tokens += tokens
-    entry.ceiling += worst
+    thinking = (_unsealed(p) if contains_mask(p.text) else p for p in body.thinking)
+    entry.message.thinking = tuple(thinking)
+    entry.count_text(reasoning, tokens)
     return entry
 
 

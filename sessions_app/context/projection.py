@@ -13,7 +13,7 @@ from sessions_app.context import counting
 from sessions_app.context.counting import Size, size_of
 from sessions_app.context.entries import Entry, entry_for, remark
 from sessions_app.context.limits import Limits
-from sessions_app.context.turns import Turn, arrange
+from sessions_app.context.turns import Turn, arrange, entries_of
 from sessions_app.context.window import Window, covered_by, in_force
 from sessions_app.errors import Conflict
 from sessions_app.log.event import Event
@@ -63,7 +63,7 @@ class Context:
 
     @property
     def entries(self) -> list[Entry]:
-        return [*self.head, *(entry for turn in self.turns for entry in turn.entries)]
+        return self.head + entries_of(self.turns)
 
     def tokens_by_section(self) -> dict[str, int]:
         sections = Counter(
@@ -97,18 +97,19 @@ def project(window: Window) -> Context:
     turns = arrange(recent.history, max(epoch, recent.pictures_dropped_at), recent.whole)
     ratio = recent.ratio or 1
     head = _head(window, limits, turns, left_out=0)
-    entries = [*head, *(entry for turn in turns for entry in turn.entries)]
+    entries = head + entries_of(turns)
 
-    size = (frame + size_of(entries)).times(ratio)
     if anchor := recent.anchor:
-        reported = counting.reported_input(anchor) or 0
-        added = (entry for entry in entries if not 0 < entry.seq <= anchor.built_at)
+        reported, built_at = counting.reported_input(anchor) or 0, anchor.built_at
+        added = [entry for entry in entries if not entry.event or entry.event.seq > built_at]
         size = Size(reported, reported) + size_of(added).times(ratio)
+    else:
+        size = (frame + size_of(entries)).times(ratio)
 
     left_out = 0
     if not recent.whole or size.ceiling > limits.max_tokens:
         head, turns, size, left_out = _newest_that_fit(window, limits, frame, turns, ratio)
-        entries = [*head, *(entry for turn in turns for entry in turn.entries)]
+        entries = head + entries_of(turns)
 
     return Context(
         at=window.at,
@@ -117,7 +118,7 @@ def project(window: Window) -> Context:
         head=head,
         turns=turns,
         size=size,
-        estimate=(frame + size_of(entries)).tokens,
+        estimate=frame.tokens + sum([entry.tokens for entry in entries]),
         ratio=ratio,
         anchored=recent.anchor is not None and not left_out,
         left_out=left_out,
@@ -126,30 +127,33 @@ def project(window: Window) -> Context:
 
 
 def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -> _Recent:
-    """Walk back from the newest event, until the checkpoint or until well past the cap."""
+    """Walk back from the newest event, until the checkpoint or until past the cap."""
     recent = _Recent()
     since = window.checkpoint.seq if window.checkpoint else 0
     slotted = {event.seq for event in window.slotted}
-    room = limits.max_tokens * 1.2
+    room = limits.max_tokens
 
     for event in window.recent:
         # A checkpoint sweeps away what was retired or replaced before it, even in the kept turns.
         if event.slot and (event.slot == CHECKPOINT or event.seq not in slotted):
             continue
         body = event.body
-        if isinstance(body, SummaryRequested) and event.seq > since:
+        if isinstance(body, ModelCall):
+            if recent.ratio is None and counting.reported_input(body):
+                recent.ratio = counting.ratio_of(body) if body.built_at >= model_since else 1
+                recent.anchor = body if body.built_at >= epoch else None
+            recent.history.append((event, None))
+            continue
+        if type(body) is SummaryRequested and event.seq > since:
             recent.summary_requested = True
-        if isinstance(body, ModelCall) and recent.ratio is None and counting.reported_input(body):
-            recent.ratio = counting.ratio_of(body) if body.built_at >= model_since else 1
-            recent.anchor = body if body.built_at >= epoch else None
-        if isinstance(body, PicturesDropped):
+        if type(body) is PicturesDropped:
             recent.pictures_dropped_at = recent.pictures_dropped_at or event.seq
 
         entry = entry_for(event, limits, pictures=not recent.pictures_dropped_at)
         recent.history.append((event, entry))
         # What the anchor's request held is known to fit, however large we would estimate it.
         if entry and not (recent.anchor and event.seq <= recent.anchor.built_at):
-            room -= entry.tokens
+            room -= entry.ceiling
             if room < 0:
                 recent.whole = False
                 break
@@ -179,11 +183,10 @@ def _newest_that_fit(
     window: Window, limits: Limits, frame: Size, turns: list[Turn], ratio: float
 ) -> tuple[list[Entry], list[Turn], Size, int]:
     """Leave out the oldest turns. An agent's run never sends the result: it compacts first."""
-    sizes = [size_of(turn.entries) for turn in turns]
-    kept = sum(sizes, Size())
+    kept = size_of(entries_of(turns))
     for start in range(len(turns) + 1):
         if start:
-            kept -= sizes[start - 1]
+            kept -= size_of(turns[start - 1].entries)
         if start < len(turns) and (frame + kept).times(ratio).ceiling > limits.max_tokens:
             continue
         rest = turns[start:]

@@ -30,6 +30,16 @@ class Turn:
         return [*([self.said] if self.said else []), *self.calls, *self.results]
 
 
+def entries_of(turns: Iterable[Turn]) -> list[Entry]:
+    entries = []
+    for turn in turns:
+        if turn.said:
+            entries.append(turn.said)
+        if turn.calls:
+            entries += turn.calls + turn.results
+    return entries
+
+
 def arrange(history: Iterable[tuple[Event, Entry | None]], epoch: int, whole: bool) -> list[Turn]:
     """Order the history as a model must read it, which is not always as it was logged.
 
@@ -40,34 +50,34 @@ def arrange(history: Iterable[tuple[Event, Entry | None]], epoch: int, whole: bo
     awaited: dict[str, list[tuple[Turn, int]]] = {}
 
     for event, entry in history:
-        if isinstance(event.body, ModelCall) and event.body.is_answered_step:
-            reply = _answer_to(event.seq, event.body.built_at, turns)
-            awaited.clear()  # The model has read those calls as unanswered; that must not change.
-        elif entry is None:
+        if entry is None:
+            if isinstance(body := event.body, ModelCall) and body.is_answered_step:
+                reply = _answer_to(event.seq, body.built_at, turns)
+                awaited.clear()  # The model has read those calls as unanswered, and that stands.
             continue
-        elif entry.message.role == "assistant":
-            is_call = bool(entry.message.calls)
-            if reply is None or (not is_call and reply.entries):
+        message = entry.message
+        if message.role == "assistant":
+            if reply is None or (not message.calls and (reply.said or reply.calls)):
                 turns.append(reply := Turn(event.seq, event.seq))
             reply.last = event.seq
-            if is_call:
+            if message.calls:
                 _add_call(reply, entry, awaited)
             else:
-                stale = entry.message.thinking and reply.built_at < epoch
+                stale = message.thinking and reply.built_at < epoch
                 reply.said = without_seals(entry) if stale else entry
-        elif entry.message.role == "tool" and awaited.get(entry.message.call_id):
-            turn, position = awaited[entry.message.call_id].pop(0)
+            continue
+        reply = None
+        if message.role == "user":
+            turns.append(Turn(event.seq, event.seq, entry))
+        elif awaited.get(message.call_id):
+            turn, position = awaited[message.call_id].pop(0)
             turn.results[position], turn.last = entry, event.seq
-            reply = None
-        else:
-            if entry.message.role == "user":
-                turns.append(Turn(event.seq, event.seq, entry))
-            elif whole:
-                turns.append(Turn(event.seq, event.seq, _stray_result(entry)))
-            reply = None
+        elif whole:
+            turns.append(Turn(event.seq, event.seq, _stray_result(entry)))
 
     spoken = [turn for turn in turns if turn.calls or (turn.said and _has_words(turn.said))]
-    return spoken if whole else spoken[1:]
+    may_be_partial = not whole and spoken and spoken[0].entries[0].message.role != "user"
+    return spoken[1:] if may_be_partial else spoken
 
 
 def _answer_to(seq: int, built_at: int, turns: list[Turn]) -> Turn:
@@ -85,17 +95,14 @@ def _add_call(reply: Turn, entry: Entry, awaited: dict[str, list[tuple[Turn, int
     twins = [place for place in awaited.get(call_id, []) if place[0] is reply]
     awaited[call_id] = [*twins, (reply, len(reply.calls))]
     reply.calls.append(entry)
-    reply.results.append(replace(_NO_RESULT))
+    reply.results.append(_NO_RESULT)
 
 
 def _stray_result(entry: Entry) -> Entry:
     label = remark("Result of an earlier tool call:\n")
-    return replace(
-        entry,
-        message=Message("user", label.message.text + entry.message.text),
-        tokens=entry.tokens + label.tokens,
-        ceiling=entry.ceiling + label.ceiling,
-    )
+    stray = replace(entry, message=Message("user", label.message.text + entry.message.text))
+    stray.count(label.tokens, at_worst=label.ceiling)
+    return stray
 
 
 def _has_words(entry: Entry) -> bool:
@@ -115,9 +122,10 @@ def messages_of(turns: Iterable[Turn]) -> Iterator[tuple[Message, Entry | None]]
             continue
         calls = [_uniquely_named(entry, used) for entry in turn.calls]
         said = turn.said.message if turn.said else Message("assistant")
-        yield replace(said, calls=tuple(calls)), None
+        yield Message("assistant", said.text, calls=tuple(calls), thinking=said.thinking), None
         for call, result in zip(calls, turn.results, strict=True):
-            yield replace(result.message, call_id=call.id), None
+            given = result.message
+            yield given if given.call_id == call.id else replace(given, call_id=call.id), None
 
 
 def _uniquely_named(entry: Entry, used: set[str]) -> Call:

@@ -4,9 +4,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import CHECKPOINT, Checkpoint, Instructions, State
+from sessions_app.log.payloads import (
+    CHECKPOINT,
+    AssistantMsg,
+    Checkpoint,
+    Instructions,
+    ModelCall,
+    State,
+    SummaryRequested,
+    ToolCall,
+    ToolResult,
+)
 from sessions_app.log.read import events_at, read_backwards, read_events
+from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.models import Session
+
+PAGE = 100
+_READ_WITHOUT_A_NOTE = {AssistantMsg, ToolCall, ToolResult, ModelCall, SummaryRequested}
 
 
 @dataclass(frozen=True)
@@ -79,8 +93,19 @@ def load_window(session: Session, at: int) -> Window:
         checkpoint=checkpoint,
         slotted=[*in_force(earlier).values(), *later],
         unseen=unseen,
-        recent=read_backwards(session, at, after=covered_by(checkpoint)),
+        recent=read_backwards(
+            session, at, covered_by(checkpoint), PAGE, event_type__notin=_silent_types()
+        ),
     )
+
+
+def _silent_types() -> list[str]:
+    """A history is the same without these, and the database passes over them fastest."""
+    return [
+        name
+        for name, kind in PAYLOAD_TYPES.items()
+        if kind.note is Payload.note and kind not in _READ_WITHOUT_A_NOTE
+    ]
 
 
 def latest_checkpoint(session: Session, at: int) -> Event | None:

@@ -4,9 +4,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from io import BytesIO
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 
 from sessions_app.errors import Conflict
 from sessions_app.log import blobs, chain, table
@@ -55,38 +55,61 @@ def append(
 
 
 def _store(session: Session, offered: list[Event], origin: Origin) -> list[Event]:
-    with transaction.atomic():
-        head = table.lock_head(session.pk)
-        known = events_by_id(session, [event.event_id for event in offered])
-        rows, references = [], []
-        for event in offered:
-            if (earlier := known.setdefault(event.event_id, event)) is not event:
-                _accept_repeat(session, earlier, event)
-                continue
-            event.seq = head.seq + 1
-            event.timestamp = max(time.time_ns(), head.timestamp + 1)
-            event.origin = origin
-
-            salt = os.urandom(16)
-            digest = chain.payload_digest(salt, event.stored)
-            head = table.Head(event.seq, event.timestamp, chain.link(head.hash, event, digest))
-            rows.append((session.pk, *chain.envelope(event), event.stored, salt, digest, head.hash))
-            for blob in blobs.pointed_to_by(event):
-                references.append(BlobReference(session=session, seq=event.seq, sha256=blob))
-
-        if rows:
-            table.insert(session.pk, rows, head)
-        if references:
-            blobs.refer(references)
-
+    """An id seldom comes twice, so the unique index is left to notice, and none is looked up."""
+    try:
+        with transaction.atomic():
+            head = _extend(session, table.lock_head(session.pk), offered, origin)
+        stored = offered
+    except IntegrityError:
+        with transaction.atomic():
+            head = table.lock_head(session.pk)
+            known = events_by_id(session, [event.event_id for event in offered])
+            new = []
+            for event in offered:
+                if (earlier := known.setdefault(event.event_id, event)) is event:
+                    new.append(event)
+                else:
+                    _accept_repeat(session, earlier, event)
+            head = _extend(session, head, new, origin)
+        stored = [known[event.event_id] for event in offered]
     _move_head(session, head)
-    return [known[event.event_id] for event in offered]
+    return stored
+
+
+def _extend(session: Session, head: table.Head, events: list[Event], origin: Origin) -> table.Head:
+    """Number, chain and insert the events after `head`, which the caller has locked."""
+    if not events:
+        return head
+    seq, link = head.seq, head.hash
+    timestamp = max(time.time_ns() - 1, head.timestamp)
+    salts = BytesIO(os.urandom(chain.SALT_BYTES * len(events)))
+    rows, references = [], []
+    for event in events:
+        event.seq = seq = seq + 1
+        event.timestamp = timestamp = timestamp + 1
+        event.origin = origin
+        salt = salts.read(chain.SALT_BYTES)
+        digest = chain.payload_digest(salt, event.stored)
+        link = chain.link(link, event, digest)
+        rows.append((*chain.envelope(event), event.stored, salt, digest, link))
+        for blob in blobs.pointed_to_by(event):
+            references.append(BlobReference(session=session, seq=seq, sha256=blob))
+
+    head = table.Head(seq, timestamp, link)
+    table.insert(session.pk, rows, head)
+    if references:
+        blobs.refer(references)
+    return head
 
 
 def _unplaced(item: Payload | Draft | Event, actor: str) -> Event:
-    if isinstance(item, Event):
-        return replace(item, occurred_at=item.occurred_at or item.timestamp or None)
-    return pack(item if isinstance(item, Draft) else Draft(item), actor)
+    if isinstance(item, Payload):
+        return pack(Draft(item), actor)
+    if isinstance(item, Draft):
+        return pack(item, actor)
+    copy = Event(*chain.envelope(item), item.stored)
+    copy.occurred_at = item.occurred_at or item.timestamp or None
+    return copy
 
 
 def _accept_repeat(session: Session, earlier: Event, again: Event) -> None:

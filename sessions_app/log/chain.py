@@ -29,6 +29,7 @@ ENVELOPE = (
     "slot",
 )
 envelope = attrgetter(*ENVELOPE)
+SALT_BYTES = 16
 
 
 def payload_digest(salt: bytes, stored: str) -> bytes:

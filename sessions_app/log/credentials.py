@@ -60,7 +60,8 @@ _SLUG = re.compile(r"sk(?:[-_](?:[a-z]{1,15}+\d{0,5}+|\d{1,4})){3,}+")
 _KEY_CHARACTERS = (string.ascii_letters + string.digits + "_-./\\").encode()
 _AS_KEY_CHARACTER = bytes.maketrans(_KEY_CHARACTERS, b"k" * len(_KEY_CHARACTERS))
 SHORTEST_KEY = 20
-_LONG_RUN = re.compile(b"k" * SHORTEST_KEY + b"k*")
+_SHORTEST_RUN = b"k" * SHORTEST_KEY
+_LONG_RUN = re.compile(_SHORTEST_RUN + b"k*")
 
 _BEARER = re.compile(r"bearer(?: {1,8}|%20)([\w.~+/-]{7,}[\w~+/-]=*)", re.ASCII)
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{1,19}(?:[-_./]|\Z))++|[A-Z]{1,19}(?:_[A-Z]+)*+")
@@ -108,8 +109,8 @@ def find_credentials(text: str, folded: str) -> list[Span]:
     spans: list[Span] = []
     raw = folded.encode()
     shape = raw.translate(_AS_KEY_CHARACTER)
-    if _LONG_RUN.search(shape):
-        spans += _keys(text, shape)
+    if (first_run := shape.find(_SHORTEST_RUN)) >= 0:
+        spans += _keys(text, shape, first_run)
     if raw.translate(_AS_DIGIT, b" -").find(_SHORTEST_CARD) >= 0:
         spans += _cards(text)
     if "bearer" in folded:
@@ -137,8 +138,8 @@ def unfinished_url_password(text: str) -> int:
     return url.start(1) if url else len(text)
 
 
-def _keys(text: str, shape: bytes) -> Iterator[Span]:
-    for run in _LONG_RUN.finditer(shape):
+def _keys(text: str, shape: bytes, start: int) -> Iterator[Span]:
+    for run in _LONG_RUN.finditer(shape, start):
         for key in _KEY.finditer(text, *run.span()):
             if key.lastindex and not _SLUG.fullmatch(key[0]):
                 yield Span(*key.span(), _PREFIXED[key.lastindex - 1][0])

@@ -5,8 +5,8 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Literal, TypeVar
+from random import Random
+from typing import Any, Literal, TypeVar
 
 import orjson
 from pydantic import ValidationError
@@ -21,11 +21,18 @@ BLOB_KEY = "$blob"
 """In a stored payload: `{"sha256", "size"}` of the blob that holds the payload whole."""
 REDACTED_KEY = "$redacted"
 """The first key of the tombstone that a redaction leaves in place of a payload."""
+_TOMBSTONE_START = f'{{"{REDACTED_KEY}":'
+_UNREAD: Any = object()
+
+# An id is no secret, and asking the system for each one's randomness would double its cost.
+_noise = Random()
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_noise.seed)
 
 
 def new_id() -> str:
     """A UUIDv7. Ids that sort by time keep inserts at the end of their index."""
-    clock, noise = f"{time.time_ns() // 1_000_000:012x}", os.urandom(9).hex()
+    clock, noise = (time.time_ns() // 1_000_000).to_bytes(6).hex(), _noise.randbytes(9).hex()
     return f"{clock[:8]}-{clock[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:]}"
 
 
@@ -70,32 +77,46 @@ class Event:
     stored: str
     """The payload's canonical JSON."""
 
-    @cached_property
+    # Kept by hand: `cached_property` costs as much as the parsing that it would save.
+    _payload = _body = _UNREAD
+
+    @property
     def payload(self) -> JsonObject:
         """The stored payload: only an excerpt, if there is a `blob`."""
-        payload: JsonObject = orjson.loads(self.stored)
-        return payload
+        if self._payload is _UNREAD:
+            self._payload = orjson.loads(self.stored)
+        return self._payload
+
+    @property
+    def is_whole(self) -> bool:
+        """Neither an excerpt nor a tombstone."""
+        return "$" not in self.stored or not (self.blob or self.redacted)
 
     @property
     def blob(self) -> JsonObject | None:
-        return self.payload.get(BLOB_KEY)
+        return self.payload.get(BLOB_KEY) if BLOB_KEY in self.stored else None
 
     @property
     def redacted(self) -> bool:
-        return self.stored.startswith(f'{{"{REDACTED_KEY}":')
+        return self.stored.startswith(_TOMBSTONE_START)
 
-    @cached_property
+    @property
     def body(self) -> Payload | None:
         """The typed payload, or None when this installation does not know the type."""
+        if self._body is _UNREAD:
+            self._body = self._read_body()
+        return self._body
+
+    def _read_body(self) -> Payload | None:
         payload_type = PAYLOAD_TYPES.get(self.event_type)
         if payload_type is None or self.version > payload_type.version:
             return None
-        data = self.payload
-        if BLOB_KEY in data or REDACTED_KEY in data:
-            data = {key: data[key] for key in data if key not in (BLOB_KEY, REDACTED_KEY)}
-        if self.version < payload_type.version:
-            data = payload_type.upgrade(data, self.version)
         try:
+            if self.version == payload_type.version and self.is_whole:
+                return payload_type.__pydantic_validator__.validate_json(self.stored)
+            data = {k: v for k, v in self.payload.items() if k not in (BLOB_KEY, REDACTED_KEY)}
+            if self.version < payload_type.version:
+                data = payload_type.upgrade(data, self.version)
             return payload_type.model_validate(data)
         except ValidationError:
             return None

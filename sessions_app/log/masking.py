@@ -174,18 +174,15 @@ def _mask_members(name: str, members: dict[Any, Any], keep_keys: Collection[str]
 
 
 def _mask_string(text: str, name: str, keep_keys: Collection[str]) -> str:
-    for _ in range(MOST_PASSES):
-        masked = _mask_once(text, name, keep_keys)
-        if masked == text:
+    passes = 0
+    while passes < MOST_PASSES and (spans := _find(text, name, keep_keys)):
+        if (masked := _mask_once(text, spans, name, keep_keys)) == text:
             break
-        text = masked
+        text, passes = masked, passes + 1
     return text
 
 
-def _mask_once(text: str, name: str, keep_keys: Collection[str]) -> str:
-    spans = _find(text, name, keep_keys)
-    if not spans:
-        return text
+def _mask_once(text: str, spans: list[Span], name: str, keep_keys: Collection[str]) -> str:
     masked = _replace(text, _merge(spans))
     if masked != text and _is_json(text) and not _is_json(masked):
         # A match took in some syntax. Masking value by value costs only the layout.

@@ -35,13 +35,19 @@ _NAME_ENDINGS = {holds: re.compile(f"(?:{ending})$") for holds, ending in _NAMES
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
 
 _CUES = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "cookie", "cvv", "cvc")
+_ENDINGS = ("word", "wd", "phrase", "code", "orization", "_base")
 _QUOTE = r"""\\{0,15}["']"""
 _SIGN = (
     rf"(?P<quote>{_QUOTE})?(?:\]|\*\*)?(?P<sign>[ \t]{{0,40}}(?:=>|:=|=(?!=)|:(?!:|//))(?:\*\* )?)"
 )
 _ASSIGNMENT = re.compile(
-    rf"(?:{'|'.join(_CUES)})(?:word|wd|phrase|code|orization|_base)?s?"
+    rf"(?:{'|'.join(_CUES)})(?:{'|'.join(_ENDINGS)})?s?"
     rf"(?P<after_name>){_SIGN}[ \t]{{0,40}}"
+)
+# Every assignment ends so. Backwards it starts with a sign, which the engine can skip to.
+_ASSIGNMENT_BACKWARDS = re.compile(
+    rf""":[ \t]{{0,40}}(?:\]|\*\*)?(?:["']\\{{0,15}})?s?"""
+    rf"(?:{'|'.join(word[::-1] for word in (*_CUES, *_ENDINGS))})"
 )
 _NAME_BACKWARDS = re.compile(r"(?:(?![nrt]\\)[\w.-])*", re.ASCII)
 _LABEL_BACKWARDS = re.compile(r"""(?:["']\\*)?(?: *[:=] *(?:["']\\*)?| )([\w.-]+)""")
@@ -131,11 +137,8 @@ def find_named_secrets(text: str, folded: str) -> Iterator[tuple[str, Span]]:
 
 def may_name_a_secret(folded: str) -> bool:
     """A quick test that spares ordinary text the search."""
-    if ":" in folded or "=" in folded:
-        for cue in _CUES:
-            if cue in folded:
-                return True
-    return False
+    signs = folded.replace("=", ":")
+    return ":" in signs and _ASSIGNMENT_BACKWARDS.search(signs[::-1]) is not None
 
 
 def unfinished_value(text: str, folded: str) -> int:

@@ -27,27 +27,28 @@ EXCERPT_GAP = "\n[… the rest is in blob storage …]\n"
 def pack(draft: Draft, actor: str) -> Event:
     """The event, still without its place in a log. Its blobs are on disk when this returns."""
     body = draft.body
-    if PAYLOAD_TYPES.get(body.event_type) is not type(body):
+    if (kind := PAYLOAD_TYPES.get(body.event_type)) is not type(body):
         raise Invalid(f"The event type {body.event_type} is not registered.")
     data = stored_form(body, draft.keep_keys)
-    text = row_text(data, body.inline_chars and max(body.inline_chars, draft.inline_chars))
+    text = row_text(data, kind.inline_chars and max(kind.inline_chars, draft.inline_chars))
 
+    # By position, in the order of the fields: keywords would make this call twice as slow.
     return Event(
-        seq=0,
-        event_id=draft.event_id,
-        timestamp=0,
-        event_type=body.event_type,
-        version=body.version,
-        actor=actor,
-        origin="live",
-        caused_by=draft.cause.event_id if draft.cause else None,
-        correlation_id=draft.correlation_id,
-        retry_count=draft.retry_count,
-        run_id=draft.run_id,
-        tokens=_count(body, data),
-        occurred_at=draft.occurred_at,
-        slot=body.slot(),
-        stored=text,
+        0,
+        draft.event_id,
+        0,
+        kind.event_type,
+        kind.version,
+        actor,
+        "live",
+        draft.cause.event_id if draft.cause else None,
+        draft.correlation_id,
+        draft.retry_count,
+        draft.run_id,
+        _count(body, data),
+        draft.occurred_at,
+        body.slot(),
+        text,
     )
 
 
@@ -66,10 +67,9 @@ def row_text(data: JsonObject, limit: int | None) -> str:
 
 def stored_form(record: BaseModel, keep_keys: Collection[str] = ()) -> JsonObject:
     """The record as masked JSON data, without the optional fields that it leaves empty."""
-    if isinstance(record, Image):
+    if type(record) is Image:
         return {"media_type": record.media_type, "sha256": _store_image(record)}
-    omitted = _empty_defaults(type(record))
-    unmasked = _unmasked(type(record))
+    omitted, unmasked = _special_fields(type(record))
     data = {}
     for name, value in record.__dict__.items():
         if name in omitted and value == omitted[name]:
@@ -96,18 +96,16 @@ def _stored_value(value: Any, keep_keys: Collection[str]) -> Any:
 
 
 @cache
-def _unmasked(record_type: type[BaseModel]) -> Collection[str]:
-    return ("sealed",) if record_type is Thinking else getattr(record_type, "unmasked", ())
-
-
-@cache
-def _empty_defaults(record_type: type[BaseModel]) -> dict[str, Any]:
+def _special_fields(record_type: type[BaseModel]) -> tuple[dict[str, Any], Collection[str]]:
+    """The empty defaults, which are not stored, and the fields that are not masked."""
+    unmasked = ("sealed",) if record_type is Thinking else getattr(record_type, "unmasked", ())
     spelled_out = getattr(record_type, "spelled_out", ())
-    return {
-        name: field.default
+    defaults = {
+        name: field.get_default(call_default_factory=True)
         for name, field in record_type.model_fields.items()
-        if not field.is_required() and not field.default and name not in spelled_out
+        if not field.is_required() and name not in spelled_out
     }
+    return {name: default for name, default in defaults.items() if not default}, unmasked
 
 
 def _excerpt(value: Any, chars: int) -> Any:
@@ -120,8 +118,9 @@ def _excerpt(value: Any, chars: int) -> Any:
 
 def _count(body: Payload, data: JsonObject) -> int:
     """Count the masked form, since that is what a model will read."""
+    is_unchanged = data.items() <= body.__dict__.items()
     try:
-        words = type(body).model_validate(data)
+        words = body if is_unchanged else type(body).model_validate(data)
     except ValidationError as error:
         raise Invalid(
             f"Once masked, the payload is not valid: {explain(error.errors())}"

@@ -4,12 +4,13 @@ import gzip
 import secrets
 from collections.abc import Mapping
 from dataclasses import astuple
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
 import orjson
 from django.db import connection
+from django.utils.functional import cached_property  # Python's makes all threads wait for one.
 
 from sessions_app.log.event import Event
 from sessions_app.log.stores import ARCHIVE, Damaged

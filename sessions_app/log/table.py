@@ -1,18 +1,30 @@
 """The SQL that writes and reads a session. Through the ORM, each would cost several times more."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
-from django.db import connection
+from django.db import connections
+from django.db.backends.utils import CursorWrapper
 
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
 from sessions_app.log.segments import ArchivedEvent
 
-COLUMNS = ("session_id", *ENVELOPE, "payload", "salt", "digest", "hash")
-_NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
-_INSERT = f"INSERT INTO event ({_NAMES}) VALUES ({', '.join(['%s'] * len(COLUMNS))})"
+COLUMNS = (*ENVELOPE, "payload", "salt", "digest", "hash")
+ROWS_IN_A_STATEMENT = 250
+LEAST_ROWS_TO_COPY = 20
+
+_NAMES = ", ".join(f'"{column}"' for column in ("session_id", *COLUMNS))
+_INSERT = f"INSERT INTO event ({_NAMES}) VALUES (%s{', %s' * len(COLUMNS)})"
 _SELECT = f"SELECT {', '.join(f'event.{name}' for name in ENVELOPE)}, payload FROM event"
+_NOT_TEXT = {
+    **dict.fromkeys(("seq", "timestamp", "occurred_at"), "bigint"),
+    **dict.fromkeys(("retry_count", "tokens"), "integer"),
+    **dict.fromkeys(("salt", "digest", "hash"), "bytea"),
+    "version": "smallint",
+}
 _COMPARISONS = {"": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 
 
@@ -22,21 +34,32 @@ class Head(NamedTuple):
     hash: bytes
 
 
+def _cursor() -> CursorWrapper:
+    return connections["default"].cursor()
+
+
 def lock_head(session_id: int) -> Head:
     """Hold the session until the transaction ends. On SQLite, beginning one already does."""
-    lock = " FOR NO KEY UPDATE" if connection.vendor == "postgresql" else ""
-    with connection.cursor() as cursor:
+    with _cursor() as cursor:
+        lock = " FOR NO KEY UPDATE" if cursor.db.vendor == "postgresql" else ""
         cursor.execute(
             f"SELECT last_seq, last_timestamp, last_hash FROM session WHERE id = %s{lock}",
             [session_id],
         )
-        seq, timestamp, last_hash = cursor.fetchone()
+        seq, timestamp, last_hash = cursor.cursor.fetchone()
     return Head(seq, timestamp, bytes(last_hash))
 
 
 def insert(session_id: int, rows: Sequence[Sequence[Any]], head: Head) -> None:
-    with connection.cursor() as cursor:
-        cursor.executemany(_INSERT, rows)
+    """Each row holds `COLUMNS`."""
+    with _cursor() as cursor:
+        if cursor.db.vendor == "postgresql" and len(rows) >= LEAST_ROWS_TO_COPY:
+            _copy(cursor, session_id, rows)
+        else:
+            in_bulk = len(rows) - len(rows) % ROWS_IN_A_STATEMENT
+            for start in range(0, in_bulk, ROWS_IN_A_STATEMENT):
+                _insert_at_once(cursor, session_id, rows[start : start + ROWS_IN_A_STATEMENT])
+            cursor.executemany(_INSERT, [(session_id, *row) for row in rows[in_bulk:]])
         cursor.execute(
             "UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s, grown = TRUE"
             " WHERE id = %s",
@@ -44,8 +67,32 @@ def insert(session_id: int, rows: Sequence[Sequence[Any]], head: Head) -> None:
         )
 
 
+def _copy(cursor: CursorWrapper, session_id: int, rows: Sequence[Sequence[Any]]) -> None:
+    statement = f"COPY event ({_NAMES}) FROM STDIN (FORMAT BINARY)"
+    with cursor.db.wrap_database_errors, cursor.copy(statement) as copy:
+        copy.set_types(["bigint", *(_NOT_TEXT.get(column, "text") for column in COLUMNS)])
+        for row in rows:
+            copy.write_row((session_id, *row))
+
+
+def _insert_at_once(cursor: CursorWrapper, session_id: int, rows: Sequence[Sequence[Any]]) -> None:
+    """For SQLite, where binding a value, a null above all, costs more than storing it."""
+    columns = dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
+    given = {name: values for name, values in columns.items() if values.count(None) < len(rows)}
+    values = [session_id, *chain.from_iterable(zip(*given.values(), strict=True))]
+    with cursor.db.wrap_database_errors:
+        cursor.db.connection.execute(_bulk_statement(tuple(given)), values)
+
+
+@cache
+def _bulk_statement(columns: tuple[str, ...]) -> str:
+    row = f"(?1{', ?' * len(columns)})"
+    rows = ", ".join([row] * ROWS_IN_A_STATEMENT)
+    return f"INSERT INTO event (session_id, {', '.join(columns)}) VALUES {rows}"
+
+
 def entomb(session_id: int, tombstones: Mapping[int, str]) -> None:
-    with connection.cursor() as cursor:
+    with _cursor() as cursor:
         cursor.executemany(
             "UPDATE event SET payload = %s, salt = %s, segment_id = NULL"
             " WHERE session_id = %s AND seq = %s",
@@ -54,13 +101,13 @@ def entomb(session_id: int, tombstones: Mapping[int, str]) -> None:
 
 
 def last_seq(session_id: int) -> int:
-    with connection.cursor() as cursor:
+    with _cursor() as cursor:
         cursor.execute("SELECT last_seq FROM session WHERE id = %s", [session_id])
         return int(cursor.fetchone()[0])
 
 
 def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[Event]:
-    """`where` is spelt as for the ORM: columns, with `__in`, `__isnull` or a comparison.
+    """`where` is spelt as in the ORM: columns, with `__in`, `__notin`, `__isnull` or a comparison.
 
     An archived event's `payload` is null.
     """
@@ -74,12 +121,15 @@ def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[E
                 return []
             clauses.append(f"event.{column} IN ({', '.join(['%s'] * len(choices))})")
             values += choices
+        elif lookup == "notin":
+            clauses.append(f"event.{column} NOT IN ({', '.join(['%s'] * len(value))})")
+            values += value
         elif lookup == "isnull" or value is None:
             clauses.append(f"event.{column} IS {'NOT ' * (value is False)}NULL")
         else:
             clauses.append(f"event.{column} {_COMPARISONS[lookup]} %s")
             values.append(value)
-    with connection.cursor() as cursor:
+    with _cursor() as cursor:
         cursor.execute(f"{_SELECT} WHERE {' AND '.join(clauses)} {order}", values)
         # `event_from`, spelt out to save a call for each row.
         return [

@@ -3,6 +3,7 @@
 import math
 import re
 import string
+from zlib import adler32
 
 MARGIN = 0.15
 # A few rare words can outweigh the margin of a short text.
@@ -50,28 +51,32 @@ _OTHER_COSTS = (
 )
 
 
-class _Run:
-    """A run of at least `shortest` of some characters."""
+class _Runs:
+    """Runs of some kinds of character, each kind with its shortest run. No two kinds overlap."""
 
-    def __init__(self, characters: str, shortest: int) -> None:
-        members = characters.encode()
-        self._marks = bytes(byte in members for byte in range(256))
-        self._marked_run = b"\x01" * shortest
-        self._pattern = re.compile(b"[%s]{%d,}" % (re.escape(members), shortest))
+    def __init__(self, *kinds: tuple[str, int]) -> None:
+        marks = {ord(c): mark for mark, (members, _) in enumerate(kinds, 1) for c in members}
+        self._marks = bytes(marks.get(byte, 0) for byte in range(256))
+        starts = [bytes([mark]) * shortest for mark, (_, shortest) in enumerate(kinds, 1)]
+        self._patterns = {start: re.compile(start + b"+") for start in starts}
 
     def remove_from(self, raw: bytes) -> bytes:
-        # Most text has no such run, and this test is far quicker than the pattern.
-        if raw.translate(self._marks).find(self._marked_run) < 0:
-            return raw
-        return self._pattern.sub(b"", raw)
+        # As marks, a run is a fixed string, which is found far faster than a class of characters.
+        marks = raw.translate(self._marks)
+        for start, pattern in self._patterns.items():
+            if marks.find(start) >= 0:
+                edges = [0, *(edge for run in pattern.finditer(marks) for edge in run.span()), None]
+                raw = b"".join([raw[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)])
+                marks = raw.translate(self._marks)
+        return raw
 
 
 # Text that a vocabulary may not shorten at all, which the ceiling counts at a token a byte.
-_DENSE_RUNS = (
-    _Run(string.ascii_letters + string.digits + "+/", 24),
-    _Run("bcdfghjklmnpqrstvwxzBCDFGHJKLMNPQRSTVWXZ", 5),
-    _Run(string.punctuation, 8),
-    _Run(string.whitespace, 48),
+_ENCODED = _Runs((string.ascii_letters + string.digits + "+/", 24))
+_UNSPEAKABLE = _Runs(
+    ("bcdfghjklmnpqrstvwxzBCDFGHJKLMNPQRSTVWXZ", 5),
+    (string.punctuation, 8),
+    (string.whitespace, 48),
 )
 _NOT_PRINTABLE = bytes(byte for byte in range(256) if chr(byte) not in string.printable[:-2])
 
@@ -91,6 +96,7 @@ def _cost_of(before: int, own: int) -> int:
 # There are sixteen classes, so that a pair of them fits in a byte.
 _CLASSES = bytes(map(_class_of, range(256)))
 _PAIR_COSTS = bytes(_cost_of(*divmod(pair, 16)) for pair in range(256))
+_SUMMED_AT_ONCE = 65_520 // max(_PAIR_COSTS)  # Adler's sum wraps after that.
 
 
 def estimate(text: str) -> int:
@@ -101,13 +107,17 @@ def estimate(text: str) -> int:
 def ceiling(text: str, estimated: int) -> int:
     """A count that no real tokenizer exceeds in practice, given `estimate(text)`."""
     raw = _utf8(text)
-    ordinary = raw.translate(None, _NOT_PRINTABLE)
-    for run in _DENSE_RUNS:
-        ordinary = run.remove_from(ordinary)
+    ordinary = _UNSPEAKABLE.remove_from(_ENCODED.remove_from(raw.translate(None, _NOT_PRINTABLE)))
     dense_bytes = len(raw) - len(ordinary)
-    guess = _estimate(ordinary) if dense_bytes else estimated
+    # A few dense bytes are counted twice, which errs on the safe side and saves a second estimate.
+    guess = _estimate(ordinary) if dense_bytes > len(raw) // 16 else estimated
     worst = math.ceil(guess * (1 + MARGIN)) + SLACK + dense_bytes
     return min(len(raw), max(worst, estimated))
+
+
+def fits(text: str, estimated: int, room: int) -> bool:
+    """Whether its ceiling is within `room`. That of a short text is, at four bytes a character."""
+    return 4 * len(text) <= room or ceiling(text, estimated) <= room
 
 
 def clip(text: str, chars: int, note: str) -> str:
@@ -124,17 +134,17 @@ def clip(text: str, chars: int, note: str) -> str:
 def clip_tokens(text: str, tokens: int, note: str) -> str:
     """The head and tail of `text` around `note`, with a ceiling of at most `tokens`."""
 
-    def fits(chars: int) -> bool:
+    def may_keep(chars: int) -> bool:
         clipped = clip(text, chars, note)
-        return ceiling(clipped, estimate(clipped)) <= tokens
+        return fits(clipped, estimate(clipped), tokens)
 
     # This bound keeps the work in proportion to the result, however long the text.
     enough, too_many = 0, min(len(text), tokens * MOST_CHARS_PER_TOKEN)
-    if too_many == len(text) and fits(too_many):
+    if too_many == len(text) and may_keep(too_many):
         return text
     while too_many - enough > 1 + enough // 500:
         middle = (enough + too_many) // 2
-        if fits(middle):
+        if may_keep(middle):
             enough = middle
         else:
             too_many = middle
@@ -142,12 +152,16 @@ def clip_tokens(text: str, tokens: int, note: str) -> str:
 
 
 def _utf8(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")
+    return text.encode("utf-8", "surrogatepass")
 
 
 def _estimate(raw: bytes) -> int:
     # Read as one number and shifted by half a byte, each class lands beside the next one. That
     # pairs up every character with no loop in Python. The leading space starts the first word.
     classes = int.from_bytes((b" " + raw).translate(_CLASSES))
-    pairs = (classes | classes >> 4).to_bytes(len(raw) + 1)[1:]
-    return min(len(raw), math.ceil(sum(pairs.translate(_PAIR_COSTS)) / 100))
+    costs = (classes | classes >> 4).to_bytes(len(raw) + 1).translate(_PAIR_COSTS)
+    # The low half of an Adler checksum is the sum of the bytes, found ten times faster.
+    hundredths = 0
+    for start in range(1, len(costs), _SUMMED_AT_ONCE):
+        hundredths += adler32(costs[start : start + _SUMMED_AT_ONCE], 0) & 0xFFFF
+    return min(len(raw), math.ceil(hundredths / 100))

@@ -66,7 +66,7 @@ class _Example:
         if (message := self._message(event)) is None:
             return None
         images = event.body.images if isinstance(event.body, UserMsg) else ()
-        return Entry(message, tokens=0, ceiling=0, event=event, images=images)
+        return Entry(message, event, images=images)
 
     def _message(self, event: Event) -> Message | None:
         match body := event.body:

@@ -29,7 +29,7 @@ class ModelCall(Payload):
     """The request's size by our own count, without help from the provider."""
     step: int | None = None
     profile: ModelProfile | None = None
-    inputs: JsonObject = {}
+    inputs: JsonObject = Field(default_factory=dict)
     """With `profile`, what rebuilding takes when the purpose is not `step`."""
 
     usage: Usage | None = None
