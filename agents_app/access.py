@@ -1,12 +1,13 @@
 """Finds an agent's things for a principal, refusing those that are out of its reach."""
 
 from django.db.models import QuerySet
+from django.http import HttpRequest
 
 from agents_app.models import Agent, Alert, Approval, Run
 from agents_app.oversight.approvals import find_approval
 from agents_app.runs import find_agent
 from memory_app.scopes import reaches
-from sessions_app.access.policy import Principal
+from sessions_app.access.policy import Principal, asking
 from sessions_app.errors import Forbidden, NotFound
 from sessions_app.models import Role
 
@@ -23,6 +24,15 @@ def agent_for(principal: Principal, name: str, role: Role = Role.VIEWER) -> Agen
     principal.require(role)
     principal.require_agent(name)
     return find_agent(name)
+
+
+def administrator(request: HttpRequest) -> Principal:
+    """Set-up is not for a token confined to one agent: models and triggers reach the others."""
+    principal = asking(request)
+    principal.require(Role.ADMIN)
+    if principal.is_confined:
+        raise Forbidden(f"This needs an admin of every agent, and {principal.actor} has only one.")
+    return principal
 
 
 def approvals_for(principal: Principal) -> QuerySet[Approval]:

@@ -34,6 +34,24 @@ class Agent(models.Model):
         return Session.objects.get(name=self.name)
 
 
+class Version(models.Model):
+    """An agent's definition as one change left it. It may hold secrets, so it is not in the log."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, db_index=False, related_name="versions")
+    number = models.PositiveIntegerField()
+    stored_definition = models.TextField(editable=False)
+    actor = models.CharField(max_length=200)
+    from_file = models.BooleanField(help_text="It was applied on the server, not by a form or API.")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "number"], name="version_once")]
+
+    @property
+    def definition(self) -> AgentDefinition:
+        return load_definition(self.stored_definition)
+
+
 class Run(Leased):
     """One waking of an agent. The row schedules the work; what the run did is in the log."""
 
@@ -173,4 +191,37 @@ class Waypoint(models.Model):
                 condition=Q(exchange__isnull=False),
                 name="waypoint_by_exchange",
             ),
+        ]
+
+
+class Rollup(models.Model):
+    """What an agent's events came to in one minute or hour. Derived from the log."""
+
+    agent = models.CharField(max_length=64, help_text="Or * for all agents together.")
+    span = models.IntegerField(help_text="In seconds.")
+    start = models.BigIntegerField(help_text="In seconds since the epoch.")
+    tally = models.TextField()
+
+    class Meta:
+        db_table = "rollup"
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "span", "start"], name="rollup_once")
+        ]
+
+
+class RollupCursor(models.Model):
+    """How much of a session the rollups hold."""
+
+    session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="+")
+    seq = models.BigIntegerField(default=0, help_text="Every event up to this one is counted.")
+    head = models.BigIntegerField(default=0, help_text="The log is known to reach this far.")
+    pending = models.TextField(default="{}", help_text="Calls and feedback not yet answered.")
+    resting_until = models.DateTimeField(null=True, blank=True, help_text="After a failed read.")
+
+    class Meta:
+        db_table = "rollup_cursor"
+        indexes = [
+            models.Index(
+                fields=["session"], condition=Q(seq__lt=models.F("head")), name="rollup_behind"
+            )
         ]

@@ -2,7 +2,17 @@
 
 from django.urls import path
 
-from agents_app.pages import actions, deciding, inbox, profile, rules
+from agents_app.pages import (
+    actions,
+    deciding,
+    history,
+    inbox,
+    models,
+    profile,
+    rules,
+    settings,
+    tools,
+)
 
 urlpatterns = [
     path("inbox/", inbox.show, name="inbox"),
@@ -15,7 +25,18 @@ urlpatterns = [
     path("runs/<str:run_id>/cancel", actions.cancel, name="cancel-run"),
     path("pause", actions.pause_all, {"paused": True}, name="pause-all"),
     path("resume", actions.pause_all, {"paused": False}, name="resume-all"),
+    path("models/", models.index, name="models"),
+    path("models/new", models.edit, name="new-model"),
+    path("models/<str:name>/", models.edit, name="model"),
+    path("agents/new", settings.create, name="new-agent"),
     path("agents/<str:name>/", profile.show, name="agent"),
+    path("agents/<str:name>/settings/", settings.edit, name="agent-settings"),
+    path("agents/<str:name>/history/", history.show, name="agent-history"),
+    path("agents/<str:name>/history/<int:number>/restore", history.restore, name="restore-agent"),
+    path("agents/<str:name>/agent.toml", history.download, name="agent-file"),
+    path("agents/<str:name>/tools/new", tools.edit, name="add-tool"),
+    path("agents/<str:name>/tools/<str:tool>/", tools.edit, name="edit-tool"),
+    path("agents/<str:name>/tools/<str:tool>/remove", tools.remove, name="remove-tool"),
     path("agents/<str:name>/pause", actions.pause, {"paused": True}, name="pause-agent"),
     path("agents/<str:name>/resume", actions.pause, {"paused": False}, name="resume-agent"),
     path("agents/<str:name>/test", actions.test_notification, name="test-notification"),

@@ -2,13 +2,16 @@
 
 from contextlib import suppress
 
+from django.db.models import QuerySet
 from pydantic import ValidationError
 
 from sessions_app import own_secrets, vault
 from sessions_app.errors import NotFound
 from sessions_app.llm.spec import Connection, ModelSpec
+from sessions_app.llm.types import JsonObject
 from sessions_app.log.masking import hold_secret
 from sessions_app.models import ModelConnection
+from sessions_app.prepared import prepared
 
 
 def save_connection(name: str, spec: ModelSpec, api_key: str | None = None) -> str:
@@ -23,6 +26,7 @@ def save_connection(name: str, spec: ModelSpec, api_key: str | None = None) -> s
     with suppress(vault.SecretMissing):  # Applying the file again is the cure for a lost key.
         before = _stored_spec(row) if row.spec else spec
     is_same_server = before and (before.protocol, before.base_url) == (spec.protocol, spec.base_url)
+    is_same_key = api_key is None or _holds_key(row, api_key)
     if api_key is not None:
         row.encrypted_key = vault.encrypt(api_key) if api_key else ""
     elif spec.api_key_env or not is_same_server:
@@ -30,7 +34,7 @@ def save_connection(name: str, spec: ModelSpec, api_key: str | None = None) -> s
     # The server may have been given more room; if not, it says so again.
     row.reported_window = None
     row.spec = vault.seal(spec)
-    outcome = "unchanged" if before == spec and api_key is None else "updated"
+    outcome = "unchanged" if before == spec and is_same_key else "updated"
     outcome = outcome if row.pk else "created"
     row.save()
     return outcome
@@ -38,6 +42,13 @@ def save_connection(name: str, spec: ModelSpec, api_key: str | None = None) -> s
 
 def read_spec(name: str) -> ModelSpec:
     return _spec_of(_row(name))
+
+
+def stored_settings(name: str) -> JsonObject:
+    """Its table as it was given, with the key if one is stored."""
+    row = _row(name)
+    table = _stored_spec(row).model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    return table | {"api_key": vault.decrypt(row.encrypted_key)} if row.encrypted_key else table
 
 
 def connect(name: str) -> Connection:
@@ -77,8 +88,19 @@ def _hold_secrets_of(spec: ModelSpec) -> None:
     own_secrets.hold_from_fields(spec.extra_body)
 
 
+def _holds_key(row: ModelConnection, api_key: str) -> bool:
+    with suppress(vault.SecretMissing):
+        return api_key == (row.encrypted_key and vault.decrypt(row.encrypted_key))
+    return False
+
+
+@prepared
+def _rows_named(name: str) -> QuerySet[ModelConnection]:
+    return ModelConnection.objects.filter(name=name)
+
+
 def _row(name: str) -> ModelConnection:
-    row = ModelConnection.objects.filter(name=name).first()
+    row = next(iter(_rows_named(name)), None)
     if row is None:
         raise NotFound(f"There is no model {name!r}.")
     return row

@@ -105,5 +105,9 @@ class AgentDefinition(Value):
         return self
 
     @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.model, self.summary_model))))
+
+    @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)

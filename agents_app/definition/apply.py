@@ -7,6 +7,7 @@ from agents_app.briefing import changed_instructions
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.changes import describe_changes
 from agents_app.definition.checks import mistakes_in
+from agents_app.definition.custody import refuse_overreach
 from agents_app.definition.file import AgentFile
 from agents_app.definition.secrets import hold_secrets_of
 from agents_app.definition.stored import dump_definition
@@ -19,8 +20,7 @@ from agents_app.tools.toolbox import declared_tools
 from agents_app.triggers import watch_sources
 from sessions_app.access.audit import audit
 from sessions_app.connections import save_connection
-from sessions_app.errors import Forbidden, Invalid, Refusal
-from sessions_app.llm.types import JsonObject
+from sessions_app.errors import Invalid, Refusal
 from sessions_app.log.append import append
 from sessions_app.log.table import lock_head
 from sessions_app.models import Session
@@ -37,8 +37,7 @@ def apply_file(file: AgentFile, *, actor: str, may_add_code: bool = False) -> li
     for each in file.agents.values():
         hold_secrets_of(each)
     if not may_add_code:
-        for name, definition in file.agents.items():
-            _refuse_new_code(name, definition)
+        refuse_overreach(file)
     # Importing a tool runs its module, which must not happen inside a transaction.
     definitions = {name: _with_signatures(name, each) for name, each in file.agents.items()}
 
@@ -62,6 +61,8 @@ def apply_file(file: AgentFile, *, actor: str, may_add_code: bool = False) -> li
         agents = Agent.objects.in_bulk(list(definitions), field_name="name")
         for name in definitions:
             outcomes["agent", name] = _announce(agents[name], before[name], actor)
+            if outcomes["agent", name] != "unchanged":
+                _keep_version(agents[name], actor, from_file=may_add_code)
         for name, definition in definitions.items():
             watch_sources(agents[name], definition)
             hasten_retries(agents[name].runs.all())  # This may be what they were waiting for.
@@ -71,24 +72,6 @@ def apply_file(file: AgentFile, *, actor: str, may_add_code: bool = False) -> li
                 details = {"changes": list(describe_changes(old, definitions[name]))} if old else {}
                 audit(actor, f"settings.{kind}_{outcome}", name, **details)
     return [f"{kind} {name}: {outcome}" for (kind, name), outcome in outcomes.items()]
-
-
-def _refuse_new_code(name: str, definition: AgentDefinition) -> None:
-    """What runs on the server may be kept as it is, or removed."""
-    agent = Agent.objects.filter(name=name).first()
-    kept = _code_in(agent.definition) if agent else []
-    for code in _code_in(definition):
-        if code not in kept:
-            raise Forbidden(
-                f"agents.{name}: {code['name']} runs code on the server, so only `harness apply` "
-                "can add or change it."
-            )
-
-
-def _code_in(definition: AgentDefinition) -> list[JsonObject]:
-    """Python tools and stdio servers, each with the folders in which it is looked for."""
-    local = (each for each in (*definition.tools, *definition.mcp) if each.url is None)
-    return [each.model_dump() | {"folders": definition.folders} for each in local]
 
 
 def _with_signatures(name: str, definition: AgentDefinition) -> AgentDefinition:
@@ -120,6 +103,15 @@ def _store(name: str, definition: AgentDefinition) -> AgentDefinition | None:
         agent.save(update_fields=["next_run_at"])
     agent.save(update_fields=["stored_definition"])
     return old
+
+
+def _keep_version(agent: Agent, actor: str, *, from_file: bool) -> None:
+    agent.versions.create(
+        number=agent.versions.count() + 1,
+        stored_definition=agent.stored_definition,
+        actor=actor,
+        from_file=from_file,
+    )
 
 
 def _announce(agent: Agent, old: AgentDefinition | None, actor: str) -> str:

@@ -1,17 +1,79 @@
-"""Changes one of an agent's rules, leaving alone whatever else has changed meanwhile."""
+"""Changes one part of an agent, leaving alone whatever else has changed meanwhile.
+
+`seen` is the number of the version that the change was made against, if the caller knows it.
+"""
 
 from hashlib import sha256
+from typing import Any
 
+from django.db import transaction
 from pydantic import ValidationError
 
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.apply import apply_file
-from agents_app.definition.file import AgentFile
+from agents_app.definition.custody import with_secrets
+from agents_app.definition.file import AgentFile, agent_file_from
+from agents_app.definition.history import find_version, latest_version
 from agents_app.definition.rules import Rule
+from agents_app.definition.tables import shown_agent, table_of
 from agents_app.models import Agent
 from agents_app.tools.python import described
-from sessions_app.errors import Conflict, Invalid, explain
+from sessions_app.errors import Conflict, Invalid, NotFound, explain
+from sessions_app.llm.types import JsonObject
 from sessions_app.log.append import locked
+
+
+def create_agent(name: str, table: JsonObject, *, actor: str) -> Agent:
+    file = agent_file_from({"agents": {name: table}})
+    with transaction.atomic():
+        if Agent.objects.filter(name=name).exists():
+            raise Conflict(f"There is an agent called {name} already. Choose another name.")
+        apply_file(file, actor=actor)
+    return Agent.objects.get(name=name)
+
+
+def change_agent(agent: Agent, changes: JsonObject, *, seen: int | None, actor: str) -> None:
+    """Replace these keys of its table. None returns a key to its default."""
+    if seen is not None:
+        then = find_version(agent, seen).definition
+        for key in changes.keys() & AgentDefinition.model_fields.keys():
+            _require_same(agent, key, getattr(then, key), getattr(agent.definition, key))
+    merged = shown_agent(agent.definition) | changes
+    table = {key: value for key, value in merged.items() if value is not None}
+    _save(agent, agent_file_from({"agents": {agent.name: table}}).agents[agent.name], actor)
+
+
+def find_tool(definition: AgentDefinition, name: str) -> JsonObject:
+    """Its table, without its secrets."""
+    for table in shown_agent(definition).get("tools", ()):
+        if table["name"] == name:
+            found: JsonObject = table
+            return found
+    raise NotFound(f"The agent has no tool {name[:64]!r} of its own.")
+
+
+def replace_tool(
+    agent: Agent, name: str | None, new: JsonObject | None, *, seen: int | None, actor: str
+) -> None:
+    """With no `name` this adds a tool, and with no `new` it removes one."""
+    definition = agent.definition
+    tools = shown_agent(definition).get("tools", [])
+    place = tools.index(find_tool(definition, name)) if name else len(tools)
+    if name and seen is not None:
+        then = {tool.name: tool for tool in find_version(agent, seen).definition.tools}
+        _require_same(agent, f"the tool {name}", then.get(name), definition.tools[place])
+    tools[place : place + 1] = [] if new is None else [new]
+    change_agent(agent, {"tools": tools}, seen=None, actor=actor)
+
+
+def go_back(agent: Agent, number: int, *, seen: int | None, actor: str) -> None:
+    """Make an earlier version the newest. A secret that was replaced since stays replaced."""
+    if seen is not None:
+        _require_same(agent, agent.name, find_version(agent, seen).definition, agent.definition)
+    earlier = find_version(agent, number).definition
+    shown = {"agents": {agent.name: shown_agent(earlier)}}
+    tables = with_secrets(shown, earlier={"agents": {agent.name: table_of(earlier)}})
+    _save(agent, agent_file_from(tables).agents[agent.name], actor)
 
 
 def key_of(rule: Rule) -> str:
@@ -38,13 +100,27 @@ def replace_rule(agent: Agent, old: Rule | None, new: Rule | None, *, actor: str
         definition = AgentDefinition.model_validate(values)
     except ValidationError as error:
         raise Invalid(explain(error.errors())) from None
+    _save(agent, definition, actor)
 
+
+def _require_same(agent: Agent, what: str, then: Any, now: Any) -> None:
+    if then != now:
+        latest = latest_version(agent)
+        raise Conflict(
+            f"Someone has changed {what} meanwhile, so nothing was saved. The latest version is "
+            f"{latest.number}, by {latest.actor}. Copy what you need, and start again from that."
+        )
+
+
+def _save(agent: Agent, definition: AgentDefinition, actor: str) -> None:
     # Applying imports each Python tool. Its module runs now, and not inside the transaction.
-    for tool in definition.tools:
-        if tool.python:
-            described(tool, definition.folders)
+    # Only stored tools are imported, since nothing has yet refused a new one.
+    for tool in agent.definition.tools:
+        if tool.python and tool in definition.tools:
+            described(tool, agent.definition.folders)
     with locked(agent.main_session):
         stored = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk).stored_definition
         if stored != agent.stored_definition:
             raise Conflict(f"{agent.name} was changed at the same moment. Try again.")
         apply_file(AgentFile(agents={agent.name: definition}), actor=actor)
+    agent.refresh_from_db()

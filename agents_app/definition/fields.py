@@ -1,15 +1,25 @@
 """The kinds of value that appear throughout an agent file."""
 
+import json
 import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from sessions_app.durations import UNITS, seconds_in
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.canonical import storable
 
 
 def _seconds(value: Any) -> Any:
     return seconds_in(value) if isinstance(value, str) else value
+
+
+def _parsed(value: Any) -> Any:
+    try:
+        return storable(json.loads(value)) if isinstance(value, str) else value
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"This is not JSON. {error}") from None
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
@@ -21,6 +31,11 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def has_null(value: Any) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is None or any(map(has_null, inner))
+
+
 def spoken(seconds: float) -> str:
     """A duration in the largest unit that suits it, such as `90s` or `2h`."""
     whole = (unit for unit in "dhm" if seconds >= UNITS[unit] and seconds % UNITS[unit] == 0)
@@ -30,6 +45,9 @@ def spoken(seconds: float) -> str:
 
 Duration = Annotated[float, Field(ge=0, le=366 * 86_400, strict=True), BeforeValidator(_seconds)]
 """In seconds."""
+
+TableOrJson = Annotated[JsonObject, BeforeValidator(_parsed)]
+"""Also given as JSON text, which unlike TOML can hold a null."""
 
 Name = Annotated[
     str,

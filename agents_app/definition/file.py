@@ -6,22 +6,30 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from agents_app.definition.agent import AgentDefinition, Budget
-from agents_app.definition.fields import Name
+from agents_app.definition.custody import with_secrets
+from agents_app.definition.fields import Name, has_null
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
 from sessions_app.context.limits import Limits
 from sessions_app.errors import Invalid, TooLarge, explain
 from sessions_app.llm.spec import ModelSpec
-from sessions_app.llm.types import Value
+from sessions_app.llm.types import JsonObject, Value
 
 MAX_FILE_BYTES = 2_000_000
 
 
 class ModelEntry(ModelSpec):
     api_key: str | None = Field(None, repr=False, max_length=8000)
+
+    @field_validator("extra_body")
+    @classmethod
+    def _fits_in_a_file(cls, extra: JsonObject) -> JsonObject:
+        if has_null(extra):
+            raise ValueError("cannot hold a null, which an agent file has no way to write")
+        return extra
 
     @property
     def spec(self) -> ModelSpec:
@@ -46,18 +54,29 @@ def read_agent_file(path: Path) -> AgentFile:
 
 def parse_agent_file(text: str, folders: list[Path]) -> AgentFile:
     """`folders` is where the Python tools and MCP commands that the file names are looked for."""
+    file = agent_file_from(tables_in(text))
+    agents = {name: _located(agent, folders) for name, agent in file.agents.items()}
+    return file.model_copy(update={"agents": agents})
+
+
+def tables_in(text: str) -> JsonObject:
     try:
-        tables = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise Invalid(f"Not valid TOML: {error}") from None
+
+
+def agent_file_from(tables: JsonObject) -> AgentFile:
+    """The tables may be those of an export, in which masks stand for stored secrets."""
     try:
-        file = AgentFile.model_validate(tables)
+        file = AgentFile.model_validate(with_secrets(tables))
+    except RecursionError:
+        raise Invalid("The tables are nested too deeply.") from None
     except ValidationError as error:
         raise Invalid(explain([_with_hint(dict(each)) for each in error.errors()])) from None
     if not file.models and not file.agents:
         raise Invalid("The file has no [models.NAME] or [agents.NAME] table.")
-    agents = {name: _located(agent, folders) for name, agent in file.agents.items()}
-    return file.model_copy(update={"agents": agents})
+    return file
 
 
 def _decoded(content: bytes) -> str:

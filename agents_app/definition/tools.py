@@ -12,6 +12,7 @@ from agents_app.definition.fields import (
     Duration,
     HeaderName,
     HeaderValue,
+    TableOrJson,
     ToolName,
     Variable,
 )
@@ -53,7 +54,7 @@ class ToolDefinition(Reach):
     description: str = ""
     python: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
     method: Annotated[Method, BeforeValidator(lambda word: str(word).upper())] = "POST"
-    parameters: JsonObject | None = None
+    parameters: TableOrJson | None = None
     select: str | None = Field(None, max_length=4000)
     effect: Effect | None = None
 

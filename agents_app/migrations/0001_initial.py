@@ -36,6 +36,77 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Rollup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "agent",
+                    models.CharField(help_text="Or * for all agents together.", max_length=64),
+                ),
+                ("span", models.IntegerField(help_text="In seconds.")),
+                ("start", models.BigIntegerField(help_text="In seconds since the epoch.")),
+                ("tally", models.TextField()),
+            ],
+            options={
+                "db_table": "rollup",
+                "constraints": [
+                    models.UniqueConstraint(fields=("agent", "span", "start"), name="rollup_once")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="RollupCursor",
+            fields=[
+                (
+                    "session",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="sessions_app.session",
+                    ),
+                ),
+                (
+                    "seq",
+                    models.BigIntegerField(
+                        default=0, help_text="Every event up to this one is counted."
+                    ),
+                ),
+                (
+                    "head",
+                    models.BigIntegerField(
+                        default=0, help_text="The log is known to reach this far."
+                    ),
+                ),
+                (
+                    "pending",
+                    models.TextField(
+                        default="{}", help_text="Calls and feedback not yet answered."
+                    ),
+                ),
+                (
+                    "resting_until",
+                    models.DateTimeField(blank=True, help_text="After a failed read.", null=True),
+                ),
+            ],
+            options={
+                "db_table": "rollup_cursor",
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("seq__lt", models.F("head"))),
+                        fields=["session"],
+                        name="rollup_behind",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 ("due_at", models.DateTimeField(default=django.utils.timezone.now)),
@@ -201,6 +272,36 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Version",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.PositiveIntegerField()),
+                ("stored_definition", models.TextField(editable=False)),
+                ("actor", models.CharField(max_length=200)),
+                (
+                    "from_file",
+                    models.BooleanField(
+                        help_text="It was applied on the server, not by a form or API."
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="versions",
+                        to="agents_app.agent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Watch",
             fields=[
                 (
@@ -329,6 +430,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="spend",
             constraint=models.UniqueConstraint(fields=("agent", "day"), name="spend_per_day"),
+        ),
+        migrations.AddConstraint(
+            model_name="version",
+            constraint=models.UniqueConstraint(fields=("agent", "number"), name="version_once"),
         ),
         migrations.AddConstraint(
             model_name="watch",

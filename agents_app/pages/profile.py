@@ -43,6 +43,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         "status": status_of(agent, agent.main_session),
         "triggers": [mask_value(trigger.model_dump()) for trigger in definition.on],
         "spend": spent_today(agent),
+        "instructions": mask_text(definition.instructions),
         "warn_at": round(WARN_AT * 100),
         "tools": tools_of(principal, agent),
         "rules": {key_of(rule): mask_value(rule.model_dump()) for rule in definition.rules},

@@ -7,6 +7,8 @@ from typing import Any
 
 from agents_app.definition.apply import apply_file
 from agents_app.definition.file import AgentFile, read_agent_file
+from agents_app.models import Agent
+from agents_app.runs import find_agent
 from sessions_app.errors import Invalid, Refusal
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 
@@ -24,9 +26,20 @@ class Command(ConsoleCommand):
         except Refusal as refusal:
             raise Invalid(f"{file}: {refusal}") from refusal
         self.stdout.write("\n".join(report))
+        for name in content.agents:
+            if f"agent {name}: updated" in report:
+                self._tell_what_was_replaced(find_agent(name))
         for variable in sorted(_variables(content)):
             if not os.environ.get(variable):
                 self.tell(f"Note: {variable} is not set here. Set it where the console runs.")
+
+    def _tell_what_was_replaced(self, agent: Agent) -> None:
+        replaced = agent.versions.order_by("-number")[1]
+        if not replaced.from_file:
+            self.tell(
+                f"Note: this replaces version {replaced.number} of {agent.name}, which "
+                f"{replaced.actor} made in the console. The agent's History page can bring it back."
+            )
 
 
 def _variables(file: AgentFile) -> set[str]:

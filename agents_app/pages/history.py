@@ -1,0 +1,56 @@
+"""An agent's history of changes, the way back to an earlier version, and its file."""
+
+from django import forms
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_POST, require_safe
+
+from agents_app.access import administrator
+from agents_app.definition.editing import go_back
+from agents_app.definition.export import export_agent
+from agents_app.definition.history import change_in, latest_version
+from agents_app.models import Agent
+from agents_app.pages.wording import in_the_forms_words
+from agents_app.runs import find_agent
+from sessions_app.pages.forms import SeqField, cleaned
+from sessions_app.pages.responses import go_to
+
+PAGE = 10
+
+
+class VersionForm(forms.Form):
+    version = SeqField()
+    """The newest when the page was drawn."""
+
+
+@require_safe
+def show(request: HttpRequest, name: str) -> HttpResponse:
+    administrator(request)
+    agent = find_agent(name)
+    page = Paginator(agent.versions.order_by("-number"), PAGE).get_page(request.GET.get("page"))
+    changes = [change_in(version) for version in page]
+    values = {"agent": agent, "page": page, "changes": changes, "version": latest_version(agent)}
+    return render(request, "setup/history.html", values)
+
+
+@require_POST
+def restore(request: HttpRequest, name: str, number: int) -> HttpResponse:
+    actor = administrator(request).actor
+    seen = cleaned(VersionForm(request.POST))["version"]
+    with in_the_forms_words(name, {}):
+        go_back(find_agent(name), number, seen=seen, actor=actor)
+    return go_to(request, reverse("agent-history", args=[name]))
+
+
+@require_safe
+def download(request: HttpRequest, name: str) -> HttpResponse:
+    administrator(request)
+    return file_response(find_agent(name))
+
+
+def file_response(agent: Agent) -> HttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, f"{agent.name}.toml")}
+    return HttpResponse(export_agent(agent), "application/toml; charset=utf-8", headers=headers)

@@ -1,0 +1,135 @@
+"""The forms that create an agent, and change its instructions, model, schedule and budget."""
+
+from typing import Any
+from zoneinfo import available_timezones
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+
+from agents_app.access import administrator
+from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.editing import change_agent, create_agent
+from agents_app.definition.export import typed_duration
+from agents_app.definition.history import find_version, latest_version
+from agents_app.definition.tables import shown_agent
+from agents_app.models import Agent
+from agents_app.pages.wording import in_the_forms_words
+from agents_app.runs import find_agent
+from agents_app.setup.connecting import model_names
+from agents_app.tools.tool import unfit_to_observe
+from agents_app.tools.toolbox import declared_tools
+from sessions_app.connections import read_spec
+from sessions_app.llm.types import JsonObject
+from sessions_app.pages.forms import SeqField, TypedText, cleaned
+from sessions_app.pages.responses import go_to
+from sessions_app.sessions import open_conversation
+
+_LABELS = {
+    "instructions": "Instructions",
+    "model": "Model",
+    "every": "Every",
+    "cron": "Cron",
+    "timezone": "Time zone",
+    "observe": "Observe",
+}
+_BUDGET = ("tokens_per_day", "cost_per_day")
+
+
+class NewAgentForm(forms.Form):
+    name = forms.CharField(max_length=64)
+    model = forms.CharField()
+    instructions = TypedText()
+    memory = forms.BooleanField(required=False)
+
+
+class SettingsForm(forms.Form):
+    """Reads the fields. What makes them valid is for `AgentDefinition` to say, as in a file."""
+
+    version = SeqField()
+    instructions = TypedText()
+    model = forms.CharField()
+    summary_model = forms.CharField(required=False)
+    memory = forms.BooleanField(required=False)
+    verdict = forms.BooleanField(required=False)
+    every = forms.CharField(required=False)
+    cron = forms.CharField(required=False)
+    timezone = forms.CharField(required=False)
+    observe = forms.CharField(required=False)
+    tokens_per_day = forms.IntegerField(required=False, min_value=0, max_value=10**15)
+    cost_per_day = forms.FloatField(label="Dollars per day", required=False, min_value=0)
+
+    def changes_from(self, seen: AgentDefinition) -> JsonObject:
+        """Only what was edited, so that the rest can have been changed by someone else."""
+        values, shown = cleaned(self), _as_typed(seen)
+        edited = {key: values[key] for key in shown if values[key] != shown[key]}
+        changes = {k: None if v == "" else v for k, v in edited.items() if k not in _BUDGET}
+        if edited.keys() & _BUDGET:
+            changes["budget"] = {key: values[key] for key in _BUDGET if values[key] is not None}
+        return changes
+
+
+@require_http_methods(["GET", "POST"])
+def create(request: HttpRequest) -> HttpResponse:
+    actor = administrator(request).actor
+    if request.method == "GET":
+        page = {"models": _models(), "is_first": not Agent.objects.exists()}
+        return (
+            render(request, "setup/new_agent.html", page) if page["models"] else redirect("models")
+        )
+
+    table = cleaned(NewAgentForm(request.POST))
+    name = table.pop("name")
+    with in_the_forms_words(name, _LABELS):
+        create_agent(name, table, actor=actor)
+    return go_to(request, open_conversation(name, request.user.get_username()).get_absolute_url())
+
+
+@require_http_methods(["GET", "POST"])
+def edit(request: HttpRequest, name: str) -> HttpResponse:
+    actor = administrator(request).actor
+    agent = find_agent(name)
+    if request.method == "GET":
+        version = latest_version(agent)
+        definition = version.definition
+        tools = declared_tools(definition)
+        observers = {name for name, tool in tools.items() if not unfit_to_observe(tool)}
+        page = {
+            "agent": agent,
+            "version": version,
+            "values": _as_typed(definition),
+            "models": _models(),
+            "observers": sorted(filter(None, {*observers, definition.observe})),
+            "zones": sorted(available_timezones()),
+        }
+        return render(request, "setup/settings.html", page)
+
+    form = SettingsForm(request.POST)
+    seen = cleaned(form)["version"]
+    with in_the_forms_words(name, _LABELS):
+        changes = form.changes_from(find_version(agent, seen).definition)
+        change_agent(agent, changes, seen=seen, actor=actor)
+    return go_to(request, reverse("agent", args=[name]))
+
+
+def _models() -> dict[str, str]:
+    return {name: read_spec(name).model for name in model_names()}
+
+
+def _as_typed(definition: AgentDefinition) -> dict[str, Any]:
+    """What each field holds, and so sends back if it is left alone."""
+    instructions = shown_agent(definition).get("instructions", "")
+    return {
+        "instructions": instructions.replace("\r\n", "\n").replace("\r", "\n"),
+        "model": definition.model,
+        "summary_model": definition.summary_model or "",
+        "memory": definition.memory,
+        "verdict": definition.verdict,
+        "every": typed_duration(definition.every) if definition.every else "",
+        "cron": definition.cron or "",
+        "timezone": definition.timezone,
+        "observe": definition.observe or "",
+        **definition.budget.model_dump(),
+    }

@@ -1,0 +1,171 @@
+"""Tests what an agent needs of a model: that it answers, calls tools, and has room."""
+
+import random
+import time
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from agents_app.setup.catalogue import stated_window
+from agents_app.setup.presets import Preset
+from sessions_app.access.audit import audit
+from sessions_app.llm.client import complete
+from sessions_app.llm.errors import ContextOverflow, ModelError
+from sessions_app.llm.spec import Connection
+from sessions_app.llm.types import Call, Message, Reply, Request, ToolSpec
+from sessions_app.log.masking import mask_text
+from sessions_app.log.tokens import clip
+
+MAX_SECONDS = 90
+"""For all its requests together. A local server may spend most of it loading the model."""
+REPLY_TOKENS = 1500
+ROOMY_WINDOW = 16_000
+PROBE_WORDS = 6000
+"""More than the 2,048 or 4,096 tokens at which local servers cut by default."""
+
+_CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+_TOOL = ToolSpec(name="get_weather", description="The weather in a city now.", parameters=_CITY)
+_QUESTION = Message("user", "What is the weather in Oslo now? Use the tool.")
+_FILLER = ("red", "blue", "green", "cat", "dog", "tree", "house", "water")
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    result: Literal["passed", "warning", "failed"]
+    text: str
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+    context_window: int | None = None
+    """What the model's `context_window` should be, if the test found out."""
+    tokens: int = 0
+    cost: float = 0
+
+
+def check_model(connection: Connection, preset: Preset, *, actor: str) -> Report:
+    audit(actor, "settings.model_tested", connection.name, server=connection.spec.host)
+    return Checkup(connection, preset).run()
+
+
+class Checkup:
+    def __init__(self, connection: Connection, preset: Preset) -> None:
+        self.connection = connection
+        self.preset = preset
+        self.report = Report()
+        self.deadline = time.monotonic() + MAX_SECONDS
+
+    def run(self) -> Report:
+        try:
+            reply = self._ask(_QUESTION, tools=(_TOOL,))
+        except ModelError as error:
+            self._note_refusal(error)
+            return self.report
+        self._note("Connection", "passed", f"It answered in {reply.latency_ms / 1000:.1f} s.")
+        self._check_tool_calling(reply)
+        self._check_window()
+        return self.report
+
+    def _note_refusal(self, error: ModelError) -> None:
+        said = self._words_of(error)
+        if time.monotonic() >= self.deadline:
+            said = (
+                f"No answer came within {MAX_SECONDS} s. A local server may still be loading the "
+                "model, so test again. If it stays this slow, choose a smaller model."
+            )
+        if "tool" in said.partition("The server answered")[2].lower():
+            self._note("Tool calling", "failed", f"{said} {self.preset.tool_advice}")
+        else:
+            self._note("Connection", "failed", said)
+
+    def _check_tool_calling(self, reply: Reply) -> None:
+        proposed = reply.calls[0] if reply.calls else None
+        if proposed is None and reply.finish == "length":
+            problem = "It reached the test's limit on tokens first, so this is not known."
+            self._note("Tool calling", "warning", problem)
+        elif proposed is None:
+            said = clip(" ".join(reply.text.split()), 160, " … ")
+            problem = f"It was asked to call a tool, and wrote “{said}” instead."
+            self._note("Tool calling", "failed", f"{problem} {self.preset.tool_advice}")
+        elif proposed.problem or proposed.name != _TOOL.name or "city" not in proposed.arguments:
+            written = clip(f"{proposed.name}({proposed.raw_arguments})", 160, " … ")
+            problem = f"Its call does not fit the tool: “{written}”."
+            self._note("Tool calling", "failed", f"{problem} {self.preset.tool_advice}")
+        else:
+            self._check_tool_result(reply, Call("call00001", proposed.name, proposed.arguments))
+
+    def _check_tool_result(self, reply: Reply, call: Call) -> None:
+        asked = Message("assistant", reply.text, calls=(call,), thinking=reply.thinking)
+        result = Message("tool", "Sleet, 17 degrees.", call_id=call.id)
+        try:
+            answer = self._ask(_QUESTION, asked, result, tools=(_TOOL,)).text.lower()
+        except ModelError as error:
+            problem = f"It called the tool, but sending the result failed. {self._words_of(error)}"
+            self._note("Tool calling", "failed", problem)
+            return
+        if "17" in answer or "sleet" in answer:
+            self._note("Tool calling", "passed", "It called a tool, and used the result.")
+        else:
+            problem = "It called the tool, but its answer did not use the result."
+            self._note("Tool calling", "warning", f"{problem} A larger model may do better.")
+
+    def _check_window(self) -> None:
+        if window := stated_window(self.connection, is_hosted=self.preset.is_hosted):
+            self._note_window(window, f"The server gives it {window:,} tokens.")
+        elif self.preset.is_hosted:
+            unsaid = "The server does not say. If it refuses a request, the agent summarises."
+            self._note("Context window", "passed", unsaid)
+        else:
+            self._probe_window()
+
+    def _probe_window(self) -> None:
+        """Each word is a token at least, so a lower count means that the prompt was cut."""
+        filler = " ".join(random.choices(_FILLER, k=PROBE_WORDS))  # Random, to miss any cache.
+        try:
+            usage = self._ask(Message("user", f"{filler}\n\nReply with OK.")).usage
+        except ModelError as error:
+            if isinstance(error, ContextOverflow) and error.window:
+                self._note_window(error.window, f"The server takes {error.window:,} tokens.")
+            else:
+                self._note_unknown_window(f"A long prompt failed. {self._words_of(error)}")
+            return
+        if not usage or not usage.input:
+            self._note_unknown_window("The server reports neither its window nor what it reads.")
+        elif usage.input < PROBE_WORDS:
+            cut = f"Of over {PROBE_WORDS:,} tokens the server read {usage.input:,}, with no error."
+            self._note_window(max(usage.input, 256), cut)
+        else:
+            self._note_unknown_window(f"It read {usage.input:,} tokens whole, but names no limit.")
+
+    def _note_window(self, window: int, text: str) -> None:
+        given = self.connection.spec.context_window
+        self.report.context_window = window
+        is_overstated = bool(given and given > window)
+        if is_overstated:
+            text += f" That is less than the {given:,} given, so prompts would be cut or refused."
+        if window < ROOMY_WINDOW:
+            text += f" An agent fits, but must summarise often. {self.preset.more_room}"
+        is_fine = window >= ROOMY_WINDOW and not is_overstated
+        self._note("Context window", "passed" if is_fine else "warning", text)
+
+    def _note_unknown_window(self, text: str) -> None:
+        advice = "Set context_window to the context length that the server was started with."
+        self._note("Context window", "warning", f"{text} {advice}")
+
+    def _ask(self, *messages: Message, tools: tuple[ToolSpec, ...] = ()) -> Reply:
+        spec, seconds = self.connection.spec, max(self.deadline - time.monotonic(), 0.1)
+        limits = {"timeout": seconds, "retries": 0}
+        limits["max_output_tokens"] = spec.max_output_tokens or min(spec.reply_tokens, REPLY_TOKENS)
+        connection = replace(self.connection, spec=spec.model_copy(update=limits))
+        reply = complete(connection, Request(connection.profile, "Be brief.", messages, tools))
+        if reply.usage:
+            self.report.tokens += reply.usage.input + reply.usage.output
+        self.report.cost += reply.cost or 0
+        return reply
+
+    def _words_of(self, error: ModelError) -> str:
+        return str(error).removeprefix(f"Model {self.connection.name!r}: ")
+
+    def _note(self, check: str, result: Literal["passed", "warning", "failed"], text: str) -> None:
+        self.report.findings.append(Finding(check, result, mask_text(text)))

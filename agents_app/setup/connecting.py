@@ -1,0 +1,54 @@
+"""Saves a model that was described in a form or by the API, or connects to it without saving."""
+
+from hashlib import sha256
+
+from django.db import transaction
+
+from agents_app.definition.apply import apply_file
+from agents_app.definition.custody import refuse_overreach
+from agents_app.definition.file import agent_file_from
+from agents_app.definition.tables import shown_model, stored_tables
+from sessions_app import vault
+from sessions_app.errors import Conflict
+from sessions_app.llm.spec import Connection
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.canonical import dumps
+from sessions_app.log.masking import hold_secret
+from sessions_app.models import ModelConnection
+
+
+def model_names() -> list[str]:
+    return list(ModelConnection.objects.order_by("name").values_list("name", flat=True))
+
+
+def revision_of(name: str) -> str:
+    """Changes when anything that can be shown of the model does. Empty if there is no model."""
+    if not ModelConnection.objects.filter(name=name).exists():
+        return ""
+    return sha256(dumps(shown_model(name)).encode()).hexdigest()[:16]
+
+
+def save_model(name: str, table: JsonObject, *, seen: str | None, actor: str) -> None:
+    """`seen` is the revision that the table was made from, if the caller knows it."""
+    file = agent_file_from({"models": {name: table}})
+    with transaction.atomic():
+        ModelConnection.objects.select_for_update().filter(name=name).first()
+        if seen == "" and revision_of(name):
+            raise Conflict(f"There is a model called {name} already. Choose another name.")
+        if seen and seen != revision_of(name):
+            raise Conflict(f"Someone has changed {name} meanwhile, so nothing was saved. Reload.")
+        apply_file(file, actor=actor)
+
+
+def trial_connection(name: str, table: JsonObject) -> Connection:
+    """With the key that the model would have if this table were saved."""
+    file = agent_file_from({"models": {name: table}})
+    refuse_overreach(file)
+    entry = file.models[name]
+    key = entry.api_key
+    if entry.api_key_env:
+        key = vault.from_environment(entry.api_key_env)
+    elif key is None:
+        key = stored_tables(models=[name])["models"].get(name, {}).get("api_key")
+    hold_secret(key or "")
+    return Connection(name, entry.spec, key or "")

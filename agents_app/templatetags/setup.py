@@ -1,0 +1,30 @@
+"""What the first visit needs to know, and advice that names commands."""
+
+import re
+
+from django import template
+from django.utils.html import escape
+from django.utils.safestring import SafeString, mark_safe
+
+from agents_app.models import Agent
+from agents_app.setup.connecting import model_names
+from agents_app.setup.presets import PRESETS, Preset
+
+register = template.Library()
+register.simple_tag(model_names)
+
+
+@register.simple_tag
+def presets() -> list[Preset]:
+    return list(PRESETS.values())
+
+
+@register.filter
+def has_a_file(agent: Agent) -> bool:
+    return agent.versions.filter(from_file=True).exists()
+
+
+@register.filter
+def with_code(text: str) -> SafeString:
+    """Plain text, but for what stands between backticks."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
