@@ -18,7 +18,7 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel
 
-from agents_app.api import agents, alerts, approvals, rules, runs
+from agents_app.api import agents, alerts, analytics, approvals, rules, runs
 from agents_app.runs import runs_under_way
 from harness_site import metrics
 from harness_site.redaction import api as redactions
@@ -85,7 +85,7 @@ api = NinjaAPI(
     docs_decorator=_for_users_and_tokens,
 )
 for module in (
-    metrics,
+    *(analytics, metrics),
     *(sessions, events, stream, steering, context, search, transfer, memories),
     *(agents, rules, runs, approvals, alerts, audit, redactions),
 ):

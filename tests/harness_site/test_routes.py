@@ -50,6 +50,7 @@ admins     GET       /redactions/
 admins     GET,POST  /redactions/new
 admins     POST      /redactions/forget
 admins     GET       /redactions/<number>/
+readers    GET       /analytics/
 readers    GET       /demo/
 operators  POST      /demo/<name>
 readers    GET       /inbox/
@@ -100,6 +101,7 @@ readers    GET     /docs
 readers    GET     /openapi.json
 readers    GET     /status
 overseers  GET     /metrics
+readers    GET     /analytics
 admins     GET     /audit
 admins     GET     /redactions
 admins     POST    /redactions                              {"memories": [1], "dry_run": true}
