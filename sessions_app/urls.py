@@ -2,11 +2,22 @@
 
 from django.urls import include, path
 
-from sessions_app.pages import events, inspector, listing, steering, thread, transfer
+from sessions_app.pages import (
+    events,
+    filtering,
+    finding,
+    inspector,
+    listing,
+    steering,
+    thread,
+    transfer,
+)
 
 _of_a_session = [
     path("", thread.show, name="thread"),
     path("rows", thread.fill_gap, name="fill-gap"),
+    path("filter", filtering.show, name="filter-thread"),
+    path("filter/new", filtering.count_new, name="count-new"),
     path("search", thread.search, name="search-history"),
     path("events/<int:seq>/", events.details, name="event"),
     path("events/<int:seq>/event.json", events.download, name="download-event"),
@@ -28,6 +39,7 @@ _of_a_session = [
 
 urlpatterns = [
     path("", listing.home, name="home"),
+    path("search/", finding.show, name="find"),
     path("import/", transfer.import_page, name="import"),
     path("export/", transfer.export_page, name="export"),
     path("sessions/<str:name>/", include(_of_a_session)),

@@ -1,19 +1,66 @@
-"""The route that searches a session's history."""
+"""The routes that search one session's history, or every session."""
+
+from typing import Annotated
 
 from django.http import HttpRequest
-from ninja import Router
-from pydantic import BaseModel
+from ninja import Query, Router
+from pydantic import BaseModel, Field
 
 from sessions_app.access.policy import asking
 from sessions_app.api.events import MAX_PAGE_BYTES
 from sessions_app.log.exchange import ServedEvent, served
-from sessions_app.search.history import search_history
+from sessions_app.search.everywhere import Search, search_everywhere
+from sessions_app.search.history import MAX_RESULTS, search_history
 
 router = Router(tags=["search"])
 
 
 class Found(BaseModel):
     events: list[ServedEvent]
+
+
+class Match(BaseModel):
+    session: str
+    agent: str
+    seq: int
+    timestamp: str = Field(description="Nanoseconds since the epoch.")
+    event_type: str
+    origin: str
+    run_id: str | None
+    correlation_id: str | None
+    snippet: str
+
+
+class Matches(BaseModel):
+    results: list[Match]
+    next: str | None
+    complete: bool = Field(description="False while some events are still to be indexed.")
+
+
+@router.get("/search", response=Matches)
+def search_all(
+    request: HttpRequest,
+    search: Query[Search],
+    limit: Annotated[int, Field(ge=1, le=MAX_RESULTS)] = 20,
+) -> Matches:
+    """The events of every session, newest first. Pass `next` as `before` until it is null."""
+    found = search_everywhere(asking(request), search, limit)
+    results = [
+        Match(
+            session=hit.session.name,
+            agent=hit.session.agent,
+            seq=hit.event.seq,
+            timestamp=str(hit.event.timestamp),
+            event_type=hit.event.event_type,
+            origin=hit.event.origin,
+            run_id=hit.event.run_id,
+            correlation_id=hit.event.correlation_id,
+            snippet=hit.snippet,
+        )
+        for hit in found.hits
+    ]
+    rest = None if found.next is None else str(found.next)
+    return Matches(results=results, next=rest, complete=found.is_complete)
 
 
 @router.get("/sessions/{name}/search", response=Found)

@@ -144,6 +144,21 @@ class Thread:
         pieces = _in_order(self._headings(runs), self._closed(_rows(events, self.head)))
         return [piece for piece in pieces if after < piece.seq <= through]
 
+    def holding(self, seqs: Sequence[int]) -> list[Piece]:
+        """The rows in which these events are drawn, under the headings of their runs."""
+        rows, wanted = [], {}
+        for after, through in _surroundings(seqs):
+            events = self._read(after, through)
+            wanted |= {event.seq: event for event in events if event.seq in seqs}
+            rows += _rows(events, self.head)
+        rows = [row for row in self._closed(rows) if not wanted.keys().isdisjoint(row.holds)]
+        headings = self._headings({event.run_id for event in wanted.values()})
+
+        # An answer may come long after the card that it is drawn on, and then stands alone.
+        held = {seq for piece in _in_order(headings, rows) for seq in piece.holds}
+        rows += [Row(event, seq) for seq, event in wanted.items() if seq not in held]
+        return [*_in_order(headings, rows)]
+
     def changed_since(self, cursor: int) -> list[Piece]:
         """The rows up to event `cursor` that later events have changed."""
         events = self._read(cursor - 2 * REACH, cursor + REACH)
@@ -204,6 +219,15 @@ class Thread:
                 elif _rates_a_run(event):
                     heading.ratings.append(event)
         return list(headings.values())
+
+
+def _surroundings(seqs: Sequence[int]) -> list[tuple[int, int]]:
+    """The stretches within reach of these events, which are in order. No two overlap."""
+    stretches: list[tuple[int, int]] = []
+    for seq in seqs:
+        touches = stretches and seq - REACH - 1 <= stretches[-1][1]
+        stretches.append((stretches.pop()[0] if touches else seq - REACH - 1, seq + REACH))
+    return stretches
 
 
 def _in_order(headings: list[RunHeading], rows: list[Row]) -> list[Row | RunHeading]:

@@ -5,12 +5,14 @@ and costs the same however much the others hold.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from django.db import connection
 
 from sessions_app.search.terms import JOINERS
+
+ROWS_WALKED = 20_000
 
 
 class Entry(NamedTuple):
@@ -21,11 +23,22 @@ class Entry(NamedTuple):
     terms: frozenset[str]
 
 
+class Wanted(NamedTuple):
+    all_of: Sequence[Collection[str]]
+    """An entry holds at least one term of each of these."""
+    none_of: Collection[str] = ()
+    """Only beside something that is wanted: FTS5 has no query for an absence alone."""
+
+
 class TextIndex(ABC):
     _key: str
     _terms_in: str
     _terms_out: str
     _matches: str
+    _quote: str
+    _and: str
+    _or: str
+    _but_not: str
 
     def __init__(self, table: str) -> None:
         self.table = table
@@ -50,10 +63,15 @@ class TextIndex(ABC):
 
     def remove(self, keys: range, sources: Collection[int] | None = None) -> None:
         """Remove the entries with these keys: all of them, or those from the sources given."""
-        where = f"{self._key} >= {keys.start:d} AND {self._key} < {keys.stop:d}"
-        if sources is not None:
-            where += f" AND source IN ({', '.join(f'{source:d}' for source in sources) or 'NULL'})"
-        _run(f"DELETE FROM {self.table} WHERE {where}")
+        _run(f"DELETE FROM {self.table} WHERE {self._within(keys)}{_from(sources)}")
+
+    def remove_holding(self, scope: int, term: str, sources: Collection[int] | None) -> None:
+        sql = f"DELETE FROM {self.table} WHERE {self._matches}{_from(sources)}"
+        _run(sql, self._all_of(scope, [term]))
+
+    def taken(self, keys: Iterable[int]) -> set[int]:
+        rows = _run(f"SELECT {self._key} FROM {self.table} WHERE {self._key} IN ({_listed(keys)})")
+        return {key for (key,) in rows}
 
     def count(self, scope: int, term: str) -> int:
         sql = f"SELECT count(*) FROM {self.table} WHERE {self._matches}"
@@ -63,26 +81,50 @@ class TextIndex(ABC):
     def newest(self, scope: int, terms: Collection[str], limit: int) -> list[tuple[int, int]]:
         """The key and source of the newest entries that hold all of the terms."""
 
+    def matching(
+        self, scope: int, wanted: Wanted, keys: range, limit: int
+    ) -> list[tuple[int, int]]:
+        """The key and source of the newest entries among these keys that are wanted."""
+        where, values = self._within(keys), []
+        if wanted.all_of:
+            where, values = f"{where} AND {self._matches}", [self._query(scope, wanted)]
+        return _run(
+            f"SELECT {self._key}, source FROM {self.table} WHERE {where}"
+            f" ORDER BY {self._key} DESC LIMIT {limit:d}",
+            *values,
+        )
+
     def entries(self, scope: int, keys: Iterable[int]) -> list[Entry]:
-        listed = ", ".join(f"{key:d}" for key in keys) or "NULL"
         rows = _run(
             f"SELECT {self._key}, source, {self._terms_out} FROM {self.table}"
-            f" WHERE {self._key} IN ({listed})"
+            f" WHERE {self._key} IN ({_listed(keys)})"
         )
         return [
             Entry(key, source, frozenset(f" {terms}".split(f" {scope}:")[1:]))
             for key, source, terms in rows
         ]
 
-    @abstractmethod
+    def _within(self, keys: range) -> str:
+        return f"{self._key} >= {keys.start:d} AND {self._key} < {keys.stop:d}"
+
     def _all_of(self, scope: int, terms: Collection[str]) -> str:
+        return self._query(scope, Wanted([[term] for term in terms]))
+
+    def _query(self, scope: int, wanted: Wanted) -> str:
         """The database's own query. Terms hold no quotes or backslashes, so need no escaping."""
+
+        def any_of(terms: Collection[str]) -> str:
+            return f"({self._or.join(f'{self._quote}{scope}:{t}{self._quote}' for t in terms)})"
+
+        query = self._and.join(map(any_of, wanted.all_of))
+        return f"({query}){self._but_not}{any_of(wanted.none_of)}" if wanted.none_of else query
 
 
 class SqliteIndex(TextIndex):
     _key = "rowid"
     _terms_in = "%s"
     _terms_out = "terms"
+    _quote, _and, _or, _but_not = '"', " AND ", " OR ", " NOT "
 
     def __init__(self, table: str) -> None:
         super().__init__(table)
@@ -102,15 +144,13 @@ class SqliteIndex(TextIndex):
             limit,
         )
 
-    def _all_of(self, scope: int, terms: Collection[str]) -> str:
-        return " AND ".join(f'"{scope}:{term}"' for term in terms)
-
 
 class PostgresIndex(TextIndex):
     _key = "id"
     _terms_in = "array_to_tsvector(string_to_array(%s, ' '))"
     _terms_out = "array_to_string(tsvector_to_array(terms), ' ')"
     _matches = "terms @@ %s::tsquery"
+    _quote, _and, _or, _but_not = "'", " & ", " | ", " & !"
 
     def create(self) -> None:
         _run(
@@ -121,20 +161,44 @@ class PostgresIndex(TextIndex):
         _run(f"CREATE INDEX ON {self.table} USING gin (terms) WITH (gin_pending_list_limit = 128)")
 
     def newest(self, scope: int, terms: Collection[str], limit: int) -> list[tuple[int, int]]:
-        # Unless materialised, the LIMIT tempts the planner to walk every scope's rows by key.
-        return _run(
-            f"WITH found AS MATERIALIZED (SELECT id, source FROM {self.table}"
-            f" WHERE {self._matches}) SELECT id, source FROM found ORDER BY id DESC LIMIT %s",
-            self._all_of(scope, terms),
-            limit,
-        )
+        return self._looked_up(self._matches, self._all_of(scope, terms), limit)
 
-    def _all_of(self, scope: int, terms: Collection[str]) -> str:
-        return " & ".join(f"'{scope}:{term}'" for term in terms)
+    def matching(
+        self, scope: int, wanted: Wanted, keys: range, limit: int
+    ) -> list[tuple[int, int]]:
+        """GIN knows no order. What is common is found sooner among the newest rows."""
+        if not wanted.all_of:
+            return super().matching(scope, wanted, keys, limit)
+        query = self._query(scope, wanted)
+        lately = _run(
+            f"SELECT id, source FROM (SELECT * FROM {self.table} WHERE {self._within(keys)}"
+            f" ORDER BY id DESC LIMIT {ROWS_WALKED}) AS latest"
+            f" WHERE {self._matches} ORDER BY id DESC LIMIT {limit:d}",
+            query,
+        )
+        if len(lately) == limit:
+            return lately
+        return self._looked_up(f"{self._matches} AND {self._within(keys)}", query, limit)
+
+    def _looked_up(self, where: str, query: str, limit: int) -> list[tuple[int, int]]:
+        # Unless materialised, the LIMIT tempts the planner to walk every row by key.
+        return _run(
+            f"WITH found AS MATERIALIZED (SELECT id, source FROM {self.table} WHERE {where})"
+            f" SELECT id, source FROM found ORDER BY id DESC LIMIT {limit:d}",
+            query,
+        )
 
 
 def text_index(table: str) -> TextIndex:
     return PostgresIndex(table) if connection.vendor == "postgresql" else SqliteIndex(table)
+
+
+def _listed(numbers: Iterable[int]) -> str:
+    return ", ".join(f"{number:d}" for number in numbers) or "NULL"
+
+
+def _from(sources: Collection[int] | None) -> str:
+    return "" if sources is None else f" AND source IN ({_listed(sources)})"
 
 
 def _run(sql: str, *parameters: int | str) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Follows each session's log into the search index, off the append path.
+"""Follows each session's log into the history index and the catalogue, off the append path.
 
 A session's passages are numbered in order, so that neighbours have neighbouring keys. A batch
 commits together with the cursor, and only if the cursor is still where the batch began; any
@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 from django.db import connection, transaction
 
+from sessions_app.gist import gist
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ToolCall, ToolResult
-from sessions_app.log.read import head_seq, read_events
+from sessions_app.log.read import events_at, head_seq, read_events
 from sessions_app.models import Job, Session
+from sessions_app.search import catalogue
 from sessions_app.search.index import Entry, TextIndex, text_index
+from sessions_app.search.labels import Labeller
 from sessions_app.search.passages import passages, whole_text
 from sessions_app.search.terms import terms_of
 from sessions_app.work import jobs
@@ -24,6 +27,10 @@ JOB = "index"
 STEPS_PER_BATCH = 250
 BATCHES_PER_JOB = 40
 HISTORY_TOOLS = frozenset({"search_history", "read_event"})
+PASSAGES_PER_LISTING = 32
+"""A long event is catalogued in stretches, since a `tsvector` holds only a megabyte."""
+TOLD_TO_PEOPLE = frozenset({"MODEL_CALL", "RUN_ENDED", "WARNING", "APPROVAL_REQUESTED"})
+"""No model reads these, so its history leaves them out. People look for their errors."""
 _OPEN_CURSOR = "INSERT INTO search_cursor VALUES (%s, 0, 0, 0) ON CONFLICT DO NOTHING"
 
 
@@ -34,6 +41,13 @@ class Cursor(NamedTuple):
     """So are this many passages of the next."""
     passages: int = 0
     """How many the session has in the index."""
+
+
+class Step(NamedTuple):
+    cursor: Cursor
+    """Where indexing stands after this step."""
+    passage: Entry | None
+    listing: Entry | None
 
 
 def history_index() -> TextIndex:
@@ -56,8 +70,8 @@ def catch_up(session: Session, batches: int = BATCHES_PER_JOB) -> bool:
         if cursor.seq >= head:
             break
         batch = list(islice(steps, STEPS_PER_BATCH))
-        reached = batch[-1][0] if batch else cursor._replace(seq=head, part=0)
-        if _commit(session, cursor, reached, [entry for _, entry in batch if entry]):
+        reached = batch[-1].cursor if batch else cursor._replace(seq=head, part=0)
+        if _commit(session, cursor, reached, batch):
             cursor = reached
         else:
             cursor = read_cursor(session)
@@ -69,16 +83,16 @@ def drop_index() -> None:
     """Start again from an empty index, which the background jobs will fill."""
     # TRUNCATE waits for the batches in flight, whose new cursors a DELETE would not see.
     empty = "TRUNCATE" if connection.vendor == "postgresql" else "DELETE FROM"
-    index = history_index()
     with transaction.atomic(), connection.cursor() as sql:
         sql.execute(f"{empty} search_cursor")
-        index.drop()
-        index.create()
+        for index in (history_index(), catalogue.catalogue_index()):
+            index.drop()
+            index.create()
     Session.objects.filter(last_seq__gt=0).update(grown=True)
 
 
 def unindex(session: Session, seqs: Collection[int] | None = None) -> None:
-    """Remove these events, or all, from the index once they are redacted."""
+    """Remove the words of these events, or of all, once they are redacted. They stay listed."""
     with transaction.atomic(), connection.cursor() as sql:
         sql.execute(_OPEN_CURSOR, [session.pk])
         # Skipping a key stops any batch that read the events before they were redacted.
@@ -86,6 +100,23 @@ def unindex(session: Session, seqs: Collection[int] | None = None) -> None:
             "UPDATE search_cursor SET passages = passages + 1 WHERE session_id = %s", [session.pk]
         )
         history_index().remove(range(session.pk << 32, (session.pk + 1) << 32), seqs)
+        catalogue.remove(session, seqs)
+        if seqs is None:
+            # However many there are, the jobs will list them again.
+            sql.execute(
+                "UPDATE search_cursor SET seq = 0, part = 0 WHERE session_id = %s", [session.pk]
+            )
+            jobs.enqueue(JOB, session.pk)
+        else:
+            _list_again(session, seqs)
+
+
+def _list_again(session: Session, seqs: Collection[int]) -> None:
+    labeller, reached = Labeller(session), read_cursor(session).seq
+    passed = sorted(seq for seq in seqs if seq <= reached)
+    for start in range(0, len(passed), STEPS_PER_BATCH):
+        events = events_at(session, passed[start : start + STEPS_PER_BATCH])
+        catalogue.add([catalogue.listing(session, e, labeller.labels(e)) for e in events])
 
 
 @jobs.follower
@@ -99,17 +130,31 @@ def _index(job: Job) -> None:
         jobs.enqueue(JOB, job.subject)
 
 
-def _steps(session: Session, start: Cursor, head: int) -> Iterator[tuple[Cursor, Entry | None]]:
-    """A step for each passage and for the end of each event, with the cursor that follows it."""
+def _steps(session: Session, start: Cursor, head: int) -> Iterator[Step]:
+    """A step for each passage, and for the end of each event."""
     _, done, count = start
+    labeller = Labeller(session)
     for event in read_events(session, start.seq, head):
         text = whole_text(event) if _is_original(event) and not event.redacted else ""
-        for part, passage in islice(enumerate(passages(text), 1), done, None):
-            count += 1
-            entry = Entry(session.pk << 32 | count, event.seq, terms_of(passage))
-            yield Cursor(event.seq - 1, part, count), entry
+        gathered = labels = labeller.labels(event)
+        if event.event_type in TOLD_TO_PEOPLE and not event.redacted:
+            gathered |= terms_of(gist(event)[: 1000 * PASSAGES_PER_LISTING])
+
+        # After a break in mid-event, the stretch under way is gathered again from its start.
+        nth = done // PASSAGES_PER_LISTING
+        for part, passage in islice(enumerate(passages(text), 1), nth * PASSAGES_PER_LISTING, None):
+            terms, listing = terms_of(passage), None
+            gathered |= terms
+            if part % PASSAGES_PER_LISTING == 0:
+                listing = catalogue.listing(session, event, gathered, nth)
+                gathered, nth = labels, nth + 1
+            if part > done:
+                count += 1
+                entry = Entry(session.pk << 32 | count, event.seq, terms)
+                yield Step(Cursor(event.seq - 1, part, count), entry, listing)
         done = 0
-        yield Cursor(event.seq, 0, count), None
+        last = catalogue.listing(session, event, gathered, nth)
+        yield Step(Cursor(event.seq, 0, count), None, last)
 
 
 def _is_original(event: Event) -> bool:
@@ -123,7 +168,7 @@ def _is_original(event: Event) -> bool:
             return body is not None and body.searchable
 
 
-def _commit(session: Session, start: Cursor, end: Cursor, entries: list[Entry]) -> bool:
+def _commit(session: Session, start: Cursor, end: Cursor, steps: list[Step]) -> bool:
     with transaction.atomic(), connection.cursor() as sql:
         sql.execute(_OPEN_CURSOR, [session.pk])
         sql.execute(
@@ -133,5 +178,6 @@ def _commit(session: Session, start: Cursor, end: Cursor, entries: list[Entry]) 
         )
         if not sql.rowcount:
             return False
-        history_index().add(session.pk, entries)
+        history_index().add(session.pk, [step.passage for step in steps if step.passage])
+        catalogue.add([step.listing for step in steps if step.listing])
     return True

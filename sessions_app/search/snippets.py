@@ -1,4 +1,4 @@
-"""Finds the stretch of a text that best matches a query."""
+"""Finds the stretch of a text that best matches a query, and the words in it that match."""
 
 import re
 from collections import Counter
@@ -7,12 +7,13 @@ from heapq import nlargest
 from sessions_app.search.english import spellings
 from sessions_app.search.passages import passages
 from sessions_app.search.ranking import rarity
-from sessions_app.search.terms import MAX_TERM_CHARS, Query, fold, terms_of
+from sessions_app.search.terms import JOINERS, MAX_TERM_CHARS, Query, fold, terms_of
 
 PASSAGES_READ = 5
 # A cut moves by up to 20 characters to spare a word.
 _CUT_OPENING = re.compile(r"^\S{0,20}\s+")
 _CUT_ENDING = re.compile(r"\s\S{0,20}\Z")
+_WORD = re.compile(rf"(\w+(?:[{re.escape(JOINERS)}]+\w+)*)")
 
 
 def best_stretch(text: str, query: Query, chars: int) -> str:
@@ -20,6 +21,8 @@ def best_stretch(text: str, query: Query, chars: int) -> str:
     if len(text) <= chars or chars <= 2:
         return text[: max(chars, 0)]
     width = chars - 2
+    if not query.terms:
+        return _stretch(text, 0, width)
     sightings = _sightings(text, query)
     holders = Counter(term for terms in sightings.values() for term in terms)
     weights = {term: rarity(holders[term], len(sightings)) for term in query.terms}
@@ -38,6 +41,13 @@ def best_stretch(text: str, query: Query, chars: int) -> str:
                 last += 1
             best, best_merit = starts[(first + last) // 2], top
     return _stretch(text, best, width)
+
+
+def marked(snippet: str, query: Query) -> list[tuple[str, bool]]:
+    """Pieces that add up to the snippet, each with whether it matches."""
+    if not query.terms:
+        return [(snippet, False)]
+    return [(piece, not terms_of(piece).isdisjoint(query.terms)) for piece in _WORD.split(snippet)]
 
 
 def _sightings(text: str, query: Query) -> dict[range, frozenset[str]]:

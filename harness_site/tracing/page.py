@@ -1,0 +1,29 @@
+"""The page that draws a trace."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from harness_site.tracing.following import Start, trace
+from harness_site.tracing.lanes import draw
+from sessions_app.access.policy import asking
+from sessions_app.pages.narrowing import read_query
+
+
+@require_safe
+@never_cache
+def show(request: HttpRequest) -> HttpResponse:
+    start = read_query(Start, request.GET)
+    if not start.model_fields_set:
+        return render(request, "finding/trace_start.html")
+    graph = trace(asking(request), start)
+    sessions = {node.session for node in graph.nodes.values()} - {""}
+    page = {
+        "start": start,
+        "graph": graph,
+        "drawing": draw(graph),
+        "sessions": sorted(sessions),
+        "focus": graph.nodes.get(graph.focus or ""),
+    }
+    return render(request, "finding/trace.html", page)
