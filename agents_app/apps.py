@@ -11,6 +11,7 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         for module in (
+            "analytics.following",
             "definition.secrets",
             "gateway.layout",
             "keeping",

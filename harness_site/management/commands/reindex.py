@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from django.core.management import CommandError
+
+from agents_app.analytics.following import behind, count_batch, drop_rollups
 from agents_app.models import Agent
 from agents_app.oversight.budgets import recount_today
 from memory_app import store
@@ -12,7 +15,7 @@ from sessions_app.search.indexing import catch_up, drop_index, read_cursor
 
 
 class Command(ConsoleCommand):
-    help = "Rebuild what is derived from the log: the search indexes and today's spend."
+    help = "Rebuild what is derived from the log: search indexes, analytics and today's spend."
 
     def handle(self, *args: Any, **options: Any) -> None:
         for agent in Agent.objects.all():
@@ -25,6 +28,16 @@ class Command(ConsoleCommand):
         for session in sessions:
             while not catch_up(session):
                 self.tell(f"{session.name}: {read_cursor(session).seq:,} of {session.last_seq:,}")
+
+        drop_rollups()
+        while count_batch():
+            self.tell(f"Analytics: sessions left to count: {behind().count():,}")
+        if unread := behind().exclude(resting_until=None).count():
+            raise CommandError(
+                f"The archive could not be read for {unread:,} of the sessions. Analytics lacks "
+                "them for now, and the console counts them once it can."
+            )
+
         events = sum(session.last_seq for session in sessions)
         self.stdout.write(
             f"Rebuilt. Sessions: {len(sessions):,}. Events: {events:,}. Memories: {memories:,}."

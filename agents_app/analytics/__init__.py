@@ -1,0 +1,1 @@
+"""Figures about agents over time: counted from the log, kept in rollups, and drawn."""

@@ -1,0 +1,132 @@
+"""What each event adds to a tally. Pure.
+
+A label is a name that outlives a redaction, a fixed word or a digest, so no tally needs erasing.
+"""
+
+import json
+import re
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from agents_app.analytics.tally import PEAK, Tally
+from agents_app.events import ApprovalRequested
+from agents_app.oversight.budgets import tokens_of
+from sessions_app.context.counting import reported_input
+from sessions_app.llm.types import JsonObject
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import (
+    Feedback,
+    ModelCall,
+    Observation,
+    RunEnded,
+    Summary,
+    ToolCall,
+    ToolResult,
+)
+
+COUNTED_TYPES = (
+    *("MODEL_CALL", "RUN_ENDED", "SUMMARY", "FEEDBACK"),
+    *("OBSERVATION", "TOOL_CALL", "TOOL_RESULT", "APPROVAL_REQUESTED"),
+)
+OTHER_TOOL = "(other)"
+MAX_PENDING = 1_000
+_TOOL_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
+
+
+@dataclass
+class Pending:
+    """What one session has begun, and a later event will complete."""
+
+    calls: dict[str, str] = field(default_factory=dict)
+    """The tool of each call that has no result yet, by the call's id."""
+    feedback: list[tuple[int, int]] = field(default_factory=list)
+    """The `seq` and timestamp of what no step has read yet."""
+
+
+def rule_digest(rule: JsonObject) -> str:
+    """Names a rule, in the form in which it is logged, without holding its words."""
+    return sha256(json.dumps(rule, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def count_event(event: Event, tally: Tally, pending: Pending) -> None:
+    match body := event.body:
+        case ModelCall():
+            _count_model_call(body, tally)
+            if body.is_answered_step:
+                _count_step(event, body, tally, pending)
+        case RunEnded():
+            tally.add("runs", body.status)
+            if body.verdict:
+                tally.add("verdicts", body.verdict.verdict)
+            if body.flag:
+                tally.add("verdicts", "flagged")
+        case Summary() if body.method != "correction":
+            tally.add("marks", "summaries")
+        # An order for a whole agent is copied to its other sessions, and counts only once.
+        case Feedback() if not (body.agent_wide and event.caused_by):
+            tally.add("marks", "feedback")
+            pending.feedback = [*pending.feedback, (event.seq, event.timestamp)][-MAX_PENDING:]
+        case Observation(is_error=True):
+            tally.add("marks", "failed_observations")
+        case ToolCall():
+            is_named = _TOOL_NAME.fullmatch(body.name)
+            pending.calls[body.call_id] = body.name if is_named else OTHER_TOOL
+            if len(pending.calls) > MAX_PENDING:
+                del pending.calls[next(iter(pending.calls))]
+        case ToolResult():
+            _count_result(body, pending.calls.pop(body.call_id, OTHER_TOOL), tally)
+            _count_rules("denied", body.rules, tally)
+        case ApprovalRequested():
+            _count_rules("asked", body.rules, tally)
+
+
+def _count_model_call(call: ModelCall, tally: Tally) -> None:
+    tally.add("calls", call.purpose)
+    if call.error:
+        tally.add("failed_calls", call.purpose)
+    else:
+        tally.add_duration("model_ms", call.latency_ms)
+
+    if call.usage:
+        for metric, tokens in call.usage:
+            tally.add(metric, call.purpose, tokens)
+    else:
+        tally.add("estimated", call.purpose, tokens_of(call))
+
+    if call.cost is not None:
+        tally.add("cost", call.purpose, call.cost)
+    elif tokens_of(call):
+        tally.add("unpriced", call.purpose)
+
+
+def _count_step(event: Event, step: ModelCall, tally: Tally, pending: Pending) -> None:
+    size = reported_input(step) or step.estimate
+    tally.add("context", "steps")
+    tally.add("context", "tokens", size)
+    tally.add(PEAK, "context", size)
+
+    # A call is logged once it is answered, but its request left when it began.
+    sent_ms = event.timestamp / 1e6 - step.latency_ms
+    for seq, given in pending.feedback:
+        if seq <= step.built_at:
+            tally.add_duration("delivery_ms", sent_ms - given / 1e6)
+    pending.feedback = [(seq, given) for seq, given in pending.feedback if seq > step.built_at]
+
+
+def _count_result(result: ToolResult, tool: str, tally: Tally) -> None:
+    if result.outcome == "refused":
+        tally.add("marks", "refused_calls")  # Not by name, which the model may have made up.
+        return
+    tally.add("tool_calls", tool)
+    if result.is_error:
+        tally.add("tool_errors", tool)
+    if result.latency_ms is not None:
+        tally.add_duration("tool_ms", result.latency_ms)
+        tally.add_duration(f"tool_ms:{tool}", result.latency_ms)
+
+
+def _count_rules(outcome: str, rules: tuple[JsonObject, ...], tally: Tally) -> None:
+    if rules:
+        tally.add("stopped", outcome)
+    for rule in rules:
+        tally.add(outcome, rule_digest(rule))
