@@ -1,6 +1,7 @@
 """Makes any write safe to retry: a repeated `Idempotency-Key` gets the first answer again."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import timedelta
 from functools import wraps
 from hashlib import sha256
@@ -17,6 +18,12 @@ from sessions_app.models import AnsweredRequest, Token
 HEADER = "Idempotency-Key"
 KEPT_FOR = timedelta(hours=24)
 MAX_KEY_CHARS = 200
+BRIEF_ROUTES = (
+    *("/feedback", "/state", "/runs", "/triggers", "/cancel", "/acknowledge"),
+    *("/approvals", "/approvals/<approval_id>"),
+)
+"""By their endings. These commit together with their answer, so no crash leaves them in doubt.
+The rest may take long or use the network, which no transaction may span."""
 
 View = Callable[..., HttpResponseBase]
 
@@ -33,15 +40,22 @@ def idempotent(view: View) -> View:
         if len(key) > MAX_KEY_CHARS:
             return _refusal(422, f"An {HEADER} may have at most {MAX_KEY_CHARS} characters.")
 
-        record, is_new = _reserve(token, key, request)
-        if not is_new:
-            return _repeat(record, request)
-        response = view(request, **arguments)
-        if isinstance(response, HttpResponse) and response.status_code < 400:
-            record.status, record.body = response.status_code, response.content.decode()
-            record.save(update_fields=["status", "body"])
-        else:
-            record.delete()  # Nothing was done, so the key may be used again.
+        AnsweredRequest.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+        assert request.resolver_match
+        is_brief = request.resolver_match.route.endswith(BRIEF_ROUTES)
+        with transaction.atomic() if is_brief else nullcontext():
+            record, is_new = _reserve(token, key, request)
+            if not is_new:
+                return _repeat(record, request)
+            response = view(request, **arguments)
+            if isinstance(response, HttpResponse) and response.status_code < 400:
+                record.status, record.body = response.status_code, response.content.decode()
+                record.save(update_fields=["status", "body"])
+            elif is_brief:
+                transaction.set_rollback(True)
+            elif response.status_code < 500:
+                # A refusal did nothing. A failure may be a commit whose acknowledgement was lost.
+                record.delete()
         return response
 
     return once
@@ -54,18 +68,20 @@ def _is_small_and_whole(request: HttpRequest) -> bool:
 
 
 def _reserve(token: Token, key: str, request: HttpRequest) -> tuple[AnsweredRequest, bool]:
-    with transaction.atomic():
-        AnsweredRequest.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
-        return AnsweredRequest.objects.get_or_create(
-            token=token, key=_digest(key.encode()), defaults={"request": _fingerprint(request)}
-        )
+    return AnsweredRequest.objects.get_or_create(
+        token=token, key=_digest(key.encode()), defaults={"request": _fingerprint(request)}
+    )
 
 
 def _repeat(record: AnsweredRequest, request: HttpRequest) -> HttpResponse:
     if record.request != _fingerprint(request):
         return _refusal(409, f"That {HEADER} was used for a different request.")
     if record.status is None:
-        return _refusal(409, f"The first request with that {HEADER} has not finished.")
+        return _refusal(
+            409,
+            f"The first request with that {HEADER} has not finished. If it failed, it may still "
+            "have taken effect: check, and use a new key to send it again.",
+        )
     headers = {"Idempotent-Replayed": "true"}
     return HttpResponse(record.body, "application/json", record.status, headers=headers)
 

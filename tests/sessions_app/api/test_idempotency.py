@@ -1,7 +1,10 @@
 import pytest
+from django.db import OperationalError
 
+from sessions_app.api import events, steering
+from sessions_app.log.append import append
 from sessions_app.models import AnsweredRequest
-from tests.support.agents import types
+from tests.support.agents import Death, types
 from tests.support.api import Api
 
 PATH = "/sessions/notes/feedback"
@@ -32,6 +35,31 @@ def test_a_write_that_has_not_finished_is_not_started_again(api, session):
     AnsweredRequest.objects.update(status=None)
 
     assert "has not finished" in api.post(PATH, {"text": "Stop."}, 409, KEY)["detail"]
+
+
+def test_feedback_that_a_crash_cut_short_is_given_once_by_the_retry(api, session, monkeypatch):
+    def die(event):
+        raise Death
+
+    with monkeypatch.context() as patch, pytest.raises(Death):
+        patch.setattr(steering, "served", die)
+        api.post(PATH, {"text": "Stop."}, headers=KEY)
+
+    assert api.post(PATH, {"text": "Stop."}, headers=KEY)["seq"] == 1
+    assert types(session) == ["FEEDBACK"]
+
+
+def test_a_commit_whose_acknowledgement_was_lost_is_not_made_again(api, session, monkeypatch):
+    def commit_and_lose_the_connection(*arguments, **options):
+        append(*arguments, **options)
+        raise OperationalError("server closed the connection unexpectedly")
+
+    batch = {"events": [{"event_type": "USER_MSG", "payload": {"text": "Hello."}}]}
+    monkeypatch.setattr(events, "append", commit_and_lose_the_connection)
+    api.post("/sessions/notes/events", batch, 503, KEY)
+
+    assert "may still have" in api.post("/sessions/notes/events", batch, 409, KEY)["detail"]
+    assert types(session) == ["USER_MSG"]
 
 
 @pytest.mark.usefixtures("session")
