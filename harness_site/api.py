@@ -18,10 +18,11 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel
 
-from agents_app.api import agents, alerts, analytics, approvals, rules, runs
+from agents_app.api import agents, alerts, analytics, approvals, definitions, models, rules, runs
 from agents_app.runs import runs_under_way
 from harness_site import metrics
 from harness_site.redaction import api as redactions
+from harness_site.tracing import api as tracing
 from memory_app import api as memories
 from sessions_app.access.credentials import find_token
 from sessions_app.access.policy import asking
@@ -85,9 +86,9 @@ api = NinjaAPI(
     docs_decorator=_for_users_and_tokens,
 )
 for module in (
-    *(analytics, metrics),
-    *(sessions, events, stream, steering, context, search, transfer, memories),
-    *(agents, rules, runs, approvals, alerts, audit, redactions),
+    *(sessions, events, stream, steering, context, search, tracing, transfer, memories),
+    *(agents, definitions, models, rules, runs, approvals, alerts, analytics),
+    *(audit, redactions, metrics),
 ):
     api.add_router("", module.router)
 

@@ -6,6 +6,7 @@ from django.urls import include, path
 from harness_site.api import api_routes
 from harness_site.demo import panel
 from harness_site.pages import health, signing_in
+from harness_site.tracing import page as tracing
 from sessions_app.pages import audit
 
 urlpatterns = [
@@ -19,6 +20,7 @@ urlpatterns = [
     path("admin/login/", signing_in.sign_in),
     path("admin/", admin.site.urls),
     path("audit/", audit.show, name="audit"),
+    path("trace/", tracing.show, name="trace"),
     path("demo/", panel.show_fleet, name="demo-fleet"),
     path("demo/<slug:name>", panel.cause_mishap, name="demo-mishap"),
     path("", include("harness_site.redaction.urls")),

@@ -69,7 +69,22 @@ operators  POST      /agents/<name>/conversations
 operators  GET,POST  /agents/<name>/rules/new/
 operators  GET,POST  /agents/<name>/rules/<key>/
 admins     POST      /agents/<name>/rules/<key>/remove
+admins     GET       /models/
+admins     GET,POST  /models/new
+admins     GET,POST  /models/<name>/
+admins     GET,POST  /agents/new
+admins     GET,POST  /agents/<name>/settings/
+admins     GET       /agents/<name>/history/
+admins     POST      /agents/<name>/history/<number>/restore
+admins     GET       /agents/<name>/agent.toml
+admins     GET,POST  /agents/<name>/tools/new
+admins     GET,POST  /agents/<name>/tools/<tool>/
+admins     POST      /agents/<name>/tools/<tool>/remove
+readers    GET       /search/
+readers    GET       /trace/
 readers    GET       /sessions/<name>/
+readers    GET       /sessions/<name>/filter
+readers    GET       /sessions/<name>/filter/new
 readers    GET       /sessions/<name>/rows
 readers    GET       /sessions/<name>/search
 readers    GET       /sessions/<name>/events/<seq>/
@@ -107,6 +122,20 @@ admins     GET     /redactions
 admins     POST    /redactions                              {"memories": [1], "dry_run": true}
 admins     GET     /redactions/<number>
 admins     POST    /forget                                  {"scope": "user:x"}
+admins     POST    /apply                                   {"toml": ""}
+admins     GET     /models
+admins     PUT     /models/<name>                           {"settings": {}}
+admins     POST    /models/<name>/test                      {}
+admins     POST    /models/<name>/offered                   {}
+admins     POST    /agents                                  {"name": "new", "definition": {}}
+admins     GET,PATCH  /agents/<name>/definition             {"changes": {}}
+admins     GET     /agents/<name>/file
+admins     GET     /agents/<name>/versions
+admins     POST    /agents/<name>/versions/<number>/restore  {}
+readers    GET     /agents/<name>/tools
+admins     POST    /agents/<name>/tools/<tool>/test         {}
+readers    GET     /search
+readers    GET     /trace
 readers    GET     /export
 operators  POST    /import
 readers    GET     /sessions
