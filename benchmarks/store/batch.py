@@ -1,0 +1,151 @@
+"""Appends messages a thousand at a time, each batch on disk before the next."""
+
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from itertools import islice
+from multiprocessing.synchronize import Barrier
+from urllib.request import ProxyHandler, Request, build_opener
+
+from django.db import connection, transaction
+
+from benchmarks.live.installation import running
+from benchmarks.results import report
+from benchmarks.store.logs import BATCH, payload_of
+from benchmarks.store.race import race, timed
+from benchmarks.store.talk import Said, Talk
+from sessions_app.access.credentials import create_token
+from sessions_app.errors import Conflict
+from sessions_app.log import chain, table
+from sessions_app.log.append import CONSOLE, append
+from sessions_app.log.event import Draft
+from sessions_app.log.packing import pack
+from sessions_app.log.read import head_seq
+from sessions_app.models import Role, Session
+from sessions_app.sessions import open_session
+from tests.support.servers import Postgres, postgres_programs
+
+AIM = "the aim is 100,000 events/s"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--batches", type=int, default=60, help=f"of {BATCH:,} events each")
+
+
+def run(options: Namespace) -> None:
+    messages = Talk().messages()
+    batches = [list(islice(messages, BATCH)) for _ in range(options.batches)]
+    if options.postgres:
+        _beside_a_bare_insert(batches)
+        _two_writers(batches)
+        return
+    _over_http(batches, options)  # First, so that the server has nothing else to index.
+    _beside_a_bare_insert(batches)
+    if postgres_programs() is None:
+        report("Batched append, PostgreSQL", "not measured: PostgreSQL is not installed")
+        return
+    with Postgres(durable=True) as server:
+        again = ["batch", "--postgres", server.url, "--batches", str(options.batches)]
+        subprocess.run([sys.executable, "-m", "benchmarks", *again], check=True)
+
+
+def _beside_a_bare_insert(batches: list[list[Said]]) -> None:
+    ours, bare = open_session("ours"), open_session("bare")
+    for_ours, for_bare = iter(batches), iter(batches)
+    contenders = {
+        "ours": lambda: timed(partial(_append, ours, next(for_ours))),
+        "bare": lambda: _insert_bare(bare, next(for_bare)),
+    }
+    times = race(contenders, len(batches), turn=1, budget=float("inf"))
+    rate, bare_rate = (BATCH * len(batches) / sum(times[name].seconds) for name in contenders)
+    report(
+        f"Batched append, {_database()}, 1 writer",
+        f"{rate:,.0f} events/s, {rate / bare_rate:.2f}x a bare `executemany` ({bare_rate:,.0f})",
+        f"at least 0.5x; {AIM}",
+        met=rate >= bare_rate / 2,
+    )
+
+
+def _append(session: Session, batch: list[Said]) -> None:
+    append(session, *map(payload_of, batch))
+
+
+def _insert_bare(session: Session, batch: list[Said]) -> float:
+    """The same rows, but made beforehand and handed straight to the driver."""
+    rows = []
+    for said in batch:
+        event = pack(Draft(payload_of(said)), CONSOLE)
+        session.last_seq = event.seq = session.last_seq + 1
+        event.timestamp = time.time_ns()
+        proof = os.urandom(chain.SALT_BYTES), os.urandom(32), os.urandom(32)
+        rows.append((session.pk, *chain.envelope(event), event.stored, *proof))
+    marks = ", ".join(["?" if connection.vendor == "sqlite" else "%s"] * len(rows[0]))
+    statement = f"INSERT INTO event (session_id, {', '.join(table.COLUMNS)}) VALUES ({marks})"
+
+    start = time.perf_counter()
+    with transaction.atomic():
+        connection.connection.cursor().executemany(statement, rows)
+    return time.perf_counter() - start
+
+
+def _two_writers(batches: list[list[Said]]) -> None:
+    """Each is a process with a session of its own."""
+    measure = f"Batched append, {_database()}, 2 writers"
+    sessions = [open_session("first"), open_session("second")]
+    connection.close()
+    connection.close_pool()  # type: ignore[attr-defined]
+    forking = multiprocessing.get_context("fork")
+    together = forking.Barrier(len(sessions) + 1)
+    writers = [forking.Process(target=_write, args=(each, batches, together)) for each in sessions]
+    for writer in writers:
+        writer.start()
+    together.wait(timeout=60)
+    seconds = timed(lambda: together.wait(timeout=600))
+    for writer in writers:
+        writer.join()
+    report(measure, f"{sum(map(head_seq, sessions)) / seconds:,.0f} events/s", AIM)
+
+
+def _write(session: Session, batches: list[list[Said]], together: Barrier) -> None:
+    connection.ensure_connection()
+    together.wait()
+    try:
+        for batch in batches:
+            _append(session, batch)
+    finally:
+        together.wait()
+
+
+def _over_http(batches: list[list[Said]], options: Namespace) -> None:
+    """One client, and a whole embedded console, which meanwhile indexes the events for search."""
+    session, token = open_session("posted"), create_token("bench", Role.OPERATOR)
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    bodies = [json.dumps({"events": list(map(_posted, batch))}).encode() for batch in batches]
+    client = build_opener(ProxyHandler({}))
+    with running(options, HARNESS_EMBEDDINGS="none") as server:
+        url = f"{server.url}/api/v1/sessions/{session.name}/events"
+        start = time.perf_counter()
+        for body in bodies:
+            with client.open(Request(url, body, headers)) as answer:
+                stored = json.load(answer)["last_seq"]
+        seconds = time.perf_counter() - start
+    if stored != BATCH * len(batches):
+        raise Conflict(f"Only {stored:,} of the posted events were stored.")
+    report(f"Batched append over HTTP, {_database()}", f"{stored / seconds:,.0f} events/s", AIM)
+
+
+def _posted(said: Said) -> dict[str, object]:
+    return {"event_type": payload_of(said).event_type, "payload": {"text": said.text}}
+
+
+def _database() -> str:
+    if connection.vendor == "sqlite":
+        return "SQLite"
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT current_setting('fsync'), current_setting('synchronous_commit')")
+        return "PostgreSQL" + (" (not durable)" if "off" in cursor.fetchone() else "")

@@ -1,0 +1,88 @@
+"""Runs `harness export`, `import` and `verify` on some logs, and on logs ten times as long."""
+
+import os
+import subprocess
+import sys
+from argparse import ArgumentParser, Namespace
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from benchmarks.live.installation import HARNESS
+from benchmarks.results import report
+from benchmarks.store import logs
+from benchmarks.store.talk import Talk
+from sessions_app.errors import Invalid
+from sessions_app.sessions import open_session
+
+# A child's peak memory starts from its parent's, so the parent has to be small.
+MEASURING = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+with open(sys.argv[1], "wb") as output:
+    done = subprocess.run(sys.argv[2:], stdout=output, stderr=subprocess.PIPE, text=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
+sys.exit(done.stderr if done.returncode else 0)
+"""
+LINEAR, FLAT = 12, 1.2
+"""The most that ten times the events may multiply time by, and memory."""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--events", type=int, default=10_000, help="at the smaller size")
+
+
+def run(options: Namespace) -> None:
+    if options.postgres:
+        raise Invalid("This benchmark makes consoles of its own, on SQLite.")
+    sizes = 0, options.events, 10 * options.events
+    starting, small, large = (_round_trip(events) for events in sizes)
+    for command, (overhead, _) in starting.items():
+        before, after = small[command], large[command]
+        short, long = before.seconds - overhead, after.seconds - overhead
+        report(
+            f"{command.capitalize()}, {sizes[1]:,} then {sizes[2]:,} events",
+            f"{short:.1f} s then {long:.1f} s, after {overhead:.1f} s to start; "
+            f"{before.megabytes:.0f} MB then {after.megabytes:.0f} MB",
+            "linear time, flat memory",
+            met=long <= LINEAR * short and after.megabytes <= FLAT * before.megabytes,
+        )
+
+
+def _round_trip(events: int) -> dict[str, Cost]:
+    """What is exported from this console is imported into a new one, and verified there."""
+    names = _write_sessions(events)
+    with TemporaryDirectory(prefix="harness-bench-") as folder:
+        file, home = str(Path(folder, "export.jsonl")), str(Path(folder, "home"))
+        _harness(home, "verify")  # Makes the database.
+        return {
+            "export": _harness(os.environ["HARNESS_HOME"], "export", *names, output=file),
+            "import": _harness(home, "import", file),
+            "verify": _harness(home, "verify"),
+        }
+
+
+def _write_sessions(events: int) -> list[str]:
+    """A twentieth of the events are an agent's, whose every request `verify` has to rebuild."""
+    talk = Talk()
+    agent, conversation = open_session(f"agent-{events}"), open_session(f"conversation-{events}")
+    logs.brief(agent, talk)
+    while agent.last_seq < events // 20:
+        # Early, so that requests are as large in the short log as in the long one.
+        if logs.add_run(agent, talk) > logs.FULL_CONTEXT // 2:
+            logs.summarise(agent, talk)
+    logs.converse(conversation, islice(talk.messages(), max(0, events - agent.last_seq)))
+    return [agent.name, conversation.name]
+
+
+def _harness(home: str, *arguments: str, output: str = os.devnull) -> Cost:
+    environment = os.environ | {"HARNESS_HOME": home}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles the project anew.
+    command = [sys.executable, "-c", MEASURING, output, str(HARNESS), *arguments]
+    return Cost(*map(float, subprocess.check_output(command, env=environment).split()))
