@@ -1,13 +1,11 @@
 """Asking for runs. A session has at most one at a time, which later requests join."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from celery import signature
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agents_app.models import Agent, Run
+from agents_app.models import Agent, Run, Watch
 from sessions_app.errors import Conflict, NotFound
 from sessions_app.feedback import checked_message, name_conversation
 from sessions_app.log.append import append, locked
@@ -16,6 +14,9 @@ from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Session
 from sessions_app.prepared import prepared
 from sessions_app.work.jobs import SOON
+from sessions_app.work.offers import RUNS, offer
+
+SHORT_RUN = timedelta(seconds=20)
 
 
 @prepared
@@ -63,6 +64,17 @@ def runs_under_way() -> int:
     return runnable().filter(due_at__lte=timezone.now() + SOON).count()
 
 
+def sessions_in_mid_run() -> set[int]:
+    """Those about to grow again, whose jobs may as well wait. None that wakes another agent."""
+    return {run.session_id for run in _running_unwatched(timezone.now() - SHORT_RUN)}
+
+
+@prepared
+def _running_unwatched(since: datetime) -> QuerySet[Run]:
+    runs = Run.objects.filter(finished_at=None, status=Run.Status.RUNNING, due_at__gt=since)
+    return runs.exclude(session__name__in=Watch.objects.values("source")).only("session")
+
+
 def run_now(
     agent: Agent, *, actor: str, session: Session | None = None, text: str | None = None
 ) -> Run:
@@ -93,8 +105,10 @@ def wake(agent: Agent, session: Session, trigger: str, cause: Event | None = Non
         # Now that someone has asked for it, it is neither put off nor skipped.
         run.trigger, run.due_at = trigger, timezone.now()
     if cause:
+        if run.generation == 0 and run.correlation_id == run.id and not run.wake_seq:
+            run.correlation_id = cause.correlation_id or run.id
         run.wake_seq = cause.seq
-    run.save(update_fields=["trigger", "due_at", "wake_seq"])
+    run.save(update_fields=["trigger", "due_at", "wake_seq", "correlation_id"])
     dispatch(run)
     return run
 
@@ -137,5 +151,4 @@ def hasten_retries(runs: QuerySet[Run]) -> int:
 
 def dispatch(run: Run) -> None:
     """Offer the run to a worker now, rather than at the scheduler's next sweep."""
-    task = signature("advance_run", args=[run.id])
-    transaction.on_commit(task.delay, robust=True)
+    offer("advance_run", run.id, RUNS)

@@ -4,6 +4,7 @@ import logging
 from datetime import UTC, datetime, timedelta
 
 from cronsim import CronSim
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
@@ -12,6 +13,7 @@ from agents_app.oversight.alerts import raise_alert
 from agents_app.runs import active_run, hasten_retries, new_run
 from sessions_app.errors import Refusal
 from sessions_app.log.append import locked
+from sessions_app.prepared import prepared
 
 MISSED_RUNS_TO_ALERT = 3
 LATE = timedelta(minutes=1)
@@ -33,8 +35,13 @@ def next_due(
     return None
 
 
+@prepared
+def _due_agents(now: datetime) -> QuerySet[Agent]:
+    return Agent.objects.filter(paused=False, next_run_at__lte=now)
+
+
 def queue_due_runs() -> None:
-    for agent in Agent.objects.filter(paused=False, next_run_at__lte=timezone.now()):
+    for agent in _due_agents(timezone.now()):
         try:
             _queue(agent)
         except Refusal as refusal:

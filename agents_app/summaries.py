@@ -1,6 +1,7 @@
 """Has each agent's summary model keep its sessions' contexts short."""
 
 from contextlib import suppress
+from itertools import islice
 
 from django.utils import timezone
 
@@ -9,15 +10,21 @@ from agents_app.oversight.budgets import DailyBudget, OverBudget
 from agents_app.runs import dispatch, find_agent, runnable
 from sessions_app.connections import connect
 from sessions_app.context.compaction import compact
+from sessions_app.context.counting import ratio_of, reported_input
+from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.context.projection import ContextTooLarge
 from sessions_app.errors import Conflict, Refusal
 from sessions_app.llm.errors import ModelError
-from sessions_app.log.read import get_event
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import ModelCall, SummaryRequested
+from sessions_app.log.read import get_event, read_backwards
+from sessions_app.log.segments import ArchivedEvent
 from sessions_app.models import Job, Session
 from sessions_app.warnings import warn
 from sessions_app.work import jobs
 from sessions_app.work.offers import URGENT
 
+LOOK_BACK = 12
 FAILURES_TO_GIVE_UP_WAITING = 2
 FAILURES_TO_REST = 5
 """After so many, a summary is tried again only when there is something new to summarise."""
@@ -25,8 +32,30 @@ FAILURES_TO_REST = 5
 
 @jobs.follower
 def _notice_growth(session: Session) -> None:
-    if session.agent and not session.paused:
+    if session.agent and not session.paused and not _is_plainly_short(session):
         summarise_soon(session)
+
+
+def _is_plainly_short(session: Session) -> bool:
+    """Judged by the last step's request and what has come since, without building the context."""
+    since: list[Event] = []
+    call = None
+    for event in islice(read_backwards(session, session.last_seq, page_size=LOOK_BACK), LOOK_BACK):
+        if call and event.seq <= call.built_at:
+            added = sum(max(each.tokens, len(each.stored)) for each in since) * ratio_of(call)
+            limits = instructions_in(now_in_force(session)).limits
+            return (reported_input(call) or call.estimate) + added < limits.summarize_at
+        if (
+            isinstance(event, ArchivedEvent)
+            or event.slot
+            or isinstance(event.body, SummaryRequested)
+        ):
+            break
+        if isinstance(event.body, ModelCall) and event.body.is_answered_step and call is None:
+            call = event.body
+        else:
+            since.append(event)
+    return False
 
 
 def summarise_soon(session: Session) -> Job:

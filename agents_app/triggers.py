@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
@@ -17,6 +18,7 @@ from sessions_app.log.append import append, locked
 from sessions_app.log.event import BLOB_KEY, Draft, Event, new_id
 from sessions_app.log.read import read_events
 from sessions_app.models import Job, Session
+from sessions_app.prepared import prepared
 from sessions_app.work import jobs
 from sessions_app.work.offers import URGENT
 
@@ -58,9 +60,14 @@ def watch_sources(agent: Agent, definition: AgentDefinition) -> None:
         )
 
 
+@prepared
+def _watches_behind(source: str, seq: int) -> QuerySet[Watch]:
+    return Watch.objects.filter(source=source, seq__lt=seq)
+
+
 @jobs.follower
 def _notice_growth(session: Session) -> None:
-    for watch in Watch.objects.filter(source=session.name, seq__lt=session.last_seq):
+    for watch in _watches_behind(session.name, session.last_seq):
         jobs.enqueue("watch", watch.pk)
 
 
@@ -88,6 +95,11 @@ def _matches(trigger: EventTrigger, event: Event) -> bool:
     return False
 
 
+def trigger_id(source: Session, event: Event) -> str:
+    """The same for each repeat of the job, which therefore adds nothing."""
+    return f"trigger:{source.name}:{event.seq}"
+
+
 def _pass_on(agent: Agent, source: Session, event: Event) -> None:
     run = Run.objects.filter(pk=event.run_id).first() if event.run_id else None
     depth = (run.depth if run else event.payload.get("depth", 0)) + 1
@@ -99,8 +111,7 @@ def _pass_on(agent: Agent, source: Session, event: Event) -> None:
     trigger = Trigger(
         reason=f"{event.event_type} {event.seq}", payload=payload, source=source.name, depth=depth
     )
-    # The id makes a repeat of this job add nothing.
-    draft = Draft(trigger, event_id=f"trigger:{source.name}:{event.seq}", cause=event)
+    draft = Draft(trigger, event_id=trigger_id(source, event), cause=event)
     fire_trigger(agent, draft, actor=f"agent:{source.name}")
 
 

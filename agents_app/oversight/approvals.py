@@ -23,6 +23,7 @@ from sessions_app.log.masking import contains_mask, mask_value
 from sessions_app.log.table import lock_head
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
+from sessions_app.work.offers import URGENT
 
 Choice = Literal["approve", "deny", "happened", "did_not_happen"]
 MAX_NOTE_CHARS = 10_000
@@ -118,13 +119,13 @@ def _resume(run: Run) -> None:
         dispatch(run)
 
 
-@jobs.handler("remind")
+@jobs.handler("remind", queue=URGENT)
 def _remind(job: Job) -> None:
     if approval := pending().filter(pk=job.subject).first():
         notify(approval.run.agent, "reminder", approval.id)
 
 
-@jobs.handler("expire")
+@jobs.handler("expire", queue=URGENT)
 def _expire(job: Job) -> None:
     approval = find_approval(job.subject)
     with locked(approval.run.session):

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents_app.events import ApprovalDecided, ApprovalRequested, Decision
@@ -16,6 +17,7 @@ from sessions_app.log.append import CONSOLE, append
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.payloads import ToolResult
 from sessions_app.log.read import get_event
+from sessions_app.prepared import prepared
 from sessions_app.work import jobs
 
 
@@ -69,8 +71,13 @@ def is_unsettled(agent: Agent, tool: str, arguments: JsonObject) -> bool:
     return any(e.redacted or e.as_a(ApprovalRequested).arguments == arguments for e in requests)
 
 
+@prepared
+def _pending_permissions(run_id: str) -> QuerySet[Approval]:
+    return Approval.objects.filter(run_id=run_id, status="pending", kind=Approval.Kind.PERMISSION)
+
+
 def withdraw_requests(run: Run) -> None:
-    for approval in run.approvals.filter(status="pending", kind=Approval.Kind.PERMISSION):
+    for approval in _pending_permissions(run.pk):
         record_decision(approval, "withdrawn", actor=CONSOLE)
 
 

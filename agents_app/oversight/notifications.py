@@ -21,6 +21,7 @@ from sessions_app.log.tokens import clip
 from sessions_app.models import Job, Session
 from sessions_app.vault import SecretMissing
 from sessions_app.work import jobs
+from sessions_app.work.offers import URGENT
 
 HEARTBEAT_INTERVAL = timedelta(minutes=1)
 
@@ -44,7 +45,7 @@ def send_test(agent: Agent) -> int:
     return len(addresses)
 
 
-@jobs.handler("notify")
+@jobs.handler("notify", queue=URGENT)
 def _notify(job: Job) -> None:
     """Fan out to a job for each address, so that a broken one is retried alone."""
     about, key, *place = job.subject.split()
@@ -110,11 +111,11 @@ def _send(address: str, title: str, body: str) -> None:
 
 def keep_heartbeat() -> None:
     """The ping is a job, so it stops if the scheduler, the database or the workers do."""
-    if settings.HARNESS_HEARTBEAT_URL and not Job.objects.filter(kind="heartbeat").exists():
+    if settings.HARNESS_HEARTBEAT_URL and not jobs.is_queued("heartbeat", ""):
         jobs.enqueue("heartbeat", "")
 
 
-@jobs.handler("heartbeat")
+@jobs.handler("heartbeat", queue=URGENT)
 def _ping(job: Job) -> None:
     import httpx2
 

@@ -15,6 +15,7 @@ from agents_app.running.stuck import Stuck
 from agents_app.runs import dispatch, new_run
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import RunEnded
+from sessions_app.log.read import get_event
 from sessions_app.vault import SecretMissing
 
 RETRY_AFTER = (timedelta(minutes=1), timedelta(minutes=5))
@@ -69,7 +70,8 @@ def follow_up(run: Run, progress: Progress, ending: RunEnded, cause: Exception |
     else:
         trigger, due_at = "trigger", now + timedelta(seconds=run.agent.definition.debounce)
 
-    following = new_run(run.agent, run.session, trigger, due_at=due_at)
+    unread = get_event(run.session, wake_seq or trigger_seq)
+    following = new_run(run.agent, run.session, trigger, cause=unread, due_at=due_at)
     Run.objects.filter(pk=following.pk).update(
         after_seq=max(run.after_seq, progress.seen),
         wake_seq=wake_seq,

@@ -14,6 +14,7 @@ from agents_app.running.shift import log_in_run
 from sessions_app.errors import Conflict
 from sessions_app.log.append import locked
 from sessions_app.log.payloads import RunEnded, ToolResult
+from sessions_app.work.leases import held
 
 Status = Literal["done", "failed", "cancelled"]
 
@@ -82,12 +83,17 @@ def _close(run: Run, status: str, error: str) -> None:
 def cancel_run(run: Run, *, actor: str) -> None:
     """End the run now. If a tool is changing something, its result is awaited first."""
     with locked(run.session):
-        run.refresh_from_db(fields=["status", "finished_at", "lease_until", "failures"])
+        run.refresh_from_db(fields=["status", "finished_at", "failures"])
         if run.finished_at:
             raise Conflict(f"The run has ended already: it is {run.status}.")
         # What asked for this run is cancelled with it. What asks later gets another.
         run.cancelled_by, run.wake_seq, run.trigger_seq = actor, 0, 0
         run.save(update_fields=["cancelled_by", "wake_seq", "trigger_seq"])
-        is_held = run.lease_until is not None and run.lease_until > timezone.now()
+        is_held = held(Run.objects.filter(pk=run.pk)).exists()
         if not (is_held and any(call.may_have_acted for call in read_progress(run).open_calls)):
-            end_run(run, "cancelled", f"Cancelled by {actor}.")
+            end_cancelled(run)
+
+
+def end_cancelled(run: Run) -> None:
+    # With its colon, `token:NAME` would be masked as a secret.
+    end_run(run, "cancelled", f"Cancelled by {run.cancelled_by.replace(':', ' ', 1)}.")

@@ -12,7 +12,7 @@ from django.db import DatabaseError, InterfaceError
 from agents_app.models import Run
 from agents_app.oversight.verdicts import REMINDER, has_concluded, needs_reminder
 from agents_app.running.calls import settle_next_call
-from agents_app.running.endings import end_run
+from agents_app.running.endings import end_cancelled, end_run
 from agents_app.running.opening import open_run
 from agents_app.running.progress import Progress, read_progress
 from agents_app.running.shift import LetGo, RunFailed, Shift
@@ -21,7 +21,7 @@ from agents_app.running.stuck import check_not_stuck
 from agents_app.runs import runnable
 from sessions_app.errors import Refusal
 from sessions_app.llm.errors import ModelError
-from sessions_app.work.leases import LeaseLost, claim
+from sessions_app.work.leases import LeaseLost, claim, winding_down
 
 logger = logging.getLogger(__name__)
 
@@ -50,9 +50,9 @@ def _turn(shift: Shift) -> None:
     shift.catch_up()
     if shift.run.cancelled_by:
         with shift.writing():
-            end_run(shift.run, "cancelled", f"Cancelled by {shift.run.cancelled_by}.")
+            end_cancelled(shift.run)
         raise LetGo
-    if shift.agent.paused or shift.session.paused:
+    if shift.agent.paused or shift.session.paused or winding_down.is_set():
         raise shift.requeue()
 
     progress = read_progress(shift.run)

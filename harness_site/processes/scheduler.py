@@ -3,18 +3,24 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
 
 from django.db import connection
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from agents_app.oversight.notifications import keep_heartbeat
-from agents_app.runs import runnable
+from agents_app.runs import runnable, sessions_in_mid_run
 from agents_app.schedule import queue_due_runs
 from sessions_app.archiving.schedule import schedule_archiving
 from sessions_app.models import Leased
+from sessions_app.prepared import prepared
 from sessions_app.work.jobs import TASKS, follow_logs, jobs_in
 from sessions_app.work.leases import claimable, winding_down
 from sessions_app.work.offers import RUNS, offer
+from sessions_app.work.stalls import watch_for_stalls
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +36,13 @@ class Scheduler:
     def __init__(self) -> None:
         self._offered: dict[tuple[str, object, int], float] = {}
         self._ticking = threading.Lock()
+        self._queues = [
+            ("advance_run", RUNS, _due_among(runnable())),
+            *((task, queue, _due_among(jobs_in(queue))) for queue, task in TASKS.items()),
+        ]
 
     def run(self, ready: threading.Event) -> None:
+        threading.Thread(target=watch_for_stalls, name="stalls", daemon=True).start()
         ready.set()
         while not winding_down.is_set():
             with self._ticking:
@@ -42,7 +53,7 @@ class Scheduler:
         self._ticking.acquire()
 
     def tick(self) -> None:
-        queuing = (keep_heartbeat, schedule_archiving, queue_due_runs, follow_logs)
+        queuing = (keep_heartbeat, schedule_archiving, queue_due_runs, _follow_logs)
         for stage in (*queuing, self._offer_what_is_due):
             try:
                 stage()
@@ -53,14 +64,16 @@ class Scheduler:
     def _offer_what_is_due(self) -> None:
         recently = time.monotonic() - OFFER_AGAIN_SECONDS
         self._offered = {key: when for key, when in self._offered.items() if when > recently}
-        self._offer("advance_run", runnable(), RUNS)
-        for queue, task in TASKS.items():
-            self._offer(task, jobs_in(queue), queue)
+        for task, queue, due in self._queues:
+            for row in due(timezone.now()):
+                if (key := (task, row.pk, row.generation)) not in self._offered:
+                    offer(task, row.pk, queue)
+                    self._offered[key] = time.monotonic()
 
-    def _offer(self, task: str, rows: QuerySet[Leased], queue: str) -> None:
-        for pk, generation in (
-            claimable(rows).order_by("due_at").values_list("pk", "generation")[:500]
-        ):
-            if (key := (task, pk, generation)) not in self._offered:
-                offer(task, pk, queue)
-                self._offered[key] = time.monotonic()
+
+def _follow_logs() -> None:
+    follow_logs(put_off=sessions_in_mid_run())
+
+
+def _due_among(rows: QuerySet[Any]) -> Callable[[datetime], list[Leased]]:
+    return prepared(lambda now: claimable(rows, now).order_by("due_at").only("generation")[:500])

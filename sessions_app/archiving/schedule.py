@@ -19,7 +19,7 @@ EVERY = timedelta(days=1)
 
 def schedule_archiving() -> None:
     """The row outlives a restart, so a console that is restarted often still archives."""
-    if settings.HARNESS_ARCHIVE_DAILY and not Job.objects.filter(kind=JOB).exists():
+    if settings.HARNESS_ARCHIVE_DAILY and not jobs.is_queued(JOB, ""):
         jobs.enqueue(JOB, "", at=timezone.now() + EVERY)
 
 

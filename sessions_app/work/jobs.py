@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from celery import shared_task
 from django.conf import settings
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -16,6 +17,7 @@ from sessions_app.llm.errors import ModelError
 from sessions_app.log.canonical import well_formed
 from sessions_app.log.masking import mask_text
 from sessions_app.models import Job, Session
+from sessions_app.prepared import current, prepared
 from sessions_app.work.lanes import Lane
 from sessions_app.work.leases import Lease, claim
 from sessions_app.work.offers import JOBS, RUNS, URGENT, offer
@@ -26,6 +28,7 @@ Handler = Callable[[Job], None]
 Follower = Callable[[Session], None]
 
 MAX_BACKOFF_SECONDS = 600
+MAX_FOLLOWED = 500
 SOON = timedelta(seconds=10)
 TASKS = {URGENT: "run_urgent_job", JOBS: "run_job"}
 
@@ -51,20 +54,40 @@ def follower(function: Follower) -> Follower:
 def enqueue(kind: str, subject: object, *, at: datetime | None = None) -> Job:
     """Make sure that the job starts afresh by `at`, or now. A failing job keeps its backoff."""
     due = at or timezone.now()
-    with transaction.atomic():
-        job, created = Job.objects.select_for_update().get_or_create(
-            kind=kind, subject=str(subject), defaults={"due_at": due}
-        )
+    with transaction.atomic(savepoint=False):
+        job, created = _lock_or_create(kind, str(subject), due)
         if job.lease_until is not None:
             job.again_at = min(due, job.again_at or due)
             job.save(update_fields=["again_at"])
         elif created or (due < job.due_at and not job.failures):
-            job.due_at = due
-            job.save(update_fields=["due_at"])
+            if not created:
+                job.due_at = due
+                job.save(update_fields=["due_at"])
             if at is None:
                 queue = URGENT if kind in _urgent_kinds else JOBS
                 offer(TASKS[queue], job.pk, queue)
     return job
+
+
+def _lock_or_create(kind: str, subject: str, due: datetime) -> tuple[Job, bool]:
+    while not (found := _locked_jobs(kind, subject)):
+        with suppress(IntegrityError), transaction.atomic():  # Someone else was quicker.
+            return Job.objects.create(kind=kind, subject=subject, due_at=due), True
+    return found[0], False
+
+
+@prepared
+def _jobs(kind: str, subject: str) -> QuerySet[Job]:
+    return Job.objects.filter(kind=kind, subject=subject)
+
+
+@prepared
+def _locked_jobs(kind: str, subject: str) -> QuerySet[Job]:
+    return Job.objects.select_for_update().filter(kind=kind, subject=subject)
+
+
+def is_queued(kind: str, subject: str) -> bool:
+    return bool(_jobs(kind, subject))
 
 
 def jobs_in(queue: str) -> QuerySet[Job]:
@@ -79,15 +102,18 @@ def share_threads(queues: Collection[str]) -> None:
         lane.width = max(1, settings.HARNESS_WORKERS // shares)
 
 
-def follow_logs() -> None:
-    """Queue the work that new events call for. This keeps that work off the append path."""
-    for session in Session.objects.filter(grown=True)[:500]:
+def follow_logs(put_off: Collection[int] = ()) -> None:
+    """Queue the work that new events call for. This keeps that work off the append path.
+
+    The sessions with the keys in `put_off` are left for a later call.
+    """
+    for pk in (session.pk for session in _grown() if session.pk not in put_off):
         with transaction.atomic():
-            row = Session.objects.filter(pk=session.pk)
             # A long import, or a frozen worker, must not hold up the sweep.
-            if not row.select_for_update(no_key=True, skip_locked=True).values_list("pk"):
+            if not (free := _unless_locked(pk)):
                 continue
-            row.filter(last_seq=session.last_seq).update(grown=False)
+            [session] = free
+            Session.objects.filter(pk=pk).update(grown=False)
             for function in _followers:
                 try:
                     with transaction.atomic():
@@ -96,6 +122,16 @@ def follow_logs() -> None:
                     raise
                 except Exception:
                     logger.exception("A follower of %s failed; the others go on.", session.name)
+
+
+@prepared
+def _grown() -> QuerySet[Session]:
+    return Session.objects.filter(grown=True).only("pk")[:MAX_FOLLOWED]
+
+
+@prepared
+def _unless_locked(pk: int) -> QuerySet[Session]:
+    return Session.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=pk)
 
 
 def backlog() -> int:
@@ -140,7 +176,7 @@ def _work_on(lease: Lease[Job]) -> None:
 
     with transaction.atomic():
         lease.check()
-        job.refresh_from_db(fields=["again_at"])
+        job = current(Job, job.pk)
         if job.again_at is None:
             job.delete()
         else:

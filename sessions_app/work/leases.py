@@ -2,19 +2,21 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from django.conf import settings
 from django.db import DatabaseError, connection, transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from sessions_app.models import Leased
+from sessions_app.prepared import current, prepared
 
 logger = logging.getLogger(__name__)
 Row = TypeVar("Row", bound=Leased)
@@ -34,8 +36,8 @@ class Lease(Generic[Row]):
 
     def check(self) -> None:
         """Inside a transaction this also holds the row, so the lease lasts until the commit."""
-        mine = self._mine().select_for_update() if connection.in_atomic_block else self._mine()
-        if not list(mine.values_list("pk")):
+        if_held = _if_held(type(self.row), lock=connection.in_atomic_block)
+        if not if_held(self.row.pk, self.row.generation, timezone.now()):
             raise LeaseLost
 
     def release(self, **changes: Any) -> None:
@@ -50,22 +52,31 @@ class Lease(Generic[Row]):
         return held(rows.filter(pk=self.row.pk, generation=self.row.generation))
 
 
-def shared_now() -> Any:
+def shared_now(local: datetime | None = None) -> Any:
     """The time, for a query. Hosts disagree about it, so on PostgreSQL the database says."""
-    return Now() if connection.vendor == "postgresql" else timezone.now()
+    return Now() if connection.vendor == "postgresql" else local or timezone.now()
 
 
-def held(rows: QuerySet[Row]) -> QuerySet[Row]:
-    return rows.filter(lease_until__gt=shared_now())
+def held(rows: QuerySet[Row], now: datetime | None = None) -> QuerySet[Row]:
+    return rows.filter(lease_until__gt=shared_now(now))
 
 
-def claimable(rows: QuerySet[Row]) -> QuerySet[Row]:
-    free = Q(lease_until=None) | Q(lease_until__lte=shared_now())
-    return rows.filter(free, due_at__lte=timezone.now())
+def claimable(rows: QuerySet[Row], now: datetime | None = None) -> QuerySet[Row]:
+    free = Q(lease_until=None) | Q(lease_until__lte=shared_now(now))
+    return rows.filter(free, due_at__lte=now or timezone.now())
+
+
+@cache
+def _if_held(model: type[Any], *, lock: bool) -> Callable[[int | str, int, datetime], list[Any]]:
+    rows = model._default_manager.only("pk")
+    rows = rows.select_for_update() if lock else rows
+    return prepared(
+        lambda pk, generation, now: held(rows.filter(pk=pk, generation=generation), now)
+    )
 
 
 @contextmanager
-def claim(rows: QuerySet[Row], pk: object, **changes: Any) -> Iterator[Lease[Row] | None]:
+def claim(rows: QuerySet[Row], pk: int | str, **changes: Any) -> Iterator[Lease[Row] | None]:
     """Lease the row if it is among `rows`, due and free, and renew the lease until the end."""
     lease = None if winding_down.is_set() else _take(rows, pk, changes)
     if lease is None:
@@ -97,19 +108,25 @@ def give_back_all() -> None:
 
 def revoke_all(rows: QuerySet[Row]) -> None:
     """For start-up, when the workers that held these leases are known to be dead."""
-    rows.exclude(lease_until=None).update(lease_until=None)
+    rows.exclude(lease_until=None).update(lease_until=shared_now())
 
 
-def _take(rows: QuerySet[Row], pk: object, changes: dict[str, Any]) -> Lease[Row] | None:
-    row = rows.model._default_manager.filter(pk=pk)
+def _take(rows: QuerySet[Row], pk: int | str, changes: dict[str, Any]) -> Lease[Row] | None:
     with transaction.atomic():
-        if connection.features.has_select_for_update:
-            # Conditions on a join go in a subquery, which is not read again after a lock wait.
-            list(row.select_for_update(no_key=True).values_list("pk"))
-        won = claimable(rows.filter(pk=pk)).update(
-            generation=F("generation") + 1, lease_until=_next_expiry(), **changes
-        )
-        return Lease(row.get()) if won else None
+        # Conditions on a join go in a subquery, which is not read again after a lock wait.
+        before = _locking(rows.model)(pk)
+        if not before or not claimable(rows.filter(pk=pk)).update(
+            generation=before[0].generation + 1, lease_until=_next_expiry(), **changes
+        ):
+            return None
+        if before[0].lease_until is not None:
+            logger.warning("Taking over %s %s, whose worker stopped.", rows.model.__name__, pk)
+        return Lease(current(rows.model, pk))
+
+
+@cache
+def _locking(model: type[Any]) -> Callable[[int | str], list[Leased]]:
+    return prepared(lambda pk: model._default_manager.select_for_update(no_key=True).filter(pk=pk))
 
 
 def _next_expiry() -> Any:
