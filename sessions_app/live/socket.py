@@ -1,36 +1,28 @@
 """The WebSocket behind an open thread. It only sends: every action is an HTTP request."""
 
 import asyncio
-import logging
 import re
-from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
 
-from autobahn.exception import Disconnected
 from channels.db import database_sync_to_async
-from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.http import parse_cookie
 from django.http.request import split_domain_port, validate_host
 
 from sessions_app.errors import Refusal
+from sessions_app.live.audience import joining
 from sessions_app.live.viewer import Viewer
-from sessions_app.live.watcher import group_of, watcher
+from sessions_app.log.canonical import dumps
 
-logger = logging.getLogger(__name__)
-
-HEARTBEAT_SECONDS = 5.0
-PAUSE_SECONDS = 0.08
-"""After each message, so that a burst of events or tokens is drawn in a few."""
 RELOAD = 4401
 """The close code for a page that can no longer be kept up to date."""
 FAILED = 4500
 
 
-class ThreadSocket(AsyncJsonWebsocketConsumer):
+class ThreadSocket(AsyncWebsocketConsumer):
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        self._nudged = asyncio.Event()
         self._feeding: asyncio.Task[None] | None = None
         try:
             await super().__call__(scope, receive, send)
@@ -46,49 +38,32 @@ class ThreadSocket(AsyncJsonWebsocketConsumer):
             await self.close()
             return
         cookie = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME, "")
-        viewer = Viewer(cookie, self.scope["url_route"]["kwargs"]["name"], int(after))
+        admit = database_sync_to_async(Viewer.admit, thread_sensitive=False)
         try:
-            thread = await database_sync_to_async(viewer.open_thread, thread_sensitive=False)()
+            viewer = await admit(cookie, self.scope["url_route"]["kwargs"]["name"], int(after))
         except Refusal:
             await self.close()
             return
         await self.accept()
-        self._feeding = asyncio.create_task(self._feed(viewer, thread.session.pk))
+        self._feeding = asyncio.create_task(self._feed(viewer))
 
     async def receive(self, *args: Any, **kwargs: Any) -> None:
         """A page has nothing to say here."""
 
-    async def nudge(self, message: dict[str, Any]) -> None:
-        self._nudged.set()
+    async def _feed(self, viewer: Viewer) -> None:
+        with joining(viewer) as inbox:
+            while not isinstance(message := await inbox.get(), Exception):
+                if not await self._passes_on({"type": "websocket.send", "text": dumps(message)}):
+                    return
+        code = RELOAD if isinstance(message, Refusal) else FAILED
+        await self._passes_on({"type": "websocket.close", "code": code})
 
-    async def _feed(self, viewer: Viewer, session_id: int) -> None:
-        group = group_of(session_id)
+    async def _passes_on(self, message: dict[str, Any]) -> bool:
         try:
-            with watcher.watching(session_id):
-                await self._follow(viewer, group)
-        except Refusal:
-            await self.close(RELOAD)
-        except Disconnected:
-            pass  # The page left while a message was being drawn for it.
-        except Exception:
-            logger.exception("The live thread of %s failed.", viewer.session_name)
-            await self.close(FAILED)
-        finally:
-            await self.channel_layer.group_discard(group, self.channel_name)
-
-    async def _follow(self, viewer: Viewer, group: str) -> None:
-        catch_up = database_sync_to_async(viewer.catch_up, thread_sensitive=False)
-        nudged = False
-        while True:
-            # Membership of a group expires. Joining before reading leaves no event unannounced.
-            await self.channel_layer.group_add(group, self.channel_name)
-            self._nudged.clear()
-            await self.send_json(await catch_up(thorough=not nudged))
-            await asyncio.sleep(PAUSE_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(HEARTBEAT_SECONDS):
-                    await self._nudged.wait()
-            nudged = self._nudged.is_set()
+            await self.base_send(message)
+        except Exception:  # The page has just left. Each server has an error of its own for that.
+            return False
+        return True
 
 
 def _is_own_page(headers: dict[str, str]) -> bool:

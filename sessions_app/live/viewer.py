@@ -1,68 +1,106 @@
-"""One open thread page: who has it, how far they have read, and what they are missing."""
+"""Open thread pages, and what each is missing. Pages with the same rights share one drawing."""
 
-from dataclasses import dataclass
-from importlib import import_module
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
-from django.conf import settings
-from django.contrib import auth
-from django.http import HttpRequest
 from django.template.loader import render_to_string
 
 from sessions_app.access.policy import Principal
-from sessions_app.errors import Forbidden
+from sessions_app.errors import Forbidden, Refusal
 from sessions_app.live.provisional import Unfinished, unfinished
+from sessions_app.live.sign_ins import Grounds, SignIn
 from sessions_app.log.tombstones import is_redacted_since
-from sessions_app.models import User
+from sessions_app.models import Session
 from sessions_app.pages import paging
-from sessions_app.pages.overview import overview
-from sessions_app.pages.rows import Thread
+from sessions_app.pages.overview import measure, overview
+from sessions_app.pages.rows import Piece, Thread
+from sessions_app.prepared import current
 from sessions_app.templatetags.prose import markdown
 
+Message = dict[str, Any]
 
-@dataclass
+
+@dataclass(eq=False)
 class Viewer:
-    cookie: str
-    session_name: str
+    sign_in: SignIn
+    session: Session
     cursor: int
-    _principal: Principal | None = None
-    _reply: Unfinished | None = None
-    _regions: str = ""
+    reply: Unfinished | None = None
+    regions: str = ""
 
-    def open_thread(self) -> Thread:
-        """Ask afresh who this is, since they may have signed out or lost a role meanwhile."""
-        request = HttpRequest()
-        request.session = import_module(settings.SESSION_ENGINE).SessionStore(self.cookie)
-        user = auth.get_user(request)
-        if not isinstance(user, User):
-            raise Forbidden("Nobody is signed in.")
-        principal = Principal.of(user)
-        if self._principal not in (None, principal):
-            raise Forbidden("The page was drawn for other rights than its reader has now.")
-        self._principal = principal
-        session = principal.session(self.session_name)
-        return Thread(principal, session, session.last_seq)
+    @classmethod
+    def admit(cls, cookie: str, session_name: str, cursor: int) -> "Viewer":
+        sign_in = SignIn.of(cookie)
+        return cls(sign_in, sign_in.principal.session(session_name), cursor)
 
-    def catch_up(self, *, thorough: bool) -> dict[str, Any]:
-        """The next message. A `thorough` one also looks for changes that the log does not show."""
-        thread = self.open_thread()
-        if thread.head < self.cursor:
-            raise Forbidden("The page has read past the end of this log.")
-        message: dict[str, Any] = {"cursor": thread.head}
+    @cached_property
+    def rights(self) -> Principal:
+        """Without the name, so that nothing personal can get into a drawing that others share."""
+        return replace(self.sign_in.principal, actor="this user")
 
-        if thread.head > self.cursor:
-            if is_redacted_since(thread.session, self.cursor):
-                raise Forbidden("Some of what the page shows has been redacted.")
-            pieces = paging.news(thread, self.cursor)
-            page = {"session": thread.session, "principal": thread.principal, "pieces": pieces}
-            message["pieces"] = render_to_string("thread/pieces.html", page)
-        if thread.head > self.cursor or thorough:
-            regions = render_to_string("thread/regions.html", overview(thread))
-            if regions != self._regions:
-                message["regions"] = self._regions = regions
-        may_watch = thread.principal.may_read("ASSISTANT_MSG")
-        if (reply := unfinished(thread.session.pk) if may_watch else None) is not self._reply:
-            message["provisional"] = markdown(reply.text) if reply else ""
 
-        self.cursor, self._reply = thread.head, reply
+def catch_up(viewers: Collection[Viewer], *, regions: bool) -> dict[Viewer, Message | Exception]:
+    """For each viewer of one session, the next message, or why there will be no more."""
+    moment = _Moment(next(iter(viewers)).session)
+    # Read after the head, so that nobody is sent what was logged after their rights ended.
+    grounds = Grounds([viewer.sign_in for viewer in viewers])
+    messages: dict[Viewer, Message | Exception] = {}
+    for viewer in viewers:
+        try:
+            viewer.sign_in.confirm(grounds)
+            messages[viewer] = moment.message_for(viewer, regions)
+        except Refusal as refusal:
+            messages[viewer] = refusal
+    return messages
+
+
+class _Moment:
+    """A session as it stands. Each part is drawn once, for the first viewer who needs it."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = current(Session, session.pk)
+        self.head = self.session.last_seq
+        self.reply = unfinished(session.pk)
+        self.is_renamed = self.session.name != session.name
+        self._news: dict[object, list[Piece]] = {}
+        self._size: dict[str, Any] = {}
+        self._pieces = cache(self._draw_pieces)
+        self._regions = cache(self._draw_regions)
+
+    def message_for(self, viewer: Viewer, with_regions: bool) -> Message:
+        if self.head < viewer.cursor or self.is_renamed:
+            raise Forbidden("The log is no longer the one that the page shows.")
+        message: Message = {"cursor": self.head}
+        if self.head > viewer.cursor:
+            message["pieces"] = self._pieces(viewer.rights, viewer.cursor)
+        if with_regions and (regions := self._regions(viewer.rights)) != viewer.regions:
+            message["regions"] = viewer.regions = regions
+        reply = self.reply if viewer.rights.may_read("ASSISTANT_MSG") else None
+        if reply is not viewer.reply:
+            message["provisional"] = self._provisional if reply else ""
+        viewer.cursor, viewer.reply = self.head, reply
         return message
+
+    def _thread(self, rights: Principal) -> Thread:
+        return Thread(rights, rights.shown(self.session), self.head)
+
+    def _draw_pieces(self, rights: Principal, cursor: int) -> str:
+        if is_redacted_since(self.session, cursor):
+            raise Forbidden("Some of what the page shows has been redacted.")
+        thread = self._thread(rights)
+        # A role decides which buttons a row has, but not which events it holds.
+        if (sight := (rights.readable, cursor)) not in self._news:
+            self._news[sight] = paging.news(thread, cursor)
+        page = {"session": thread.session, "principal": rights, "pieces": self._news[sight]}
+        return render_to_string("thread/pieces.html", page)
+
+    def _draw_regions(self, rights: Principal) -> str:
+        thread = self._thread(rights)
+        self._size = self._size or measure(thread, self.head)
+        return render_to_string("thread/regions.html", overview(thread, self._size))
+
+    @cached_property
+    def _provisional(self) -> str:
+        return markdown(self.reply.text) if self.reply else ""

@@ -65,9 +65,10 @@ def measure(thread: Thread, at: int) -> dict[str, Any]:
         return {"too_large": str(refusal)}
 
 
-def overview(thread: Thread) -> dict[str, Any]:
+def overview(thread: Thread, size: dict[str, Any] | None = None) -> dict[str, Any]:
+    """`size` is for a caller that has measured the thread at its head already."""
     in_force = thread.principal.visible(thread.session, now_in_force(thread.session).values())
-    return measure(thread, thread.head) | {
+    return (size or measure(thread, thread.head)) | {
         "session": thread.session,
         "principal": thread.principal,
         "head": thread.head,

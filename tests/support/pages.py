@@ -5,6 +5,7 @@ import re
 
 from django.test import Client
 
+from sessions_app.live.viewer import catch_up
 from sessions_app.models import User
 
 HTMX = {"HX-Request": "true"}
@@ -15,6 +16,14 @@ def signed_in(role):
     client = Client()
     client.force_login(User.objects.get_or_create(username=role, role=role)[0])
     return client
+
+
+def next_message(viewer):
+    """What the viewer's socket would be sent now."""
+    message = catch_up([viewer], regions=True)[viewer]
+    if isinstance(message, Exception):
+        raise message
+    return message
 
 
 def markup(response):

@@ -8,7 +8,7 @@ from sessions_app.log.payloads import AssistantMsg, UserMsg
 from sessions_app.sessions import open_session
 from tests.support.agents import events
 from tests.support.api import Api
-from tests.support.pages import markup, signed_in, words
+from tests.support.pages import markup, next_message, signed_in, words
 
 FIRST = {"events": [{"session": "notes", "seq": 1}]}
 
@@ -22,7 +22,7 @@ def leaky(session):
 def test_an_admin_confirms_a_redaction_and_then_works_through_its_review(leaky):
     admin = signed_in("admin")
     assert "/redactions/new?target=notes/1" in markup(admin.get("/sessions/notes/events/1/"))
-    watching = Viewer(admin.session.session_key, "notes", cursor=2)
+    watching = Viewer.admit(admin.session.session_key, "notes", cursor=2)
 
     question = markup(admin.get("/redactions/new", {"target": "notes/1"}))
     assert "Redact 1 event?" in question
@@ -33,7 +33,7 @@ def test_an_admin_confirms_a_redaction_and_then_works_through_its_review(leaky):
 
     assert 'name="target" value="notes/2"' in markup(review)
     with pytest.raises(Forbidden):
-        watching.catch_up(thorough=False)
+        next_message(watching)
     admin.post("/redactions/new", {"target": "notes/2"})
     assert "To review 0" in words(markup(admin.get(review.redirect_chain[0][0])))
     thread = words(markup(admin.get("/sessions/notes/")))

@@ -37,7 +37,7 @@ from tests.support.agents import OPERATOR, events, make_agent, run, work
 from tests.support.api import Api
 from tests.support.memories import keep
 from tests.support.model_server import call, calls
-from tests.support.pages import markup, words
+from tests.support.pages import markup, next_message, words
 from tests.support.routes import filled, routes
 from tests.support.transfers import exported, records, upload
 
@@ -207,8 +207,8 @@ def test_whoever_cannot_read_a_card_cannot_decide_it_or_ask_a_rule_about_it(chat
 def test_the_socket_sends_neither_a_hidden_reply_nor_its_unfinished_words(session, settings):
     cookie = reader("USER_MSG").client.cookies[settings.SESSION_COOKIE_NAME].value
     append(session, UserMsg(text="Hello"), AssistantMsg(text="Salary"))
-    provisional.publish(session, "Salary")
-    message = str(Viewer(cookie, "notes", 0).catch_up(thorough=True))
+    provisional.publish(session, "Salary is up")
+    message = str(next_message(Viewer.admit(cookie, "notes", 0)))
     provisional.publish(session, "")
     assert "Hello" in message and "Salary" not in message
 

@@ -8,6 +8,7 @@ from sessions_app.access.audit import audit_log
 from sessions_app.errors import Forbidden
 from sessions_app.live.viewer import Viewer
 from tests.support.agents import events
+from tests.support.pages import next_message
 
 
 @pytest.fixture
@@ -83,8 +84,8 @@ def test_an_open_thread_ends_when_its_readers_rights_change(
 ):
     harness("group set support --read USER_MSG")
     client.get(harness("user add night --role operator --group support"))
-    viewer = Viewer(client.cookies[settings.SESSION_COOKIE_NAME].value, "notes", 0)
-    viewer.catch_up(thorough=True)
+    viewer = Viewer.admit(client.cookies[settings.SESSION_COOKIE_NAME].value, "notes", 0)
+    next_message(viewer)
     harness(line)
     with pytest.raises(Forbidden, match="rights"):
-        viewer.catch_up(thorough=True)
+        next_message(viewer)

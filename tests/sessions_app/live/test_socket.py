@@ -1,4 +1,4 @@
-"""The socket, through the real ASGI application, watcher and channel layer."""
+"""The socket, through the real ASGI application, with its watcher."""
 
 import asyncio
 import functools
@@ -6,15 +6,14 @@ from contextlib import asynccontextmanager
 
 import pytest
 from channels.db import database_sync_to_async as in_thread
-from channels.layers import get_channel_layer
 from channels.testing import WebsocketCommunicator
 from django.conf import settings
 
 from harness_site.asgi import application
-from sessions_app.live import provisional, socket
-from sessions_app.live.watcher import group_of, watcher
+from sessions_app.live import audience, provisional, socket
+from sessions_app.live.watcher import watcher
 from sessions_app.log.append import append
-from sessions_app.log.payloads import ToolCall, ToolResult, UserMsg
+from sessions_app.log.payloads import State, ToolCall, ToolResult, UserMsg
 from sessions_app.models import User
 from tests.support.console import eventually
 from tests.support.pages import pieces, signed_in
@@ -29,7 +28,7 @@ def asynchronous(test):
 @pytest.fixture(autouse=True)
 def only_nudges(monkeypatch):
     """Without a heartbeat, a test passes only if the watcher does its work."""
-    monkeypatch.setattr(socket, "HEARTBEAT_SECONDS", 3600)
+    monkeypatch.setattr(audience, "HEARTBEAT_SECONDS", 3600)
 
 
 @pytest.fixture
@@ -91,7 +90,6 @@ async def test_a_stalled_viewer_catches_up_with_500_events(person, session):
     async with watching(person) as line:
         for _ in range(125):
             await say(session, 4)
-            await get_channel_layer().group_send(group_of(session.pk), {"type": "nudge"})
         assert await rows_until(line, 500) == named(1, 500)
 
 
@@ -109,15 +107,33 @@ async def test_a_viewer_far_behind_gets_its_changes_a_gap_and_the_newest_page(pe
 
 
 @asynchronous
-async def test_a_socket_outlives_the_expiry_of_its_group(person, session, monkeypatch):
-    monkeypatch.setattr(socket, "HEARTBEAT_SECONDS", 0.05)
-    groups, group = get_channel_layer().groups, group_of(session.pk)
+async def test_a_silent_socket_has_a_heartbeat_and_still_receives(person, session, monkeypatch):
+    monkeypatch.setattr(audience, "HEARTBEAT_SECONDS", 0.01)
     async with watching(person) as line:
-        await rows_until(line, 0)
-        del groups[group]
+        await next_of(line, "regions")
+        assert await line.receive_json_from(30) == {"cursor": 0}
         await say(session, 1)
         assert await rows_until(line, 1) == ["event-1"]
-        assert group in groups
+
+
+@asynchronous
+async def test_the_regions_follow_the_rows_even_when_no_more_come(person, session):
+    async with watching(person) as line:
+        await next_of(line, "regions")
+        await in_thread(append)(session, State(values={"mood": "calm"}))
+        assert "calm" in await next_of(line, "regions")
+
+
+@asynchronous
+async def test_one_viewer_losing_access_leaves_the_others_watching(person, session):
+    other = await in_thread(signed_in)("operator")
+    async with watching(person) as line, watching(other) as others:
+        await next_of(line, "regions"), await next_of(others, "regions")
+        await in_thread(other.post)("/sign-out/")
+        await say(session, 1)
+        assert await rows_until(line, 1) == ["event-1"]
+        while (output := await others.receive_output(30))["type"] != "websocket.close":
+            assert "Hello" not in output["text"]
 
 
 @asynchronous

@@ -4,7 +4,11 @@ import random
 
 import pytest
 from django.conf import settings
+from django.contrib.auth.models import Group
+from django.contrib.sessions.models import Session as StoredSignIn
 from django.template.loader import render_to_string
+from django.test import Client
+from django.utils import timezone
 
 from agents_app.events import (
     AlertAcknowledged,
@@ -13,12 +17,25 @@ from agents_app.events import (
     ApprovalRequested,
     ToolStarted,
 )
-from sessions_app.live.viewer import Viewer
+from sessions_app.access.groups import save_group
+from sessions_app.access.users import add_user
+from sessions_app.errors import Forbidden
+from sessions_app.live import provisional
+from sessions_app.live.viewer import Viewer, catch_up
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft
-from sessions_app.log.payloads import Feedback, ModelCall, RunEnded, ToolCall, ToolResult, UserMsg
+from sessions_app.log.payloads import (
+    AssistantMsg,
+    Feedback,
+    ModelCall,
+    RunEnded,
+    ToolCall,
+    ToolResult,
+    UserMsg,
+)
+from sessions_app.models import Role, User
 from sessions_app.pages import rows
-from tests.support.pages import pieces, signed_in
+from tests.support.pages import next_message, pieces, signed_in
 
 APPROVAL = {"approval_id": "1", "call_id": "a", "tool": "stop"}
 
@@ -60,16 +77,16 @@ def test_the_live_view_equals_a_reload(session, monkeypatch, seed):
     monkeypatch.setattr(rows, "REACH", 12)
     choose = random.Random(seed)
     cookie = signed_in("viewer").cookies[settings.SESSION_COOKIE_NAME].value
-    viewer, live = Viewer(cookie, session.name, cursor=0), {}
+    viewer, live = Viewer.admit(cookie, session.name, cursor=0), {}
     unanswered = []
 
     while session.last_seq < 150:
         burst = range(choose.choice([1, 1, 2, 5, 30]))
         append(session, *(any_event(choose, session.last_seq + offset) for offset in burst))
         ask_or_answer(choose, session, unanswered)
-        live |= pieces(viewer.catch_up(thorough=False)["pieces"])
+        live |= pieces(next_message(viewer)["pieces"])
 
-    thread = viewer.open_thread()
+    thread = rows.Thread(viewer.sign_in.principal, session, session.last_seq)
     page = {
         "session": session,
         "principal": thread.principal,
@@ -77,3 +94,47 @@ def test_the_live_view_equals_a_reload(session, monkeypatch, seed):
     }
     reloaded = pieces(render_to_string("thread/pieces.html", page))
     assert list(live.items()) == list(reloaded.items())
+
+
+def admitted(name, role, groups=()):
+    client = Client()
+    client.force_login(add_user(name, Role(role), groups, actor="console"))
+    return Viewer.admit(client.session.session_key, "notes", 0)
+
+
+def test_viewers_share_a_drawing_only_with_those_who_have_the_same_rights(session):
+    save_group("support", ["USER_MSG"], actor="console")
+    viewers = [
+        admitted("first", "operator"),
+        admitted("second", "operator"),
+        admitted("reader", "viewer"),
+        admitted("limited", "operator", ["support"]),
+    ]
+    append(session, UserMsg(text="Hello"), AssistantMsg(text="Salary"))
+    provisional.publish(session, "Salary is up")
+    first, second, reader, limited = catch_up(viewers, regions=True).values()
+    provisional.publish(session, "")
+
+    assert first["pieces"] is second["pieces"]
+    assert "Salary" in reader["pieces"] and "Salary" in reader["provisional"]
+    assert reader["regions"] != first["regions"]
+    assert "Hello" in limited["pieces"] and "Salary" not in str(limited)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: StoredSignIn.objects.update(expire_date=timezone.now()),
+        lambda: User.objects.update(password="!another"),
+        lambda: User.objects.update(role="viewer"),
+        lambda: User.objects.get().groups.add(Group.objects.get()),
+    ],
+    ids=["expired", "signed out everywhere", "demoted", "put in a group that reads nothing"],
+)
+def test_a_viewer_who_was_let_in_is_refused_at_the_next_message(session, change):
+    save_group("nothing", [], actor="console")
+    viewer = admitted("night", "operator")
+    next_message(viewer)
+    change()
+    with pytest.raises(Forbidden):
+        next_message(viewer)

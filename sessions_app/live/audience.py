@@ -1,0 +1,95 @@
+"""The pages that have one session open in this process. One task keeps them all up to date."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from channels.db import database_sync_to_async
+
+from sessions_app.live.viewer import Message, Viewer, catch_up
+from sessions_app.live.watcher import watcher
+
+logger = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 5.0
+REGIONS_SECONDS = 0.5
+"""What stands around a thread costs the most to draw, so it follows the rows, at most so often."""
+BURST, BURST_SECONDS = 6, 0.4
+"""At most so many messages in so long, so that a flood of events or tokens is drawn in a few."""
+
+Inbox = asyncio.Queue[Message | Exception]
+
+_audiences: dict[int, "_Audience"] = {}
+_catch_up = database_sync_to_async(catch_up, thread_sensitive=False)
+
+
+@contextmanager
+def joining(viewer: Viewer) -> Iterator[Inbox]:
+    """The viewer's messages. If one is an exception, it is the last. Enter on the event loop."""
+    pk = viewer.session.pk
+    audience = _audiences[pk] = _audiences.get(pk) or _Audience(pk)
+    try:
+        yield audience.seat(viewer)
+    finally:
+        audience.seats.pop(viewer, None)
+        if not audience.seats and _audiences.get(pk) is audience:
+            _audiences.pop(pk).task.cancel()
+
+
+class _Audience:
+    def __init__(self, session_id: int) -> None:
+        self.seats: dict[Viewer, Inbox] = {}
+        self.task = asyncio.create_task(self._follow(session_id))
+        self._changed = asyncio.Event()
+        self._sent_at: deque[float] = deque([0.0] * BURST, BURST)
+
+    def seat(self, viewer: Viewer) -> Inbox:
+        self.seats[viewer] = Inbox()
+        self._changed.set()
+        return self.seats[viewer]
+
+    async def _follow(self, session_id: int) -> None:
+        """Regions also show what the log does not, so each heartbeat draws them."""
+        with watcher.watching(session_id) as self._changed:
+            self._changed.set()
+            owes_regions, regions_due = False, 0.0
+            while True:
+                wait = regions_due - time.monotonic() if owes_regions else HEARTBEAT_SECONDS
+                if await self._changes_within(wait):
+                    owes_regions |= await self._send(regions=False)
+                    if not owes_regions or time.monotonic() < regions_due:
+                        continue
+                await self._send(regions=True)
+                owes_regions, regions_due = False, time.monotonic() + REGIONS_SECONDS
+
+    async def _changes_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._changed.wait()
+        return self._changed.is_set()
+
+    async def _send(self, *, regions: bool) -> bool:
+        """Return whether anyone's regions are now out of date."""
+        await asyncio.sleep(self._sent_at[0] + BURST_SECONDS - time.monotonic())
+        self._sent_at.append(time.monotonic())
+        self._changed.clear()
+        if not (viewers := list(self.seats)):
+            return False
+        try:
+            messages = await _catch_up(viewers, regions=regions)
+        except Exception as error:
+            logger.exception("The live thread of %s failed.", viewers[0].session.name)
+            messages = dict.fromkeys(viewers, error)
+
+        is_stale = False
+        for viewer, message in messages.items():
+            if inbox := self.seats.get(viewer):
+                inbox.put_nowait(message)
+                if isinstance(message, Exception):
+                    del self.seats[viewer]
+                else:
+                    is_stale |= "pieces" in message or not viewer.regions
+        return is_stale
