@@ -1,0 +1,1 @@
+"""Benchmarks of a console that is really running, seen from outside its processes."""

@@ -1,0 +1,46 @@
+"""How soon `harness up` answers, and what it uses while its agents are not due."""
+
+import time
+from argparse import ArgumentParser, Namespace
+from datetime import timedelta
+from tempfile import TemporaryDirectory
+
+from django.utils import timezone
+
+from agents_app.models import Agent
+from benchmarks.live import installation
+from benchmarks.live.fleet import make_agents
+from benchmarks.results import report
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--seconds", type=float, default=10, help="how long to watch it")
+
+
+def run(options: Namespace) -> None:
+    with TemporaryDirectory(prefix="harness-bench-") as empty:
+        began = time.monotonic()
+        with installation.started({"HARNESS_HOME": empty, "HARNESS_DATABASE_URL": ""}):
+            _report_start("on an empty data folder", began)
+
+    make_agents(10, "http://127.0.0.1", every=86_400)
+    Agent.objects.update(next_run_at=timezone.now() + timedelta(days=1))
+    began = time.monotonic()
+    with installation.running(options) as console:
+        _report_start("with 10 agents", began)
+        installation.settle()
+        cpu = console.cpu_seconds()
+        time.sleep(options.seconds)
+        share = (console.cpu_seconds() - cpu) / options.seconds
+        megabytes = console.megabytes()
+    report(
+        "Idle embedded process",
+        f"{share:.1%} of a core, {megabytes:.0f} MB",
+        "under 2% and 200 MB",
+        met=share < 0.02 and megabytes < 200,
+    )
+
+
+def _report_start(where: str, began: float) -> None:
+    seconds = time.monotonic() - began
+    report(f"Ready, {where}", f"{seconds:.1f} s", "under 5 s", met=seconds < 5)

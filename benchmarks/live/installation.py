@@ -1,0 +1,115 @@
+"""Starts the `harness` command on the throwaway console, and reads what its processes use."""
+
+import os
+import subprocess
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from socket import create_server
+from urllib.parse import urlsplit
+
+from django.db import connection
+
+from agents_app.runs import runs_under_way
+from sessions_app.errors import Conflict, Invalid
+from sessions_app.work.jobs import backlog
+
+HARNESS = Path(sys.executable).with_name("harness")
+PATIENCE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Installation:
+    """Its figures come from /proc, so they need Linux."""
+
+    port: int
+    processes: list[subprocess.Popen[bytes]]
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def cpu_seconds(self) -> float:
+        """Of every thread of every process, in the kernel and out of it."""
+        stats = (text.rpartition(")")[2].split() for text in self._read("stat"))
+        return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self) -> float:
+        pages = sum(int(text.split()[1]) for text in self._read("statm"))
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    def _read(self, name: str) -> list[str]:
+        return [Path(f"/proc/{process.pid}/{name}").read_text() for process in self.processes]
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--redis",
+        default="",
+        metavar="URL",
+        help="with --postgres: run web, worker and beat on this Redis, which nothing else may use",
+    )
+
+
+@contextmanager
+def running(options: Namespace, **settings: str) -> Iterator[Installation]:
+    """Embedded, or scaled out if the options name a Redis. `settings` are HARNESS_* variables."""
+    if options.postgres:
+        own_database = urlsplit(options.postgres)._replace(path=connection.settings_dict["NAME"])
+        settings["HARNESS_DATABASE_URL"] = own_database.geturl()
+    if redis := getattr(options, "redis", ""):
+        if not options.postgres:
+            raise Invalid("--redis needs --postgres.")
+        settings["HARNESS_REDIS_URL"] = redis
+    with started(settings) as installation:
+        yield installation
+
+
+@contextmanager
+def started(settings: Mapping[str, str]) -> Iterator[Installation]:
+    """From the moment that it answers."""
+    with create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    commands = [["up", "--port", str(port)]]
+    if "HARNESS_REDIS_URL" in settings:
+        commands = [["web", "--port", str(port)], ["worker"], ["beat"]]
+    environment = {**os.environ, **settings}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles the project anew.
+
+    installation = Installation(port, [])
+    with ExitStack() as stack:
+        for command in commands:
+            process = subprocess.Popen(
+                [HARNESS, *command], env=environment, stdout=subprocess.DEVNULL
+            )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            installation.processes.append(process)
+        _await_an_answer(installation)
+        yield installation
+
+
+def settle() -> None:
+    """Wait until the console has no run or job left."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while runs_under_way() or backlog():
+        if time.monotonic() > deadline:
+            raise Conflict(f"The console still has work to do after {PATIENCE_SECONDS} s.")
+        time.sleep(0.25)
+
+
+def _await_an_answer(installation: Installation) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline and all(p.poll() is None for p in installation.processes):
+        client = HTTPConnection("127.0.0.1", installation.port, timeout=PATIENCE_SECONDS)
+        with suppress(OSError):
+            client.request("GET", "/healthz")
+            if client.getresponse().status == 200:
+                return
+        time.sleep(0.02)
+    raise Conflict("The console did not start.")
