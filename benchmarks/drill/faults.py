@@ -1,0 +1,53 @@
+"""The faults, and the order in which a seed deals them."""
+
+import signal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from benchmarks.drill.installation import LEASE_SECONDS, Installation
+from benchmarks.drill.world import MODEL_TIMEOUT_SECONDS, World
+
+OVERLAP = 0.5
+"""The chance that the next fault strikes together with the last."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    victim: str
+    strike: Callable[[], object]
+    mend: Callable[[], object]
+    seconds: float = 0
+    """The least time between the two."""
+
+
+def possible_faults(installation: Installation, world: World) -> list[Fault]:
+    hang = world.answering.clear, world.answering.set
+    faults = [Fault("hang the model", "model", *hang, MODEL_TIMEOUT_SECONDS - 1)]
+    for name, server in installation.servers.items():
+        faults.append(Fault(f"restart {name}", name, server.stop, server.start))
+    for each in installation.processes:
+        freeze = partial(each.send, signal.SIGSTOP), partial(each.send, signal.SIGCONT)
+        faults.append(Fault(f"freeze {each.role}", each.name, *freeze, LEASE_SECONDS + 1))
+        faults.append(Fault(f"kill -9 {each.role}", each.name, each.stop, each.start))
+    return faults
+
+
+def deal(faults: list[Fault], count: int, chance: Random) -> Iterator[list[Fault]]:
+    """Rounds of faults that strike together. Each kind comes once before any comes again."""
+    kinds = sorted({fault.kind for fault in faults})
+    deck: list[str] = []
+    together: list[Fault] = []
+    for _ in range(count):
+        deck = deck or chance.sample(kinds, len(kinds))
+        kind = deck.pop()
+        fault = chance.choice([each for each in faults if each.kind == kind])
+        is_struck = any(each.victim == fault.victim for each in together)
+        if together and (is_struck or chance.random() > OVERLAP):
+            yield together
+            together = []
+        together.append(fault)
+    if together:
+        yield together
