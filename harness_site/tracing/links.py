@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from agents_app.events import Trigger
 from agents_app.models import Agent
+from agents_app.triggers import trigger_id
 from memory_app.models import Memory, Sighting, Source
 from memory_app.placement.readers import runs_that_saw
 from memory_app.scopes import may_see
@@ -113,7 +114,7 @@ class Links:
 
     def triggers_from(self, causes: list[Placed], limit: int) -> list[tuple[Placed, Placed]]:
         """Each with the trigger that passed it on to another agent."""
-        ids = {f"trigger:{cause.session.name}:{cause.event.seq}": cause for cause in causes}
+        ids = {trigger_id(cause.session, cause.event): cause for cause in causes}
         agents = Session.objects.filter(name__in=Agent.objects.values("name"))
         found = self.matching(limit, session__in=agents, event_id__in=ids)
         pairs = ((ids[trigger.event.event_id], trigger) for trigger in found)
