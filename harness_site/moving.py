@@ -18,13 +18,11 @@ from agents_app.models import Agent, Run
 from harness_site.backups import DATABASE, files_named_in
 from harness_site.processes import roster
 from memory_app.models import Memory
-from memory_app.retrieval.words import word_index
 from sessions_app import vault
 from sessions_app.errors import Conflict, NotFound
 from sessions_app.management.base import preparing_alone
 from sessions_app.models import EventRow, Job, ModelConnection, Session, Token, User
-from sessions_app.search.index import Entry, TextIndex
-from sessions_app.search.indexing import history_index
+from sessions_app.search.index import Entry, TextIndex, text_index
 from sessions_app.work.leases import revoke_all
 
 MOVED = f"{DATABASE}.moved"
@@ -115,13 +113,12 @@ def _copy_files(database: Path, report: Report) -> list[str]:
 
 
 def _copy_tables(source: sqlite3.Connection, report: Report) -> None:
-    indexes = {index.table: index for index in (history_index(), word_index())}
     tables = set(connection.introspection.table_names()) - {"django_migrations"}
-    present = {name for (name,) in source.execute("SELECT name FROM sqlite_master")}
-    for table in sorted(tables & present):
+    definitions = dict(source.execute("SELECT name, sql FROM sqlite_master"))
+    for table in sorted(tables & definitions.keys()):
         try:
-            if table in indexes:
-                count = _copy_index(source, indexes[table])
+            if "USING fts5" in definitions[table]:
+                count = _copy_index(source, text_index(table))
             else:
                 count = _copy_table(source, table)
         except psycopg.DataError as error:

@@ -25,7 +25,7 @@ CELERY_WORKER_ENABLE_PREFETCH_COUNT_REDUCTION = False
 
 CELERY_BROKER_URL = "memory://localhost/"
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"polling_interval": 0.02}
-CHANNEL_LAYERS: dict[str, Any] = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+CHANNEL_LAYERS: dict[str, Any] = {}
 
 if HARNESS_REDIS_URL:
     try:

@@ -11,7 +11,6 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from channels.layers import get_channel_layer
 from django.db import DatabaseError, InterfaceError, connection
 
 from sessions_app.live.provisional import unfinished
@@ -19,10 +18,6 @@ from sessions_app.live.provisional import unfinished
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.02
-
-
-def group_of(session_id: int) -> str:
-    return f"session.{session_id}"
 
 
 class Watcher:
@@ -80,7 +75,6 @@ class Watcher:
         for pk in session_ids:
             for changed in self._viewers.get(pk, ()):
                 changed.set()
-            self._loop.create_task(get_channel_layer().group_send(group_of(pk), {"type": "nudge"}))
 
 
 class _Heads:
