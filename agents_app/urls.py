@@ -4,6 +4,7 @@ from django.urls import path
 
 from agents_app.pages import (
     actions,
+    analytics,
     deciding,
     history,
     inbox,
@@ -25,6 +26,7 @@ urlpatterns = [
     path("runs/<str:run_id>/cancel", actions.cancel, name="cancel-run"),
     path("pause", actions.pause_all, {"paused": True}, name="pause-all"),
     path("resume", actions.pause_all, {"paused": False}, name="resume-all"),
+    path("analytics/", analytics.show, name="analytics"),
     path("models/", models.index, name="models"),
     path("models/new", models.edit, name="new-model"),
     path("models/<str:name>/", models.edit, name="model"),

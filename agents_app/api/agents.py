@@ -1,17 +1,23 @@
-"""Routes that show, pause and test agents."""
+"""Routes that create, show, pause and test agents."""
 
 from datetime import datetime
 
 from django.http import HttpRequest
 from ninja import Router
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from agents_app.access import agent_for, agents_for
+from agents_app.access import administrator, agent_for, agents_for
+from agents_app.api.definitions import Definition
+from agents_app.definition.agent import Budget
+from agents_app.definition.editing import create_agent
 from agents_app.models import Agent
 from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.notifications import send_test
 from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
+from agents_app.pages.profile import ListedTool, tools_of
 from sessions_app.access.policy import Principal, asking
+from sessions_app.api.forms import Body
+from sessions_app.llm.types import JsonObject
 from sessions_app.models import Role
 
 router = Router(tags=["agents"])
@@ -24,6 +30,10 @@ class ServedAgent(BaseModel):
     paused: bool
     pause_reason: str | None
     next_run_at: datetime | None
+    every: float | None = Field(description="In seconds.")
+    cron: str | None
+    timezone: str
+    budget: Budget
     tokens_today: int
     cost_today: float
 
@@ -38,6 +48,7 @@ class ServedAgent(BaseModel):
             paused=agent.paused,
             pause_reason=reason or None,
             next_run_at=agent.next_run_at,
+            **agent.definition.model_dump(include={"every", "cron", "timezone", "budget"}),
             tokens_today=spend.tokens,
             cost_today=spend.cost,
         )
@@ -45,6 +56,15 @@ class ServedAgent(BaseModel):
 
 class Agents(BaseModel):
     agents: list[ServedAgent]
+
+
+class NewAgent(Body):
+    name: str = Field(max_length=64)
+    definition: JsonObject
+
+
+class Tools(BaseModel):
+    tools: list[ListedTool]
 
 
 class Sent(BaseModel):
@@ -57,10 +77,22 @@ def list_agents(request: HttpRequest) -> Agents:
     return Agents(agents=[ServedAgent.of(principal, agent) for agent in agents_for(principal)])
 
 
+@router.post("/agents", response=Definition)
+def add_agent(request: HttpRequest, body: NewAgent) -> Definition:
+    actor = administrator(request).actor
+    return Definition.of(create_agent(body.name, body.definition, actor=actor))
+
+
 @router.get("/agents/{name}", response=ServedAgent)
 def get_agent(request: HttpRequest, name: str) -> ServedAgent:
     principal = asking(request)
     return ServedAgent.of(principal, agent_for(principal, name))
+
+
+@router.get("/agents/{name}/tools", response=Tools)
+def list_tools(request: HttpRequest, name: str) -> Tools:
+    principal = asking(request)
+    return Tools(tools=tools_of(principal, agent_for(principal, name)))
 
 
 @router.post("/agents/{name}/pause", response=ServedAgent)

@@ -1,4 +1,4 @@
-"""Routes that create, change, export and restore agents, and test their tools. For admins."""
+"""Routes that change, export and restore agents, and test their tools. For admins."""
 
 from datetime import datetime
 from typing import Annotated
@@ -45,11 +45,6 @@ class Applied(BaseModel):
     outcomes: list[str]
 
 
-class NewAgent(Body):
-    name: str = Field(max_length=64)
-    definition: JsonObject
-
-
 class Changes(Body):
     changes: JsonObject = Field(description="Keys to replace. Null returns one to its default.")
     version: Seen = None
@@ -84,12 +79,6 @@ def apply(request: HttpRequest, body: File) -> Applied:
     """As `harness apply`, except that it adds no code and names no environment variable."""
     actor = administrator(request).actor
     return Applied(outcomes=apply_file(agent_file_from(tables_in(body.toml)), actor=actor))
-
-
-@router.post("/agents", response=Definition)
-def create_agent(request: HttpRequest, body: NewAgent) -> Definition:
-    actor = administrator(request).actor
-    return Definition.of(editing.create_agent(body.name, body.definition, actor=actor))
 
 
 @router.get("/agents/{name}/definition", response=Definition)

@@ -46,6 +46,10 @@ class ModelServer:
         self.window = window
         self.count = count
         self.respond = lambda body: say("Nothing to do.")
+        self.documents = {}
+        """What a GET of each path answers: JSON, or `(status, JSON)`."""
+        self.fetched = []
+        """The path and headers of each GET."""
         self.requests = []
         self.headers = []
         """One dict per request, with names in lower case."""
@@ -123,6 +127,12 @@ class Handler(BaseHTTPRequestHandler):
             model._errors.append(error)
         finally:
             model._sockets.discard(self.connection)
+
+    def do_GET(self):
+        model, path = self.server.model, self.path.partition("?")[0]
+        model.fetched.append((path, {name.lower(): value for name, value in self.headers.items()}))
+        found = model.documents.get(path, (404, "404 page not found"))
+        self.send_document(*(found if isinstance(found, tuple) else (200, found)))
 
     def do_POST(self):
         model = self.server.model
