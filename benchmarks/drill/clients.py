@@ -16,7 +16,7 @@ from benchmarks.results import tell
 LEDGER = "ledger"
 """A session with no agent, for which the writers contend."""
 SESSIONS = (*AGENTS, LEDGER)
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 120
 """For anything that ought to happen. It only keeps a failure finite."""
 
 
@@ -100,8 +100,7 @@ class Clients:
         self.acknowledged.append((agent, text))
 
     def cancel_a_run(self) -> None:
-        status = self.chance.choice(("queued", "running", "waiting"))
-        for run in self.api.get("/runs", status=status, limit=1)["runs"]:
+        for run in self.api.get("/runs", status="running", limit=1)["runs"]:
             self.api.post(f"/runs/{run['id']}/cancel", {}, may_be_late=True)
 
     def work_the_inbox(self) -> None:

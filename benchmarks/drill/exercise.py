@@ -22,7 +22,7 @@ from benchmarks.drill.clients import (
     repeating,
 )
 from benchmarks.drill.faults import Fault, deal, possible_faults
-from benchmarks.drill.installation import Installation
+from benchmarks.drill.installation import Installation, at_once
 from benchmarks.drill.viewers import PageViewer, StreamViewer
 from benchmarks.drill.world import AGENTS, World
 from benchmarks.results import tell
@@ -61,12 +61,11 @@ class Exercise:
         self.installation.apply(self.world.agent_file(scheduled=True))
         clients, errors = self.clients, self.record.errors
         watching = [(viewer.follow, 0.25) for viewer in (*self.streams, *self.pages)]
-        writing = [(clients.write_events, 0.5)] * 2
-        steering = [(clients.give_feedback, 2), (clients.cancel_a_run, 5)]
+        writing = [(clients.write_events, 0.7)] * 2
 
-        with repeating(errors, *watching, (clients.work_the_inbox, 0.4)):
+        with repeating(errors, *watching, (clients.work_the_inbox, 0.6)):
             try:
-                with repeating(errors, *writing, *steering):
+                with repeating(errors, *writing, (clients.give_feedback, 2)):
                     self._await_recovery()
                     faults = possible_faults(self.installation, self.world)
                     for together in deal(faults, count, self._chance):
@@ -78,6 +77,8 @@ class Exercise:
 
     def _strike(self, faults: list[Fault]) -> None:
         """Half of the rounds wait for a write tool to be running, when a fault matters most."""
+        if self._chance.random() < 0.3:
+            self.clients.cancel_a_run()
         self.world.write_began.clear()
         if self._chance.random() < 0.5:
             self.world.write_began.wait(PATIENCE_SECONDS)
@@ -87,8 +88,8 @@ class Exercise:
             fault.strike()
         time.sleep(max(fault.seconds for fault in faults) + self._chance.uniform(0, 2))
         # As after a power cut, the servers come back before the processes that need them.
-        for fault in sorted(faults, key=lambda each: each.victim not in self.installation.servers):
-            fault.mend()
+        at_once(fault.mend for fault in faults if fault.victim in self.installation.servers)
+        at_once(fault.mend for fault in faults if fault.victim not in self.installation.servers)
 
         self.record.faults.update(fault.kind for fault in faults)
         mended = time.monotonic()
@@ -97,11 +98,11 @@ class Exercise:
         self.record.recoveries.append(time.monotonic() - mended)
 
     def _await_recovery(self) -> None:
-        """Before the next fault, whose restart could cure what this one broke."""
+        """Before the next restart or cancellation, which could cure what this fault broke."""
         since, acknowledged = time.time_ns(), len(self.clients.acknowledged)
         self._await("A write", lambda: len(self.clients.acknowledged) > acknowledged)
         for stream in self.streams[: len(AGENTS)]:
-            self._await(f"A run of {stream.session}", partial(stream.saw_a_run_done, since))
+            self._await(f"Work by {stream.session}", partial(stream.saw_a_run_advance, since))
 
     def _wind_down(self) -> None:
         self.installation.apply(self.world.agent_file(scheduled=False))

@@ -5,10 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from operator import call
 from pathlib import Path
+from select import select
 from urllib.parse import urlsplit
 
 from benchmarks.drill.clients import PATIENCE_SECONDS, Failed
@@ -44,7 +47,8 @@ class Process:
                 text=True,
             )
         assert self._child.stdout
-        if not (greeting := self._child.stdout.readline()):
+        has_spoken = select([self._child.stdout], [], [], PATIENCE_SECONDS)[0]
+        if not (has_spoken and (greeting := self._child.stdout.readline())):
             raise Failed(f"{self.name} did not start.")
         if self.serves:
             self.port = urlsplit(greeting.strip()).port or 0
@@ -126,5 +130,10 @@ def installed(folder: Path, *, scaled_out: bool) -> Iterator[Installation]:
         for name, role in roles.items():
             installation.processes.append(process := Process(name, role, installation))
             stack.callback(process.stop)
-            process.start()
+        at_once(process.start for process in installation.processes)
         yield installation
+
+
+def at_once(deeds: Iterable[Callable[[], object]]) -> None:
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(call, deeds))

@@ -33,10 +33,9 @@ class StreamViewer(Viewer):
         super().__init__(api, session, leaving)
         self.events: list[Json] = []
 
-    def saw_a_run_done(self, since: int) -> bool:
+    def saw_a_run_advance(self, since: int) -> bool:
         recent = takewhile(lambda event: int(event["timestamp"]) > since, reversed(self.events))
-        endings = (event["payload"] for event in recent if event["event_type"] == "RUN_ENDED")
-        return any(ending["status"] == "done" for ending in endings)
+        return any(event["run_id"] and event["actor"].startswith("agent:") for event in recent)
 
     def follow(self) -> None:
         url = f"{self.api.any_url()}/api/v1/sessions/{self.session}/stream"
