@@ -26,7 +26,11 @@ def gist(event: Event) -> str:
             return _sentences(*request.get("reasons", ()), asked)
         case "APPROVAL_DECIDED", {"tool": tool, "decision": decision} as answer:
             said = f"{decision.replace('_', ' ').capitalize()}: {tool}"
-            return _sentences(said, answer.get("comment"))
+            return _sentences(said, answer.get("comment"), dumps(answer.get("arguments", {})))
+        case "ASSISTANT_MSG", {"text": str(markdown)}:
+            return markdown.replace("**", "").replace("`", "")
+        case "SYSTEM_ACTION", {"action": action, "details": details}:
+            return _sentences(action, details and dumps(details))
         case "TRIGGER", {"reason": reason} as trigger:
             return _sentences(reason, trigger.get("payload") and dumps(trigger["payload"]))
         case "MEMORIES_RECALLED" | "MEMORIES_PINNED", {"memories": memories}:

@@ -29,8 +29,8 @@ def news(thread: Thread, cursor: int) -> list[Piece]:
     """What a viewer who has read up to event `cursor` is missing."""
     missed = Gap(cursor, thread.head)
     if missed.size > MAX_CATCH_UP:
-        return thread.changed_since(cursor) + end_of(thread, missed)
-    return thread.changed_since(cursor) + thread.between(cursor, thread.head)
+        return thread.changed_since(cursor, cursor) + end_of(thread, missed)
+    return thread.changed_since(cursor, thread.head)
 
 
 def _gap(after: int, through: int) -> list[Gap]:

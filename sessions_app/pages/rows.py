@@ -159,16 +159,18 @@ class Thread:
         rows += [Row(event, seq) for seq, event in wanted.items() if seq not in held]
         return [*_in_order(headings, rows)]
 
-    def changed_since(self, cursor: int) -> list[Piece]:
-        """The rows up to event `cursor` that later events have changed."""
-        events = self._read(cursor - 2 * REACH, cursor + REACH)
+    def changed_since(self, cursor: int, through: int) -> list[Piece]:
+        """The rows up to event `through` that events after `cursor` have added or changed."""
+        events = self._read(cursor - 2 * REACH, through + REACH)
         earlier = [event.run_id for event in events if event.seq <= cursor and event.run_id]
-        later = rows_of(self.session).filter(seq__gt=cursor, seq__lte=cursor + MAX_CATCH_UP)
-        runs = {*earlier[-1:], *later.values_list("run_id", flat=True)}
+        later = [event for event in events if event.seq > cursor]
+        later += self._read(through + REACH, cursor + MAX_CATCH_UP) if through < self.head else []
+        runs = {*earlier[-1:], *(event.run_id for event in later)}
         rows = [row for row in _rows(events, self.head) if row.seq > cursor - REACH]
-        rows += self._closed_from_afar(cursor)
+        if through < self.head or any(event.event_type in CLOSING for event in later):
+            rows += self._closed_from_afar(cursor)
         pieces = _in_order(self._headings(runs), self._closed(rows))
-        return [piece for piece in pieces if piece.seq <= cursor < piece.version]
+        return [piece for piece in pieces if piece.seq <= through and piece.version > cursor]
 
     def _read(self, after: int, through: int) -> list[Event]:
         events = read_events(self.session, max(after, 0), min(through, self.head))

@@ -24,9 +24,10 @@ from sessions_app.search.indexing import catch_up
 from sessions_app.search.labels import DRAWS_ON, FACTS, OPEN_FACTS, label
 from sessions_app.search.passages import whole_text
 from sessions_app.search.snippets import best_stretch
-from sessions_app.search.terms import Query, parse_query
+from sessions_app.search.terms import Query, parse_query, terms_of
 
 SNIPPET_CHARS = 240
+GIST_CHARS = 1000
 SESSIONS_CAUGHT_UP = 8
 _INDEXED = "COALESCE((SELECT seq FROM search_cursor WHERE session_id = session.id), 0)"
 
@@ -152,8 +153,11 @@ def _events(principal: Principal, found: list[catalogue.Listed]) -> list[tuple[S
 
 def _snippet(event: Event, query: Query) -> str:
     try:
-        is_quoted = query.terms and event.body and event.body.searchable and not event.redacted
-        text = whole_text(event) if is_quoted else gist(event)
+        text = gist(event)
+        # The gist reads better, but may leave out the words that were found.
+        is_enough = len(text) <= GIST_CHARS and terms_of(text).issuperset(query.terms)
+        if query.terms and not is_enough and event.body and event.body.searchable:
+            text = whole_text(event)
     except Unreadable as error:
         return str(error)
     return " ".join(best_stretch(text, query, SNIPPET_CHARS).split())

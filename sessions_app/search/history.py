@@ -35,7 +35,7 @@ def search_history(
     catch_up(session, BATCHES_PER_SEARCH)
 
     index, total = history_index(), read_cursor(session).passages
-    counts = {term: count for term in wanted.terms if (count := index.count(session.pk, term))}
+    counts = index.counts(session.pk, wanted.terms)
     held = _matches(session, counts)
     if types is not None:
         allowed = _of_types(session, {seq for _, seq in held}, types)

@@ -74,8 +74,18 @@ class TextIndex(ABC):
         return {key for (key,) in rows}
 
     def count(self, scope: int, term: str) -> int:
-        sql = f"SELECT count(*) FROM {self.table} WHERE {self._matches}"
-        return int(_run(sql, self._all_of(scope, [term]))[0][0])
+        return self.counts(scope, [term]).get(term, 0)
+
+    def counts(self, scope: int, terms: Iterable[str]) -> dict[str, int]:
+        """How many entries hold each term. Those that none holds are left out."""
+        one = f"(SELECT count(*) FROM {self.table} WHERE {self._matches})"
+        listed, found = list(terms), {}
+        for start in range(0, len(listed), 100):
+            some = listed[start : start + 100]
+            queries = (self._all_of(scope, [term]) for term in some)
+            [numbers] = _run(f"SELECT {', '.join([one] * len(some))}", *queries)
+            found |= {term: n for term, n in zip(some, numbers, strict=True) if n}
+        return found
 
     @abstractmethod
     def newest(self, scope: int, terms: Collection[str], limit: int) -> list[tuple[int, int]]:

@@ -26,7 +26,7 @@ def fill(session, events):
 
 
 def indexed(session, term="walrus"):
-    return history_index().count(session.pk, term)
+    return history_index().counts(session.pk, [term]).get(term, 0)
 
 
 def test_jobs_index_a_long_log_and_an_append_does_not(session):
