@@ -45,11 +45,9 @@ def _is_plainly_short(session: Session) -> bool:
             added = sum(max(each.tokens, len(each.stored)) for each in since) * ratio_of(call)
             limits = instructions_in(now_in_force(session)).limits
             return (reported_input(call) or call.estimate) + added < limits.summarize_at
-        if (
-            isinstance(event, ArchivedEvent)
-            or event.slot
-            or isinstance(event.body, SummaryRequested)
-        ):
+        if isinstance(event, ArchivedEvent) or event.slot:
+            break
+        if isinstance(event.body, SummaryRequested):
             break
         if isinstance(event.body, ModelCall) and event.body.is_answered_step and call is None:
             call = event.body

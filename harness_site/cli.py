@@ -22,6 +22,8 @@ def main() -> None:
     except (ImproperlyConfigured, ValueError, OSError) as error:
         sys.exit(f"The console cannot start: {error}")
     gc.freeze()
+    # One context is thousands of objects, which the default would scan again and again.
+    gc.set_threshold(20_000)
     gc.enable()
 
     if sys.argv[1:] in ([], ["-h"], ["--help"]):

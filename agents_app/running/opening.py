@@ -33,7 +33,7 @@ def open_run(shift: Shift) -> None:
         cause = "your schedule" if shift.run.trigger == "schedule" else "your operator"
         text = f"It is {now:%A %Y-%m-%d %H:%M:%S %Z}. You were woken by {cause}."
         shift.log(Notice(text=text, kind="wake"))
-    shift.has_opened = True
+    shift.has_opened, shift.is_briefed = True, not shift.definition.observe
 
 
 def brief(shift: Shift) -> None:

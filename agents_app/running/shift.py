@@ -44,6 +44,8 @@ class Shift:
         self.session = self.run.session
         self.has_opened = False
         self.has_observed = False
+        self.is_briefed = False
+        """True from an opening that waited for nothing until the step that follows it."""
         self._is_writing = False
 
     @property
@@ -68,6 +70,7 @@ class Shift:
         self.session = self.run.session
         if self.agent.stored_definition != before:
             self.__dict__.pop("tools", None)
+            self.is_briefed = False
 
     @contextmanager
     def writing(self) -> Iterator[None]:

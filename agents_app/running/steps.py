@@ -45,7 +45,9 @@ REPROMPT = Notice(
 
 
 def take_step(shift: Shift, progress: Progress) -> None:
-    brief(shift)
+    if not shift.is_briefed:
+        brief(shift)
+    shift.is_briefed = False
     context = recall(shift)
     budget = DailyBudget(shift.agent, shift.session)
     context = _made_to_fit(context, shift, progress, budget)

@@ -10,6 +10,7 @@ from agents_app.models import Agent
 from benchmarks.live.outside import REMARK, host_report
 from memory_app import store
 from memory_app.content import Content
+from memory_app.learning.extraction import skip_to
 from sessions_app.context.derive import derive_context
 from sessions_app.log.append import CONSOLE, append
 from sessions_app.log.event import Draft, new_id
@@ -22,6 +23,7 @@ from sessions_app.log.payloads import (
     ToolResult,
 )
 from sessions_app.log.registry import Payload
+from sessions_app.models import Session
 
 CONTEXT_TOKENS = 17_500
 """Midway between what a summary keeps and the size that calls for the next."""
@@ -59,6 +61,8 @@ def make_agents(how_many: int, url: str, every: int, memories: int = 0) -> list[
         session = agent.main_session
         past = (_past_run(n, session.last_seq + n * EVENTS_PER_RUN) for n in range(runs))
         append(session, *chain.from_iterable(past), actor=agent.actor)
+    for session in Session.objects.exclude(agent=""):
+        skip_to(session, session.last_seq)  # Their memories are those below.
     store.add([fact for agent in agents for fact in _facts(agent, memories)], actor=CONSOLE)
     return agents
 

@@ -10,6 +10,7 @@ from django.utils import timezone
 from agents_app.models import Agent
 from benchmarks.live import installation
 from benchmarks.live.fleet import make_agents
+from benchmarks.live.installation import Installation
 from benchmarks.results import report
 
 
@@ -20,14 +21,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     with TemporaryDirectory(prefix="harness-bench-") as empty:
         began = time.monotonic()
-        with installation.started({"HARNESS_HOME": empty, "HARNESS_DATABASE_URL": ""}):
-            _report_start("on an empty data folder", began)
+        with installation.started({"HARNESS_HOME": empty, "HARNESS_DATABASE_URL": ""}) as console:
+            _report_start("on an empty data folder", began, console)
 
     make_agents(10, "http://127.0.0.1", every=86_400)
     Agent.objects.update(next_run_at=timezone.now() + timedelta(days=1))
     began = time.monotonic()
     with installation.running(options) as console:
-        _report_start("with 10 agents", began)
+        _report_start("with 10 agents", began, console)
         installation.settle()
         cpu = console.cpu_seconds()
         time.sleep(options.seconds)
@@ -41,6 +42,7 @@ def run(options: Namespace) -> None:
     )
 
 
-def _report_start(where: str, began: float) -> None:
+def _report_start(where: str, began: float, console: Installation) -> None:
     seconds = time.monotonic() - began
-    report(f"Ready, {where}", f"{seconds:.1f} s", "under 5 s", met=seconds < 5)
+    figure = f"{seconds:.1f} s, with {console.cpu_seconds():.1f} s of CPU"
+    report(f"Ready, {where}", figure, "under 5 s", met=seconds < 5)

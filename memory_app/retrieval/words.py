@@ -47,8 +47,7 @@ def remove(memory: Memory) -> None:
 
 
 def count_holders(scope: Scope, terms: Iterable[str]) -> Counter[str]:
-    index = word_index()
-    return Counter({term: n for term in terms if (n := index.count(scope.pk, term))})
+    return +Counter(word_index().counts(scope.pk, list(terms)))
 
 
 def shortlist(

@@ -1,1 +1,1 @@
-"""Keeps open pages up to date: a watcher nudges sockets, and each reads the log for itself."""
+"""Keeps open pages up to date: a watcher nudges, and each audience reads the log for itself."""

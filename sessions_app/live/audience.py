@@ -15,8 +15,8 @@ from sessions_app.live.watcher import watcher
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 5.0
-REGIONS_SECONDS = 0.5
-"""What stands around a thread costs the most to draw, so it follows the rows, at most so often."""
+REGIONS_SECONDS = 0.4
+"""What stands around a thread costs the most to draw, so it follows the rows by this much."""
 BURST, BURST_SECONDS = 6, 0.4
 """At most so many messages in so long, so that a flood of events or tokens is drawn in a few."""
 
@@ -55,21 +55,16 @@ class _Audience:
         """Regions also show what the log does not, so each heartbeat draws them."""
         with watcher.watching(session_id) as self._changed:
             self._changed.set()
-            owes_regions, regions_due = False, 0.0
+            regions_due = time.monotonic() + HEARTBEAT_SECONDS
             while True:
-                wait = regions_due - time.monotonic() if owes_regions else HEARTBEAT_SECONDS
-                if await self._changes_within(wait):
-                    owes_regions |= await self._send(regions=False)
-                    if not owes_regions or time.monotonic() < regions_due:
-                        continue
-                await self._send(regions=True)
-                owes_regions, regions_due = False, time.monotonic() + REGIONS_SECONDS
-
-    async def _changes_within(self, seconds: float) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._changed.wait()
-        return self._changed.is_set()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(regions_due - time.monotonic()):
+                        await self._changed.wait()
+                if time.monotonic() >= regions_due:
+                    await self._send(regions=True)
+                    regions_due = time.monotonic() + HEARTBEAT_SECONDS
+                elif await self._send(regions=False):
+                    regions_due = min(regions_due, time.monotonic() + REGIONS_SECONDS)
 
     async def _send(self, *, regions: bool) -> bool:
         """Return whether anyone's regions are now out of date."""

@@ -20,6 +20,7 @@ import httpx2
 
 from sessions_app.llm.diagnosis import diagnose
 from sessions_app.llm.errors import AccessRefused, ModelError, PassingTrouble
+from sessions_app.llm.event_loop import start_event_loop
 from sessions_app.llm.spec import Connection, ModelSpec
 from sessions_app.llm.types import JsonObject
 
@@ -128,6 +129,8 @@ def _client(protocol: str, url: str, is_local: bool, headers: tuple[tuple[str, s
     http = httpx2.AsyncClient(
         event_hooks={"request": [replace_headers], "response": [_limit_size]},
         follow_redirects=False,
+        # The worker's threads limit the calls. A pool's default would make the 101st wait.
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
         # A proxy cannot reach this machine's loopback.
         trust_env=not is_local,
     )
@@ -211,6 +214,4 @@ def _event_loop() -> asyncio.AbstractEventLoop:
 def _event_loop_of(process: int) -> asyncio.AbstractEventLoop:
     """A forked worker inherits neither the thread nor the right to use its connections."""
     _client.cache_clear()
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="model-calls", daemon=True).start()
-    return loop
+    return start_event_loop()
