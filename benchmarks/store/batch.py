@@ -85,7 +85,7 @@ def _insert_bare(session: Session, batch: list[Said]) -> float:
         proof = os.urandom(chain.SALT_BYTES), os.urandom(32), os.urandom(32)
         rows.append((session.pk, *chain.envelope(event), event.stored, *proof))
     marks = ", ".join(["?" if connection.vendor == "sqlite" else "%s"] * len(rows[0]))
-    statement = f"INSERT INTO event (session_id, {', '.join(table.COLUMNS)}) VALUES ({marks})"
+    statement = f"INSERT INTO event ({', '.join(table.COLUMNS)}) VALUES ({marks})"
 
     start = time.perf_counter()
     with transaction.atomic():

@@ -137,16 +137,17 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
         # A checkpoint sweeps away what was retired or replaced before it, even in the kept turns.
         if event.slot and (event.slot == CHECKPOINT or event.seq not in slotted):
             continue
-        body = event.body
-        if isinstance(body, ModelCall):
-            if recent.ratio is None and counting.reported_input(body):
-                recent.ratio = counting.ratio_of(body) if body.built_at >= model_since else 1
-                recent.anchor = body if body.built_at >= epoch else None
+        if event.event_type == "MODEL_CALL":
+            call = event.body if recent.ratio is None else None
+            if isinstance(call, ModelCall) and counting.reported_input(call):
+                recent.ratio = counting.ratio_of(call) if call.built_at >= model_since else 1
+                recent.anchor = call if call.built_at >= epoch else None
             recent.history.append((event, None))
             continue
-        if type(body) is SummaryRequested and event.seq > since:
+        kind = type(event.body)
+        if kind is SummaryRequested and event.seq > since:
             recent.summary_requested = True
-        if type(body) is PicturesDropped:
+        if kind is PicturesDropped:
             recent.pictures_dropped_at = recent.pictures_dropped_at or event.seq
 
         entry = entry_for(event, limits, pictures=not recent.pictures_dropped_at)

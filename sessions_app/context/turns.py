@@ -51,8 +51,8 @@ def arrange(history: Iterable[tuple[Event, Entry | None]], epoch: int, whole: bo
 
     for event, entry in history:
         if entry is None:
-            if isinstance(body := event.body, ModelCall) and body.is_answered_step:
-                reply = _answer_to(event.seq, body.built_at, turns)
+            if (built_at := _step_built_at(event)) is not None:
+                reply = _answer_to(event.seq, built_at, turns)
                 awaited.clear()  # The model has read those calls as unanswered, and that stands.
             continue
         message = entry.message
@@ -78,6 +78,14 @@ def arrange(history: Iterable[tuple[Event, Entry | None]], epoch: int, whole: bo
     spoken = [turn for turn in turns if turn.calls or (turn.said and _has_words(turn.said))]
     may_be_partial = not whole and spoken and spoken[0].entries[0].message.role != "user"
     return spoken[1:] if may_be_partial else spoken
+
+
+def _step_built_at(event: Event) -> int | None:
+    """If it records an answered step. A context has many, and this spares validating them."""
+    if event.event_type != ModelCall.event_type or event.version > ModelCall.version:
+        return None
+    call = event.payload
+    return call.get("built_at") if call.get("purpose") == "step" and not call.get("error") else None
 
 
 def _answer_to(seq: int, built_at: int, turns: list[Turn]) -> Turn:

@@ -80,7 +80,7 @@ def _extend(session: Session, head: table.Head, events: list[Event], origin: Ori
     """Number, chain and insert the events after `head`, which the caller has locked."""
     if not events:
         return head
-    seq, link = head.seq, head.hash
+    session_id, seq, link = session.pk, head.seq, head.hash
     timestamp = max(time.time_ns() - 1, head.timestamp)
     salts = BytesIO(os.urandom(chain.SALT_BYTES * len(events)))
     rows, references = [], []
@@ -90,13 +90,14 @@ def _extend(session: Session, head: table.Head, events: list[Event], origin: Ori
         event.origin = origin
         salt = salts.read(chain.SALT_BYTES)
         digest = chain.payload_digest(salt, event.stored)
-        link = chain.link(link, event, digest)
-        rows.append((*chain.envelope(event), event.stored, salt, digest, link))
+        envelope = chain.envelope(event)
+        link = chain.link(link, envelope, digest)
+        rows.append((session_id, *envelope, event.stored, salt, digest, link))
         for blob in blobs.pointed_to_by(event):
             references.append(BlobReference(session=session, seq=seq, sha256=blob))
 
     head = table.Head(seq, timestamp, link)
-    table.insert(session.pk, rows, head)
+    table.insert(session_id, rows, head)
     if references:
         blobs.refer(references)
     return head

@@ -7,10 +7,9 @@ salt while the chain still holds.
 
 from hashlib import sha256
 from operator import attrgetter
+from typing import Any
 
 import orjson
-
-from sessions_app.log.event import Event
 
 ENVELOPE = (
     "seq",
@@ -36,5 +35,6 @@ def payload_digest(salt: bytes, stored: str) -> bytes:
     return sha256(salt + stored.encode()).digest()
 
 
-def link(previous: bytes, event: Event, digest: bytes) -> bytes:
-    return sha256(previous + orjson.dumps(envelope(event)) + digest).digest()
+def link(previous: bytes, fields: tuple[Any, ...], digest: bytes) -> bytes:
+    """`fields` is an event's `envelope`."""
+    return sha256(previous + orjson.dumps(fields) + digest).digest()

@@ -32,8 +32,8 @@ if os.name == "posix":
 
 def new_id() -> str:
     """A UUIDv7. Ids that sort by time keep inserts at the end of their index."""
-    clock, noise = (time.time_ns() // 1_000_000).to_bytes(6).hex(), _noise.randbytes(9).hex()
-    return f"{clock[:8]}-{clock[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:]}"
+    digits = (time.time_ns() // 1_000_000 << 72 | _noise.getrandbits(72)).to_bytes(15).hex()
+    return f"{digits[:8]}-{digits[8:12]}-7{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
 
 
 @dataclass(slots=True)

@@ -27,6 +27,7 @@ Identifier = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x0
 
 SET_BY_THE_SERVER = {"seq", "tokens", "version", "actor", "origin", "caused_by", "blob", "withheld"}
 """Ignored on input, so that an event which was read can be posted again."""
+_PLAIN_KEYS = {"event_type", "payload", "event_id", "run_id", "metadata", "timestamp"}
 
 
 def _either(snake: str, camel: str, **options: Any) -> Any:
@@ -34,7 +35,8 @@ def _either(snake: str, camel: str, **options: Any) -> Any:
 
 
 class Metadata(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    # Frozen, or pydantic would copy the default for every event.
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     correlation_id: Identifier | None = _either("correlation_id", "correlationId", default=None)
     retry_count: int = _either("retry_count", "retryCount", default=0, ge=0, le=1_000_000)
@@ -53,7 +55,7 @@ class PostedEvent(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _gather(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
+        if not isinstance(data, dict) or (data.keys() <= _PLAIN_KEYS and None not in data.values()):
             return data
         given = {key: value for key, value in data.items() if value is not None}
         if "occurred_at" in given:

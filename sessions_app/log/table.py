@@ -1,7 +1,7 @@
 """The SQL that writes and reads a session. Through the ORM, each would cost several times more."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,20 +12,23 @@ from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
 from sessions_app.log.segments import ArchivedEvent
 
-COLUMNS = (*ENVELOPE, "payload", "salt", "digest", "hash")
+COLUMNS = ("session_id", *ENVELOPE, "payload", "salt", "digest", "hash")
 ROWS_IN_A_STATEMENT = 250
 LEAST_ROWS_TO_COPY = 20
 
-_NAMES = ", ".join(f'"{column}"' for column in ("session_id", *COLUMNS))
-_INSERT = f"INSERT INTO event ({_NAMES}) VALUES (%s{', %s' * len(COLUMNS)})"
+_NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
+_INSERT = f"INSERT INTO event ({_NAMES}) VALUES ({', '.join(['%s'] * len(COLUMNS))})"
 _SELECT = f"SELECT {', '.join(f'event.{name}' for name in ENVELOPE)}, payload FROM event"
 _NOT_TEXT = {
-    **dict.fromkeys(("seq", "timestamp", "occurred_at"), "bigint"),
+    **dict.fromkeys(("session_id", "seq", "timestamp", "occurred_at"), "bigint"),
     **dict.fromkeys(("retry_count", "tokens"), "integer"),
     **dict.fromkeys(("salt", "digest", "hash"), "bytea"),
     "version": "smallint",
 }
 _COMPARISONS = {"": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+
+Row = tuple[Any, ...]
+"""A value for each of `COLUMNS`."""
 
 
 class Head(NamedTuple):
@@ -46,20 +49,19 @@ def lock_head(session_id: int) -> Head:
             f"SELECT last_seq, last_timestamp, last_hash FROM session WHERE id = %s{lock}",
             [session_id],
         )
-        seq, timestamp, last_hash = cursor.cursor.fetchone()
+        seq, timestamp, last_hash = cursor.fetchone()
     return Head(seq, timestamp, bytes(last_hash))
 
 
-def insert(session_id: int, rows: Sequence[Sequence[Any]], head: Head) -> None:
-    """Each row holds `COLUMNS`."""
+def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
     with _cursor() as cursor:
         if cursor.db.vendor == "postgresql" and len(rows) >= LEAST_ROWS_TO_COPY:
-            _copy(cursor, session_id, rows)
+            _copy(cursor, rows)
         else:
             in_bulk = len(rows) - len(rows) % ROWS_IN_A_STATEMENT
             for start in range(0, in_bulk, ROWS_IN_A_STATEMENT):
-                _insert_at_once(cursor, session_id, rows[start : start + ROWS_IN_A_STATEMENT])
-            cursor.executemany(_INSERT, [(session_id, *row) for row in rows[in_bulk:]])
+                _insert_at_once(cursor, rows[start : start + ROWS_IN_A_STATEMENT])
+            cursor.executemany(_INSERT, rows[in_bulk:])
         cursor.execute(
             "UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s, grown = TRUE"
             " WHERE id = %s",
@@ -67,28 +69,34 @@ def insert(session_id: int, rows: Sequence[Sequence[Any]], head: Head) -> None:
         )
 
 
-def _copy(cursor: CursorWrapper, session_id: int, rows: Sequence[Sequence[Any]]) -> None:
+def _copy(cursor: CursorWrapper, rows: Sequence[Row]) -> None:
     statement = f"COPY event ({_NAMES}) FROM STDIN (FORMAT BINARY)"
     with cursor.db.wrap_database_errors, cursor.copy(statement) as copy:
-        copy.set_types(["bigint", *(_NOT_TEXT.get(column, "text") for column in COLUMNS)])
+        copy.set_types([_NOT_TEXT.get(column, "text") for column in COLUMNS])
         for row in rows:
-            copy.write_row((session_id, *row))
+            copy.write_row(row)
 
 
-def _insert_at_once(cursor: CursorWrapper, session_id: int, rows: Sequence[Sequence[Any]]) -> None:
-    """For SQLite, where binding a value, a null above all, costs more than storing it."""
-    columns = dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
-    given = {name: values for name, values in columns.items() if values.count(None) < len(rows)}
-    values = [session_id, *chain.from_iterable(zip(*given.values(), strict=True))]
+def _insert_at_once(cursor: CursorWrapper, rows: Sequence[Row]) -> None:
+    """SQLite is slower to bind a value than to store it, so what all rows share is bound once."""
+    shared, varying = {}, {}
+    for name, values in zip(COLUMNS, zip(*rows, strict=True), strict=True):
+        if values[0] == values[-1] and values.count(values[0]) == len(rows):
+            shared[name] = values[0]
+        else:
+            varying[name] = values
+    parameters = [*shared.values(), *chain.from_iterable(zip(*varying.values(), strict=True))]
     with cursor.db.wrap_database_errors:
-        cursor.db.connection.execute(_bulk_statement(tuple(given)), values)
+        cursor.db.connection.execute(_bulk_statement(tuple(shared), tuple(varying)), parameters)
 
 
-@cache
-def _bulk_statement(columns: tuple[str, ...]) -> str:
-    row = f"(?1{', ?' * len(columns)})"
-    rows = ", ".join([row] * ROWS_IN_A_STATEMENT)
-    return f"INSERT INTO event (session_id, {', '.join(columns)}) VALUES {rows}"
+@lru_cache(maxsize=32)
+def _bulk_statement(shared: tuple[str, ...], varying: tuple[str, ...]) -> str:
+    row = f"({', '.join('?' * len(varying))})"
+    return (
+        f"INSERT INTO event ({', '.join(shared + varying)}) SELECT {'?, ' * len(shared)}*"
+        f" FROM (VALUES {', '.join([row] * ROWS_IN_A_STATEMENT)})"
+    )
 
 
 def entomb(session_id: int, tombstones: Mapping[int, str]) -> None:

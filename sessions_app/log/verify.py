@@ -29,7 +29,7 @@ def first_fault(session: Session) -> Fault | None:
     for event, salt, digest, link in read_links(session):
         if event.seq != expected:
             return Fault(expected, "is missing")
-        if chain.link(previous, event, digest) != link:
+        if chain.link(previous, chain.envelope(event), digest) != link:
             return Fault(event.seq, "was altered or moved: it does not follow the event before it")
         if problem := _problem_with_content(session, event, payloads, salt, digest):
             return Fault(event.seq, problem)

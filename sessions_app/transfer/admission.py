@@ -72,7 +72,8 @@ class Admission:
         self.is_exact = is_exact
         """Whether every event so far is known to be as it was at the source."""
         self._slots: set[str] = set()
-        self._inputs: set[int] = set()
+        self._is_input = bytearray(1)
+        """By `seq`. A set of them would take sixty times the memory."""
 
     def admit(self, envelope: Envelope, payload: JsonObject, inline_chars: int = 0) -> Event:
         seq = len(self.arrival.events) + 1
@@ -97,17 +98,16 @@ class Admission:
         if is_redacted:
             event = replace(event, stored=tombstone(event), tokens=envelope.tokens)
         self._fill(event.slot, empties=is_redacted or bool(body and body.empties_slot()))
+        self._is_input.append(isinstance(body, Feedback | UserMsg | Observation))
         self.arrival.add(event)
         return event
 
     def _check_references(self, body: Payload, seq: int) -> None:
         """A reference ahead of its event would hide later events, or make a request illegal."""
-        if isinstance(body, Feedback | UserMsg | Observation):
-            self._inputs.add(seq)
         if isinstance(body, Checkpoint):
             if len(body.in_force or ()) + len(body.unseen) > 2 * MAX_IN_FORCE:
                 raise Invalid(f"A checkpoint may name at most {2 * MAX_IN_FORCE:,} events")
-            if not self._inputs.issuperset(body.unseen):
+            if not all(0 < each < seq and self._is_input[each] for each in body.unseen):
                 raise Invalid("`unseen` may name only earlier input")
         for name, value in _typed_values(body):
             if name in REFERENCES and isinstance(value, int) and value >= seq:

@@ -169,7 +169,7 @@ class ChainedSession:
         expected, digest = len(self.arrival.events) + 1, bytes.fromhex(line.digest)
         if source.seq != expected:
             raise Invalid(f"Event {expected} should be here, not event {source.seq}")
-        self._hash = chain.link(self._hash, source, digest)
+        self._hash = chain.link(self._hash, chain.envelope(source), digest)
         if self._hash.hex() != line.hash:
             raise Invalid(f"Event {source.seq} was altered: it does not follow the one before it")
         is_intact = self._payloads.accepts(source, bytes.fromhex(line.salt), digest)

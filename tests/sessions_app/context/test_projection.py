@@ -236,3 +236,20 @@ def test_the_cost_of_a_context_does_not_grow_with_the_log(session, monkeypatch, 
 
     assert rows_read() == short
     assert bool(window.latest_checkpoint(session, session.last_seq)) == checkpointed
+
+
+def test_events_that_no_model_reads_never_leave_the_database(session, monkeypatch):
+    append(session, HELLO, *[SystemAction(action="ping")] * 500)
+    fetched, real = [], table.select
+    monkeypatch.setattr(table, "select", lambda *by: fetched.extend(found := real(*by)) or found)
+
+    assert outline(session) == [("user", "Hello")]
+    assert [event.seq for event in fetched] == [1]
+
+
+def test_a_message_that_follows_a_batch_too_large_to_keep_stays(session):
+    ids = "abcdefgh"
+    append(session, instructions(max_tokens=1_200), HELLO, *map(called, ids))
+    append(session, *(result(each, prose(1_000)) for each in ids), UserMsg(text="And now?"))
+
+    assert outline(session)[-1] == ("user", "And now?")

@@ -11,11 +11,12 @@ from django.db import IntegrityError, connection
 from sessions_app.errors import Conflict, Invalid, TooLarge
 from sessions_app.llm.types import Thinking
 from sessions_app.log import blobs
-from sessions_app.log.append import append
+from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import (
     AssistantMsg,
     Image,
+    State,
     SystemAction,
     ToolCall,
     ToolResult,
@@ -86,6 +87,29 @@ def test_the_same_id_with_other_content_stores_none_of_the_batch(session):
         append(session, UserMsg(text="Fine"), Draft(UserMsg(text="B"), event_id="id"))
 
     assert len(list(read_events(session))) == 1
+
+
+def test_a_large_batch_reads_back_whichever_fields_its_events_share(session):
+    drafts = [Draft(body, correlation_id="same") for body in texts(620)]
+    drafts[100] = Draft(State(), run_id="r", cause=drafts[0], retry_count=3, occurred_at=2**62)
+    drafts[400] = Draft(UserMsg(text="\0\t\\N 😀"), event_id="a\tb\\")
+
+    acknowledged = append(session, *drafts)
+
+    assert list(read_events(session)) == acknowledged
+    assert first_fault(session) is None
+
+
+def test_a_large_batch_that_is_sent_again_adds_only_what_is_new(session):
+    drafts = [Draft(body) for body in texts(600)]
+    first = append(session, *drafts[280:290])
+
+    with locked(session):
+        again = append(session, *drafts)
+
+    assert again[280:290] == first
+    assert session.last_seq == len(list(read_events(session))) == 600
+    assert first_fault(session) is None
 
 
 def test_the_database_refuses_edits_and_deletes(session):

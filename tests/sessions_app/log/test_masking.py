@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessions_app.log import masking
+from sessions_app.log import masking, named_secrets
 from sessions_app.log.masking import (
     MaskingFormatter,
     contains_mask,
@@ -299,3 +299,16 @@ def test_a_bad_pattern_is_refused_by_name(pattern):
     with pytest.raises(ValueError) as refusal:
         mask_also(emails=False, phones=False, patterns=[pattern])
     assert pattern in str(refusal.value)
+
+
+@given(
+    st.sampled_from(named_secrets._CUES),
+    st.sampled_from(["", *named_secrets._ENDINGS]),
+    st.lists(
+        st.sampled_from(["s", '"', "'", "\\", "]", "**", " ", "\t", ":", "=", ">"]), max_size=6
+    ),
+    st.sampled_from([":", "=", "=>", ":="]),
+)
+def test_the_quick_test_for_named_secrets_misses_no_assignment(cue, ending, between, sign):
+    text = f"{cue}{ending}{''.join(between)}{sign} x"
+    assert named_secrets.may_name_a_secret(text) or not named_secrets._ASSIGNMENT.search(text)

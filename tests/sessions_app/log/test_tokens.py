@@ -103,3 +103,7 @@ def test_clipping_to_tokens_holds_any_limit_and_leaves_what_fits(text, tokens):
     clipped = clip_tokens(text, tokens, NOTE)
     assert ceiling_of(clipped) <= tokens
     assert clipped == text or ceiling_of(text) > tokens
+
+
+def test_the_dearest_text_is_counted_in_full_however_long():
+    assert estimate("1 " * 50_000) == 5 * estimate("1 " * 10_000) == 97_500

@@ -82,7 +82,7 @@ def rechained(log):
         envelope["timestamp"] = int(line["timestamp"])
         event = Event(**envelope, stored=dumps(line.get("excerpt") or line["payload"]))
         digest = chain.payload_digest(bytes.fromhex(line["salt"]), event.stored)
-        link = chain.link(link, event, digest)
+        link = chain.link(link, chain.envelope(event), digest)
         line.update(digest=digest.hex(), hash=link.hex())
     log[0]["about"]["last_hash"] = link.hex()
     return log
