@@ -22,14 +22,24 @@ class Unit:
     def steps(self, peak: float) -> list[tuple[float, str]]:
         """Round values from zero to the peak or just past it, each with its label."""
         peak = max(peak, self.least_top)
-        size, form = next(
-            (m for m in reversed(self.magnitudes) if m[0] <= peak), self.magnitudes[0]
-        )
+        size, _ = self._magnitude(peak)
         least = max(peak / MOST_STEPS, self.least_step) / size
         power = 10.0 ** floor(log10(least))
-        step = next(n * power for n in (1, 2, 5, 10) if n * power >= least)
-        values = (n * step for n in range(1, ceil(round(peak / size / step, 6)) + 1))
-        return [(0, "0"), *((value * size, form.format(f"{value:g}")) for value in values)]
+        step = size * next(n * power for n in (1, 2, 5, 10) if n * power >= least)
+        count = ceil(round(peak / step, 6))
+        return [(0, "0"), *((n * step, self._label(n * step, size)) for n in range(1, count + 1))]
+
+    def _magnitude(self, value: float) -> tuple[float, str]:
+        return max(
+            (each for each in self.magnitudes if each[0] <= value), default=self.magnitudes[0]
+        )
+
+    def _label(self, value: float, least_size: float) -> str:
+        """In the axis's own magnitude, unless it is a whole number of a larger one."""
+        size, form = self._magnitude(value)
+        if size < least_size or value % size:
+            size, form = self._magnitude(least_size)
+        return form.format(f"{value / size:g}")
 
 
 COUNT = Unit("{:,.0f}".format, ((1, "{}"), (1e3, "{}k"), (1e6, "{}M"), (1e9, "{}B")))

@@ -78,8 +78,7 @@ def _rule_hits(principal: Principal, agent: str, total: Tally) -> list[RuleHits]
         return []
     agents = agents_for(principal).filter(name=agent) if agent else agents_for(principal)
     rules = (rule for each in agents for rule in each.definition.rules)
-    logged = (mask_value(rule.model_dump(exclude_unset=True)) for rule in rules)
-    known = {rule_digest(rule): rule for rule in logged}
+    known = {rule_digest(mask_value(rule.model_dump(exclude_unset=True))): rule for rule in rules}
 
     def hits(rule: JsonObject | None, *digests: str) -> RuleHits:
         asked, denied = (
@@ -88,7 +87,11 @@ def _rule_hits(principal: Principal, agent: str, total: Tally) -> list[RuleHits]
         )
         return RuleHits(rule=rule, asked=asked, denied=denied)
 
-    current = [hits(rule, digest) for digest, rule in known.items() if digest in digests]
+    current = [
+        hits(mask_value(rule.model_dump()), digest)
+        for digest, rule in known.items()
+        if digest in digests
+    ]
     current.sort(key=lambda each: -each.asked - each.denied)
     former = digests - known.keys()
     return [*current, hits(None, *former)] if former else current

@@ -20,7 +20,7 @@ from sessions_app.log.event import Event
 from sessions_app.log.read import read_backwards
 from sessions_app.models import Session
 
-PAGE = 20
+PAGE = 12
 STATES = ("waiting", "failed", "paused")
 """Those that someone would look for among many agents."""
 

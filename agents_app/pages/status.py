@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 
 from agents_app.models import Agent, Run
-from agents_app.runs import active_run
+from agents_app.runs import active_run, latest_runs
 from sessions_app.connections import read_spec
 from sessions_app.errors import NotFound
 from sessions_app.log.read import rows_of
@@ -52,23 +52,23 @@ class Status:
     @cached_property
     def skips(self) -> Skips | None:
         """Those since the last run that the thread shows."""
+        last = next((run for run in latest_runs(self.session.pk) if run.finished_at), None)
+        if last is None or last.status != Run.Status.SKIPPED or self.run:
+            return None
         ended = Run.objects.filter(session=self.session).exclude(finished_at=None)
         ended = ended.order_by("-created_at")
-        last = ended.first()
-        if self.run or last is None or last.status != Run.Status.SKIPPED:
-            return None
         unlike = ended.exclude(status=Run.Status.SKIPPED, error=last.error).first()
         alike = ended.filter(created_at__gt=unlike.created_at) if unlike else ended
         return Skips(alike.count(), last.created_at, last.error)
 
 
 def status_of(agent: Agent, session: Session) -> Status:
-    runs = Run.objects.filter(session=session).order_by("-created_at")
-    run, retry_at = runs.first(), None
+    runs = iter(latest_runs(session.pk))
+    run, retry_at = next(runs, None), None
     if run and run.trigger == "retry" and run.generation == 0:
         # Until the retry starts, the failure that called for it is the news.
         retry_at = run.due_at
-        run = runs.exclude(pk=run.pk).first()
+        run = next(runs, None)
     paused = agent.paused or session.paused
     state, tone = _WHILE.get(run.status if run else "", ("Idle", "idle"))
     trouble = run.error if run and run.status == Run.Status.FAILED else ""

@@ -4,9 +4,9 @@ from django import template
 from django.http import QueryDict
 
 from agents_app.definition.fields import spoken
-from agents_app.models import Agent
 from agents_app.pages.roster import Roster
 from agents_app.pages.status import Status, status_of
+from agents_app.runs import find_agent
 from sessions_app.access.policy import Principal
 from sessions_app.models import Session
 
@@ -16,8 +16,7 @@ register.filter("spoken", spoken)
 
 @register.simple_tag
 def agent_status(session: Session) -> Status | None:
-    agent = Agent.objects.filter(name=session.agent).first()
-    return status_of(agent, session) if agent else None
+    return status_of(find_agent(session.agent), session) if session.agent else None
 
 
 @register.simple_tag
