@@ -100,7 +100,7 @@ def _rows_named(name: str) -> QuerySet[ModelConnection]:
 
 
 def _row(name: str) -> ModelConnection:
-    row = next(iter(_rows_named(name)), None)
+    row = next(iter(_rows_named(name)), None) if name.isprintable() else None
     if row is None:
         raise NotFound(f"There is no model {name!r}.")
     return row

@@ -118,8 +118,8 @@ def list_versions(request: HttpRequest, name: str, before: Seq = 2**31 - 1) -> V
         )
         for change in map(change_in, rows[:VERSIONS_PER_PAGE])
     ]
-    oldest = served[-1].number if served else 1
-    return Versions(versions=served, next=oldest if oldest > 1 else None)
+    has_more = rows[VERSIONS_PER_PAGE:].exists()
+    return Versions(versions=served, next=served[-1].number if has_more else None)
 
 
 @router.post("/agents/{name}/versions/{number}/restore", response=Definition)

@@ -106,8 +106,9 @@ def _store(name: str, definition: AgentDefinition) -> AgentDefinition | None:
 
 
 def _keep_version(agent: Agent, actor: str, *, from_file: bool) -> None:
+    last = agent.versions.order_by("number").last()
     agent.versions.create(
-        number=agent.versions.count() + 1,
+        number=last.number + 1 if last else 1,
         stored_definition=agent.stored_definition,
         actor=actor,
         from_file=from_file,

@@ -17,6 +17,7 @@ _ABOUT_MASKS = (
     "# On another console, put the secret in its place.\n\n"
 )
 _LISTS_OF_TABLES = ("tools", "mcp", "rules", "on")
+_FIRST_KEYS = ("name", "description")
 
 
 def export_agent(agent: Agent) -> str:
@@ -34,7 +35,8 @@ def agent_as_toml(name: str, definition: AgentDefinition) -> str:
     prefix = as_toml({name: 0}).removesuffix(" = 0\n")
     for key, items in lists.items():
         for item in items:
-            written = as_toml({"agents": {name: {key: _writable(_with_durations(item))}}})
+            ordered = {first: item[first] for first in _FIRST_KEYS if first in item} | item
+            written = as_toml({"agents": {name: {key: _writable(_with_durations(ordered))}}})
             parts.append(f"[[agents.{prefix}.{key}]]\n" + written.partition("\n")[2])
     return "\n".join(parts)
 

@@ -46,6 +46,13 @@ def find_version(agent: Agent, number: int) -> Version:
     return version
 
 
+def erase_old_versions(agent_name: str) -> None:
+    """For a redaction, since they may hold the same words."""
+    versions = Version.objects.filter(agent__name=agent_name)
+    if newest := versions.order_by("number").last():
+        versions.filter(number__lt=newest.number).delete()
+
+
 def change_in(version: Version) -> Change:
     agent = version.agent
     previous = agent.versions.filter(number=version.number - 1).first()
@@ -53,7 +60,8 @@ def change_in(version: Version) -> Change:
         old, new = previous.definition if previous else None, version.definition
     except SecretMissing:
         return Change(version, ["This cannot be read without an earlier secret key."], [])
-    sentences = [mask_text(each) for each in describe_changes(old, new)] if old else ["Created."]
+    first = "Created." if version.number == 1 else "A redaction erased the versions before this."
+    sentences = [mask_text(each) for each in describe_changes(old, new)] if old else [first]
     before = agent_as_toml(agent.name, old).splitlines() if old else []
     diff = _diff(before, agent_as_toml(agent.name, new).splitlines())
     lines = list(islice(diff, MAX_DIFF_LINES))

@@ -22,7 +22,7 @@ def stored_tables(*, models: Iterable[str] = (), agents: Iterable[str] = ()) -> 
     for name in models:
         with suppress(NotFound, SecretMissing):
             tables["models"][name] = stored_settings(name)
-    for agent in Agent.objects.filter(name__in=list(agents)):
+    for agent in Agent.objects.filter(name__in=[name for name in agents if name.isprintable()]):
         with suppress(SecretMissing):
             tables["agents"][agent.name] = table_of(agent.definition)
     return tables

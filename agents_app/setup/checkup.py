@@ -145,7 +145,7 @@ class Checkup:
         if is_overstated:
             text += f" That is less than the {given:,} given, so prompts would be cut or refused."
         if window < ROOMY_WINDOW:
-            text += f" An agent fits, but must summarise often. {self.preset.more_room}"
+            text += f" With so little, an agent must summarise often. {self.preset.more_room}"
         is_fine = window >= ROOMY_WINDOW and not is_overstated
         self._note("Context window", "passed" if is_fine else "warning", text)
 

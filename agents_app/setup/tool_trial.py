@@ -55,8 +55,8 @@ def try_tool(
     host = urlsplit(definition.url or "").hostname
     if tool.effect != "read" and not confirmed:
         raise Unconfirmed(
-            f"{definition.name} is a {tool.effect} tool, and a test really sends {host} a "
-            f"{definition.method}. No rule or approval applies, and nothing undoes it."
+            f"{definition.name} is a {tool.effect} tool, and a test really sends a "
+            f"{definition.method} to {host}. No rule or approval applies, and nothing undoes it."
         )
     details = {"tool": definition.name, "effect": tool.effect, "server": host}
     audit(actor, "settings.tool_tested", agent.name, **details)

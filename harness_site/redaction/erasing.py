@@ -8,6 +8,8 @@ from django.db import DatabaseError
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from agents_app.definition.history import erase_old_versions
+from agents_app.events import SettingsChanged
 from agents_app.running.endings import cancel_run
 from agents_app.runs import active_run
 from harness_site.models import Redaction
@@ -20,7 +22,7 @@ from sessions_app.errors import Conflict, Refusal
 from sessions_app.log.append import append, locked
 from sessions_app.log.erasure import overwrite
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import Redacted
+from sessions_app.log.payloads import Instructions, Redacted
 from sessions_app.log.read import head_seq, rows_of
 from sessions_app.log.stores import Damaged
 from sessions_app.log.tombstones import record_of, tombstone
@@ -82,6 +84,8 @@ def _erase_places(redaction: Redaction) -> None:
     while fresh:
         for session, seqs in by_session(fresh):
             for events in in_batches(session, seqs):
+                if any(isinstance(e.body, Instructions | SettingsChanged) for e in events):
+                    erase_old_versions(session.agent)
                 erase_events(session, events, actor=redaction.actor, reason=redaction.reason)
             unindex(session, seqs)
         done |= fresh

@@ -39,7 +39,8 @@ def test_no_request_is_a_server_error(model, tools):
     schema.app = get_wsgi_application()
     statuses = Counter()
 
-    for found in schema.exclude(path_regex="/stream$").get_all_operations():
+    # A stream never ends, and the other two would contact whatever address was generated.
+    for found in schema.exclude(path_regex="/(stream|test|offered)$").get_all_operations():
         operation = found.ok()
 
         @settings(

@@ -34,8 +34,8 @@ class Command(ConsoleCommand):
                 self.tell(f"Note: {variable} is not set here. Set it where the console runs.")
 
     def _tell_what_was_replaced(self, agent: Agent) -> None:
-        replaced = agent.versions.order_by("-number")[1]
-        if not replaced.from_file:
+        replaced = agent.versions.order_by("-number")[1:].first()
+        if replaced and not replaced.from_file:
             self.tell(
                 f"Note: this replaces version {replaced.number} of {agent.name}, which "
                 f"{replaced.actor} made in the console. The agent's History page can bring it back."

@@ -145,6 +145,16 @@ def test_the_history_says_who_changed_what_and_leads_back(form, admin, api, agen
     assert definition() == agent.definition and agent.versions.count() == 4
 
 
+def test_redacting_instructions_erases_the_versions_that_held_them(form, api, agent):
+    form(SETTINGS).send(instructions="Nothing private.")
+    first = events(agent.main_session, "INSTRUCTIONS")[0]
+    api.post("/redactions", {"events": [{"session": "fleet", "seq": first.seq}]})
+    assert "healthy" not in str(list(agent.versions.values()))
+    form(SETTINGS).send(every="5m")
+    newer, older = api.get("/agents/fleet/versions")["versions"]
+    assert newer["number"] == 3 and "redaction" in older["changes"][0]
+
+
 def test_a_file_replaces_what_a_form_changed_and_both_say_so(form, model, tmp_path):
     make_agent(model)
     settings = form(SETTINGS)
