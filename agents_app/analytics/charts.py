@@ -41,7 +41,7 @@ def charts_for(totals: Figures, per: str, summarize_at: int | None) -> Iterator[
     if totals.feedback_delivery:
         yield _durations(
             "Feedback to delivery",
-            "Until a request carried it to the model",
+            "Until sent to the model",
             ("feedback_delivery",),
             "type=FEEDBACK",
             "No feedback was delivered.",

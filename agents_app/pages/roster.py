@@ -47,8 +47,9 @@ class Entry:
         if (run_id := runs.values_list("pk", flat=True).first()) is None:
             return None
         # An archived one is left out, so that the home page never waits for cold storage.
-        where = {"run_id": run_id, "event_type": "RUN_ENDED", "payload__isnull": False}
-        endings = read_backwards(session, session.last_seq, **where)
+        endings = read_backwards(
+            session, session.last_seq, run_id=run_id, event_type="RUN_ENDED", payload__isnull=False
+        )
         return next(iter(self.principal.visible(session, endings)), None)
 
     @cached_property

@@ -60,7 +60,7 @@ def test_an_unknown_cost_is_never_shown_as_zero(db, api, model):
     work()
     page = words(markup(viewer.get("/analytics/")))
     assert "Cost $0.2500 and 1 call of unknown cost" in page
-    assert "Summaries 1 0 1,000 900 10 0 $0.2500" in page
+    assert "Summaries 1,010 $0.2500 1 0 1,000 900 10" in page
 
 
 def test_figures_come_only_from_what_the_reader_may_read(busy, model):
