@@ -74,7 +74,7 @@ class _Blank(Expression):
         super().__init__(_FIELDS[kind]())
         self.path = path
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         return "%s", [self]
 
     def filled(self, arguments: Sequence[Any]) -> Any:

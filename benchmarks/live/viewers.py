@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from itertools import cycle
 
+import httpx2
 from django.conf import settings
 from django.db import connection
 from django.test import Client
@@ -31,6 +32,7 @@ from sessions_app.log.payloads import AssistantMsg
 from sessions_app.models import Role, Session
 
 _MARK = re.compile(r"Mark (\d+)\.")
+JOINING_AT_ONCE = 20
 GRACE_SECONDS = 20
 """What has not come so long after the last append is missing."""
 
@@ -50,6 +52,7 @@ def run(options: Namespace) -> None:
     tokens = [create_token(f"reader-{number}", Role.VIEWER) for number in numbers]
 
     with installation.running(options) as console:
+        _load_page(console, agents[0].main_session, cookies[-1])
         for follow, secrets in ((_page, cookies), (_stream, tokens)):
             installation.settle()
             seats = zip(cycle([agent.main_session for agent in agents]), secrets, strict=False)
@@ -69,6 +72,13 @@ def _sign_in(number: int) -> str:
     role = Role.OPERATOR if number % 2 else Role.VIEWER
     browser.force_login(add_user(f"person-{number}", role, actor=CONSOLE))
     return browser.cookies[settings.SESSION_COOKIE_NAME].value
+
+
+def _load_page(console: Installation, session: Session, cookie: str) -> None:
+    """A socket is opened by its page, so the server has always drawn one first."""
+    headers = {"cookie": f"{settings.SESSION_COOKIE_NAME}={cookie}"}
+    address = console.url + session.get_absolute_url()
+    httpx2.get(address, headers=headers, timeout=None, trust_env=False).raise_for_status()
 
 
 async def _page(console: Installation, session: Session, cookie: str) -> AsyncIterator[str]:
@@ -101,7 +111,8 @@ async def _measure(
     console: Installation, feeds: list[tuple[Session, AsyncIterator[str]]], options: Namespace
 ) -> tuple[list[float], int]:
     """The seconds that each delivery took, and how many never came."""
-    await asyncio.gather(*(anext(feed) for _, feed in feeds))
+    for start in range(0, len(feeds), JOINING_AT_ONCE):
+        await asyncio.gather(*(anext(feed) for _, feed in feeds[start : start + JOINING_AT_ONCE]))
     sessions = list(dict.fromkeys(session for session, _ in feeds))
     targets = [sessions[number % len(sessions)] for number in range(options.events)]
     began: list[float] = []

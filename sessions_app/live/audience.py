@@ -15,8 +15,8 @@ from sessions_app.live.watcher import watcher
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 5.0
-REGIONS_SECONDS = 0.4
-"""What stands around a thread costs the most to draw, so it follows the rows by this much."""
+REGIONS_SECONDS, REGIONS_SECONDS_PER_VIEWER = 0.4, 0.005
+"""What stands around a thread costs the most to draw and send, so it follows the rows by this."""
 BURST, BURST_SECONDS = 6, 0.4
 """At most so many messages in so long, so that a flood of events or tokens is drawn in a few."""
 
@@ -64,7 +64,8 @@ class _Audience:
                     await self._send(regions=True)
                     regions_due = time.monotonic() + HEARTBEAT_SECONDS
                 elif await self._send(regions=False):
-                    regions_due = min(regions_due, time.monotonic() + REGIONS_SECONDS)
+                    lag = REGIONS_SECONDS + REGIONS_SECONDS_PER_VIEWER * len(self.seats)
+                    regions_due = min(regions_due, time.monotonic() + lag)
 
     async def _send(self, *, regions: bool) -> bool:
         """Return whether anyone's regions are now out of date."""
@@ -81,10 +82,11 @@ class _Audience:
 
         is_stale = False
         for viewer, message in messages.items():
-            if inbox := self.seats.get(viewer):
-                inbox.put_nowait(message)
-                if isinstance(message, Exception):
-                    del self.seats[viewer]
-                else:
-                    is_stale |= "pieces" in message or not viewer.regions
+            if viewer not in self.seats:
+                continue
+            if isinstance(message, Exception):
+                self.seats.pop(viewer).put_nowait(message)
+            elif regions or message.keys() != {"cursor"} or not viewer.regions:
+                self.seats[viewer].put_nowait(message)
+                is_stale |= "pieces" in message or not viewer.regions
         return is_stale

@@ -74,15 +74,19 @@ def test_a_task_delivered_twice_executes_once(fleet, model, tools):
 
 @pytest.mark.parametrize("taken_over", [False, True])
 def test_a_worker_whose_lease_expired_cannot_append(fleet, model, tools, taken_over):
+    stalled = threading.Event()
+
     def stall(body):
         skip_ahead(60)
         if taken_over:
             model.script(say("The second worker's reply."))
             work()
+        stalled.set()
         return call("stop_instance", id="stale")
 
     model.script(stall)
     advance_run(run_now(fleet, actor=OPERATOR).id)
+    assert stalled.wait(60)  # The first worker may notice its loss before the second has finished.
 
     assert tools.hits("/stop") == []
     assert types(fleet.main_session).count("MODEL_CALL") == taken_over
