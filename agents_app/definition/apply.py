@@ -28,15 +28,15 @@ from sessions_app.sessions import open_session
 from sessions_app.vault import SecretMissing
 
 
-def apply_file(file: AgentFile, *, actor: str, may_add_code: bool = False) -> list[str]:
+def apply_file(file: AgentFile, *, actor: str, has_shell: bool = False) -> list[str]:
     """Return a line for each model and agent, saying what became of it.
 
-    Only a caller that has a shell on the server already may pass `may_add_code`.
+    Only a caller that has a shell on the server already may pass `has_shell`.
     """
     # Before anything of the file is stored or logged.
     for each in file.agents.values():
         hold_secrets_of(each)
-    if not may_add_code:
+    if not has_shell:
         refuse_overreach(file)
     # Importing a tool runs its module, which must not happen inside a transaction.
     definitions = {name: _with_signatures(name, each) for name, each in file.agents.items()}
@@ -62,7 +62,7 @@ def apply_file(file: AgentFile, *, actor: str, may_add_code: bool = False) -> li
         for name in definitions:
             outcomes["agent", name] = _announce(agents[name], before[name], actor)
             if outcomes["agent", name] != "unchanged":
-                _keep_version(agents[name], actor, from_file=may_add_code)
+                _keep_version(agents[name], actor, from_file=has_shell)
         for name, definition in definitions.items():
             watch_sources(agents[name], definition)
             hasten_retries(agents[name].runs.all())  # This may be what they were waiting for.

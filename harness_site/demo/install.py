@@ -46,7 +46,7 @@ def start_demo(stand_in: StandIn, model: str | None = None) -> list[str]:
     _register(stand_in)
     edits = _edits_in(agent.definition) if agent else {}
     file = AgentFile(agents={AGENT: shipped.model_copy(update=edits)})
-    apply_file(file, actor=CONSOLE, may_add_code=True)
+    apply_file(file, actor=CONSOLE, has_shell=True)
     write_whole(_installed_path(), shipped.model_dump_json(exclude_unset=True))
     with open_world(restarting=True) as world:
         world.seconds_per_tick = 1 if model == MODEL else REAL_SECONDS_PER_TICK

@@ -41,7 +41,7 @@ instructions = "Keep the fleet healthy."
 
 def apply_text(toml):
     file = parse_agent_file(toml, folders=[Path.cwd()])
-    return apply_file(file, actor=OPERATOR, may_add_code=True)
+    return apply_file(file, actor=OPERATOR, has_shell=True)
 
 
 def make_agent(model, extra="", **options):

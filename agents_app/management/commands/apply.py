@@ -22,7 +22,7 @@ class Command(ConsoleCommand):
     def handle(self, *, file: Path, **options: Any) -> None:
         try:
             content = read_agent_file(file)
-            report = apply_file(content, actor=COMMAND_LINE, may_add_code=True)
+            report = apply_file(content, actor=COMMAND_LINE, has_shell=True)
         except Refusal as refusal:
             raise Invalid(f"{file}: {refusal}") from refusal
         self.stdout.write("\n".join(report))

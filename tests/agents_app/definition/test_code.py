@@ -35,7 +35,7 @@ def test_new_code_is_refused_before_it_is_imported(apply, code):
 
 
 def test_code_may_be_kept_or_removed_but_not_changed(apply, api, tmp_path):
-    apply(PYTHON + STDIO, may_add_code=True)
+    apply(PYTHON + STDIO, has_shell=True)
     api.post("/agents/fleet/rules", {"tool": "greet", "then": "ask"})
     for change in (
         {"extra": STDIO + 'env = { A = "b" }'},
