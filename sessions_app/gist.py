@@ -27,6 +27,8 @@ def gist(event: Event) -> str:
         case "APPROVAL_DECIDED", {"tool": tool, "decision": decision} as answer:
             said = f"{decision.replace('_', ' ').capitalize()}: {tool}"
             return _sentences(said, answer.get("comment"), dumps(answer.get("arguments", {})))
+        case "FEEDBACK", {"text": text, "order_id": order_id} if order_id:
+            return f"Standing order: {text}"
         case "ASSISTANT_MSG", {"text": str(markdown)}:
             return markdown.replace("**", "").replace("`", "")
         case "SYSTEM_ACTION", {"action": action, "details": details}:

@@ -269,7 +269,7 @@ def _notable(events: list[Placed]) -> list[Placed]:
         placed
         for placed in events
         if placed.event.event_type not in _ROUTINE or _is_failed_call(placed)
-        if placed.event.payload.get("call_id") not in verdicts
+        if str(placed.event.payload.get("call_id")) not in verdicts
     ]
 
 

@@ -146,7 +146,8 @@ class Thread:
 
     def holding(self, seqs: Sequence[int]) -> list[Piece]:
         """The rows in which these events are drawn, under the headings of their runs."""
-        rows, wanted = [], {}
+        rows: list[Row] = []
+        wanted: dict[int, Event] = {}
         for after, through in _surroundings(seqs):
             events = self._read(after, through)
             wanted |= {event.seq: event for event in events if event.seq in seqs}

@@ -73,13 +73,11 @@ class TextIndex(ABC):
         rows = _run(f"SELECT {self._key} FROM {self.table} WHERE {self._key} IN ({_listed(keys)})")
         return {key for (key,) in rows}
 
-    def count(self, scope: int, term: str) -> int:
-        return self.counts(scope, [term]).get(term, 0)
-
     def counts(self, scope: int, terms: Iterable[str]) -> dict[str, int]:
         """How many entries hold each term. Those that none holds are left out."""
         one = f"(SELECT count(*) FROM {self.table} WHERE {self._matches})"
-        listed, found = list(terms), {}
+        listed = list(terms)
+        found: dict[str, int] = {}
         for start in range(0, len(listed), 100):
             some = listed[start : start + 100]
             queries = (self._all_of(scope, [term]) for term in some)
