@@ -67,3 +67,17 @@ def test_an_export_holds_no_secret_and_reads_back_the_same(api, agent, instructi
 def test_a_console_that_lacks_a_secret_names_it(agent):
     with pytest.raises(Invalid, match=r"models\.other\.api_key: Enter this secret again"):
         apply_text(export_agent(agent).replace("[models.main]", "[models.other]"))
+
+
+@pytest.mark.parametrize(
+    "toml",
+    [
+        'agents = "[masked:stored]"',
+        'models = ["[masked:stored]"]',
+        'agents."\\u0000".tools = [["[masked:stored]"], {name = 3}]',
+        "a" + ".a" * 2000 + " = 1",
+    ],
+    ids=["a string", "a list", "a NUL", "deep"],
+)
+def test_tables_of_the_wrong_shape_are_refused_with_a_sentence(api, toml):
+    assert api.post("/apply", {"toml": toml}, 422)["detail"]
