@@ -127,9 +127,11 @@ def _copy_tables(source: sqlite3.Connection, report: Report) -> None:
             report(f"{table}: {count:,}")
 
     # From SQLite's own counters, so that the key of a deleted row is not used again.
+    # Events, which are never deleted, have none.
+    counters = "SELECT name, seq FROM sqlite_sequence UNION ALL SELECT 'event', max(id) FROM event"
     with connection.cursor() as target:
-        for table, last in source.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
-            if table in tables:
+        for table, last in source.execute(counters):
+            if last and table in tables:
                 column = connection.introspection.get_primary_key_column(target, table)
                 sql = "SELECT setval(pg_get_serial_sequence(%s, %s), %s)"
                 target.execute(sql, [f'"{table}"', column, last])

@@ -96,7 +96,7 @@ def _extend(session: Session, head: table.Head, events: list[Event], origin: Ori
         for blob in blobs.pointed_to_by(event):
             references.append(BlobReference(session=session, seq=seq, sha256=blob))
 
-    head = table.Head(seq, timestamp, link)
+    head = table.Head(seq, timestamp, link, head.grown)
     table.insert(session_id, rows, head)
     if references:
         blobs.refer(references)
@@ -108,7 +108,8 @@ def _unplaced(item: Payload | Draft | Event, actor: str) -> Event:
         return pack(Draft(item), actor)
     if isinstance(item, Draft):
         return pack(item, actor)
-    copy = Event(*chain.envelope(item), item.stored)
+    fields = (*chain.envelope(item), item.stored)
+    copy = Event(*fields)
     copy.occurred_at = item.occurred_at or item.timestamp or None
     return copy
 
@@ -130,4 +131,4 @@ def _accept_repeat(session: Session, earlier: Event, again: Event) -> None:
 
 
 def _move_head(session: Session, head: table.Head) -> None:
-    session.last_seq, session.last_timestamp, session.last_hash = head
+    session.last_seq, session.last_timestamp, session.last_hash, _ = head

@@ -26,18 +26,19 @@ EXCERPT_GAP = "\n[… the rest is in blob storage …]\n"
 
 def pack(draft: Draft, actor: str) -> Event:
     """The event, still without its place in a log. Its blobs are on disk when this returns."""
-    body = draft.body
-    if (kind := PAYLOAD_TYPES.get(body.event_type)) is not type(body):
-        raise Invalid(f"The event type {body.event_type} is not registered.")
+    body, kind = draft.body, type(draft.body)
+    if PAYLOAD_TYPES.get(event_type := kind.event_type) is not kind:
+        raise Invalid(f"The event type {event_type} is not registered.")
     data = stored_form(body, draft.keep_keys)
-    text = row_text(data, kind.inline_chars and max(kind.inline_chars, draft.inline_chars))
+    limit = kind.inline_chars
+    text = row_text(data, draft.inline_chars if limit and draft.inline_chars > limit else limit)
 
     # By position, in the order of the fields: keywords would make this call twice as slow.
     return Event(
         0,
         draft.event_id,
         0,
-        kind.event_type,
+        event_type,
         kind.version,
         actor,
         "live",
@@ -74,10 +75,7 @@ def stored_form(record: BaseModel, keep_keys: Collection[str] = ()) -> JsonObjec
     for name, value in record.__dict__.items():
         if name in omitted and value == omitted[name]:
             continue
-        if name in unmasked:
-            data[name] = storable(value)
-        else:
-            data[name] = _stored_value(value, keep_keys)
+        data[name] = storable(value) if name in unmasked else _stored_value(value, keep_keys)
     return data
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from django.db import connections
-from django.db.backends.utils import CursorWrapper
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
@@ -14,7 +14,7 @@ from sessions_app.log.segments import ArchivedEvent
 
 COLUMNS = ("session_id", *ENVELOPE, "payload", "salt", "digest", "hash")
 ROWS_IN_A_STATEMENT = 250
-LEAST_ROWS_TO_COPY = 20
+LEAST_ROWS_TO_COPY = 3
 
 _NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
 _INSERT = f"INSERT INTO event ({_NAMES}) VALUES ({', '.join(['%s'] * len(COLUMNS))})"
@@ -35,49 +35,60 @@ class Head(NamedTuple):
     seq: int
     timestamp: int
     hash: bytes
-
-
-def _cursor() -> CursorWrapper:
-    return connections["default"].cursor()
+    grown: bool
+    """As the session's row had it when it was locked."""
 
 
 def lock_head(session_id: int) -> Head:
     """Hold the session until the transaction ends. On SQLite, beginning one already does."""
-    with _cursor() as cursor:
-        lock = " FOR NO KEY UPDATE" if cursor.db.vendor == "postgresql" else ""
-        cursor.execute(
-            f"SELECT last_seq, last_timestamp, last_hash FROM session WHERE id = %s{lock}",
-            [session_id],
-        )
-        seq, timestamp, last_hash = cursor.fetchone()
-    return Head(seq, timestamp, bytes(last_hash))
+    db = connections["default"]
+    lock = " FOR NO KEY UPDATE" if db.vendor == "postgresql" else ""
+    query = f"SELECT last_seq, last_timestamp, last_hash, grown FROM session WHERE id = %s{lock}"
+    [(seq, timestamp, last_hash, grown)] = _execute(db, query, [session_id])
+    return Head(seq, timestamp, bytes(last_hash), grown)
 
 
 def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
-    with _cursor() as cursor:
-        if cursor.db.vendor == "postgresql" and len(rows) >= LEAST_ROWS_TO_COPY:
-            _copy(cursor, rows)
-        else:
-            in_bulk = len(rows) - len(rows) % ROWS_IN_A_STATEMENT
-            for start in range(0, in_bulk, ROWS_IN_A_STATEMENT):
-                _insert_at_once(cursor, rows[start : start + ROWS_IN_A_STATEMENT])
-            cursor.executemany(_INSERT, rows[in_bulk:])
-        cursor.execute(
-            "UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s, grown = TRUE"
-            " WHERE id = %s",
-            [*head, session_id],
-        )
+    db = connections["default"]
+    if db.vendor == "postgresql" and len(rows) >= LEAST_ROWS_TO_COPY:
+        _copy(db, rows)
+    else:
+        in_bulk = len(rows) - len(rows) % ROWS_IN_A_STATEMENT
+        for start in range(0, in_bulk, ROWS_IN_A_STATEMENT):
+            _insert_at_once(db, rows[start : start + ROWS_IN_A_STATEMENT])
+        for row in rows[in_bulk:]:
+            _execute(db, _INSERT, row)
+    # To set it again would write a page of its index.
+    grown = "" if head.grown else ", grown = TRUE"
+    _execute(
+        db,
+        f"UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s{grown}"
+        " WHERE id = %s",
+        [head.seq, head.timestamp, head.hash, session_id],
+    )
 
 
-def _copy(cursor: CursorWrapper, rows: Sequence[Row]) -> None:
+def _execute(db: BaseDatabaseWrapper, statement: str, values: Sequence[Any]) -> list[Row]:
+    """On SQLite, Django's cursor takes longer than these statements, so it only serves to log."""
+    if db.vendor != "sqlite" or db.queries_logged:
+        with db.cursor() as cursor:
+            cursor.execute(statement, values)
+            return cursor.fetchall() if cursor.description else []
+    db.validate_no_broken_transaction()
+    db.ensure_connection()
+    with db.wrap_database_errors:
+        return db.connection.execute(statement.replace("%s", "?"), values).fetchall()
+
+
+def _copy(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
     statement = f"COPY event ({_NAMES}) FROM STDIN (FORMAT BINARY)"
-    with cursor.db.wrap_database_errors, cursor.copy(statement) as copy:
+    with db.cursor() as cursor, db.wrap_database_errors, cursor.copy(statement) as copy:
         copy.set_types([_NOT_TEXT.get(column, "text") for column in COLUMNS])
         for row in rows:
             copy.write_row(row)
 
 
-def _insert_at_once(cursor: CursorWrapper, rows: Sequence[Row]) -> None:
+def _insert_at_once(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
     """SQLite is slower to bind a value than to store it, so what all rows share is bound once."""
     shared, varying = {}, {}
     for name, values in zip(COLUMNS, zip(*rows, strict=True), strict=True):
@@ -86,21 +97,19 @@ def _insert_at_once(cursor: CursorWrapper, rows: Sequence[Row]) -> None:
         else:
             varying[name] = values
     parameters = [*shared.values(), *chain.from_iterable(zip(*varying.values(), strict=True))]
-    with cursor.db.wrap_database_errors:
-        cursor.db.connection.execute(_bulk_statement(tuple(shared), tuple(varying)), parameters)
+    with db.wrap_database_errors:
+        db.connection.execute(_bulk_statement(tuple(shared), tuple(varying)), parameters)
 
 
 @lru_cache(maxsize=32)
 def _bulk_statement(shared: tuple[str, ...], varying: tuple[str, ...]) -> str:
-    row = f"({', '.join('?' * len(varying))})"
-    return (
-        f"INSERT INTO event ({', '.join(shared + varying)}) SELECT {'?, ' * len(shared)}*"
-        f" FROM (VALUES {', '.join([row] * ROWS_IN_A_STATEMENT)})"
-    )
+    marks = [f"?{number}" for number in range(1, len(shared) + 1)] + ["?"] * len(varying)
+    rows = ", ".join([f"({', '.join(marks)})"] * ROWS_IN_A_STATEMENT)
+    return f"INSERT INTO event ({', '.join(shared + varying)}) VALUES {rows}"
 
 
 def entomb(session_id: int, tombstones: Mapping[int, str]) -> None:
-    with _cursor() as cursor:
+    with connections["default"].cursor() as cursor:
         cursor.executemany(
             "UPDATE event SET payload = %s, salt = %s, segment_id = NULL"
             " WHERE session_id = %s AND seq = %s",
@@ -109,9 +118,8 @@ def entomb(session_id: int, tombstones: Mapping[int, str]) -> None:
 
 
 def last_seq(session_id: int) -> int:
-    with _cursor() as cursor:
-        cursor.execute("SELECT last_seq FROM session WHERE id = %s", [session_id])
-        return int(cursor.fetchone()[0])
+    query = "SELECT last_seq FROM session WHERE id = %s"
+    return int(_execute(connections["default"], query, [session_id])[0][0])
 
 
 def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[Event]:
@@ -137,10 +145,9 @@ def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[E
         else:
             clauses.append(f"event.{column} {_COMPARISONS[lookup]} %s")
             values.append(value)
-    with _cursor() as cursor:
-        cursor.execute(f"{_SELECT} WHERE {' AND '.join(clauses)} {order}", values)
-        # `event_from`, spelt out to save a call for each row.
-        return [
-            Event(*row) if row[-1] is not None else ArchivedEvent.of(session_id, row)
-            for row in cursor.fetchall()
-        ]
+    query = f"{_SELECT} WHERE {' AND '.join(clauses)} {order}"
+    # `event_from`, spelt out to save a call for each row.
+    return [
+        Event(*row) if row[-1] is not None else ArchivedEvent.of(session_id, row)
+        for row in _execute(connections["default"], query, values)
+    ]

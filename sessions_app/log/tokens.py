@@ -101,12 +101,12 @@ _SUMMED_AT_ONCE = 65_520 // max(_PAIR_COSTS)  # Adler's sum wraps after that.
 
 def estimate(text: str) -> int:
     """The best guess at a text's tokens."""
-    return _estimate(_utf8(text))
+    return _estimate(text.encode("utf-8", "surrogatepass"))
 
 
 def ceiling(text: str, estimated: int) -> int:
     """A count that no real tokenizer exceeds in practice, given `estimate(text)`."""
-    raw = _utf8(text)
+    raw = text.encode("utf-8", "surrogatepass")
     ordinary = _UNSPEAKABLE.remove_from(_ENCODED.remove_from(raw.translate(None, _NOT_PRINTABLE)))
     dense_bytes = len(raw) - len(ordinary)
     # A few dense bytes are counted twice, which errs on the safe side and saves a second estimate.
@@ -151,10 +151,6 @@ def clip_tokens(text: str, tokens: int, note: str) -> str:
     return clip(text, enough, note)
 
 
-def _utf8(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")
-
-
 def _estimate(raw: bytes) -> int:
     # Read as one number and shifted by half a byte, each class lands beside the next one. That
     # pairs up every character with no loop in Python. The leading space starts the first word.
@@ -164,4 +160,5 @@ def _estimate(raw: bytes) -> int:
     hundredths = 0
     for start in range(1, len(costs), _SUMMED_AT_ONCE):
         hundredths += adler32(costs[start : start + _SUMMED_AT_ONCE], 0) & 0xFFFF
-    return min(len(raw), math.ceil(hundredths / 100))
+    tokens = (hundredths + 99) // 100
+    return tokens if tokens < len(raw) else len(raw)

@@ -5,6 +5,8 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
+import sessions_app.models.log
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -298,12 +300,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="EventRow",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
+                ("id", sessions_app.models.log.RowKey(primary_key=True, serialize=False)),
                 ("seq", models.BigIntegerField()),
                 ("event_id", models.CharField(max_length=200)),
                 ("timestamp", models.BigIntegerField()),

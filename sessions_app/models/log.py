@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Q
 from django.urls import reverse
 
@@ -55,6 +56,13 @@ class Session(models.Model):
         return datetime.fromtimestamp(self.last_timestamp / 1e9, UTC)
 
 
+class RowKey(models.BigAutoField):
+    """For rows that are never deleted. SQLite's AUTOINCREMENT would write a page to each commit."""
+
+    def db_type_suffix(self, connection: BaseDatabaseWrapper) -> str | None:
+        return None if connection.vendor == "sqlite" else super().db_type_suffix(connection)
+
+
 class EventRow(models.Model):
     """The stored form of `log.event.Event`. Triggers allow two changes, and no delete.
 
@@ -62,6 +70,7 @@ class EventRow(models.Model):
     and leaves neither salt nor segment.
     """
 
+    id = RowKey(primary_key=True)
     session = models.ForeignKey(Session, models.PROTECT, db_index=False, related_name="+")
     seq = models.BigIntegerField()
     event_id = models.CharField(max_length=200)
