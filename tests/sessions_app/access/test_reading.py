@@ -1,6 +1,7 @@
 """Reading by event type: what a group hides is hidden everywhere, and so are its copies."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 from django.db import connection
@@ -102,6 +103,11 @@ def all_that_is_read(api, chat, hidden):
     seqs.append(events(chat, "MODEL_CALL")[-1].seq)
     asked = f"?after=0&through={head_seq(chat)}&scope=user:u1&id={values['approval_id']}"
     addresses = {"/", "/agents/fleet/", "/api/v1/export", "/api/v1/export?format=markdown"}
+    addresses.add("/api/v1/search?limit=100")
+    for path in ("/trace/", "/api/v1/trace"):
+        addresses |= {f"{path}?session=chat&seq={seq}" for seq in seqs}
+    # A session's search links to the same search of all sessions, with the words that it was sent.
+    echo = "/search/?q=" + quote(" ".join(PLANTED.values()))
     for route in routes():
         if route.startswith(("/admin/", "/sign-")) or route.endswith("/stream"):
             continue
@@ -110,7 +116,7 @@ def all_that_is_read(api, chat, hidden):
     for address in sorted(addresses):
         answer = api.client.get(address)
         assert answer.status_code < 500, address
-        yield address, answer.getvalue().decode()
+        yield address, answer.getvalue().decode().replace(echo, "")
 
 
 def test_an_unrestricted_reader_would_find_every_planted_word(chat):
