@@ -30,7 +30,9 @@ class Web:
             application,
             endpoints=[f"tcp:port={port}:interface={interface}:backlog=512"],
             signal_handlers=False,
-            application_close_timeout=2,
+            # Django ends a request whose client has left. After this, Daphne cancels even the
+            # cleaning up, and the pool never gets that request's connection back.
+            application_close_timeout=3600,
             request_buffer_size=256 * 1024,
         )
 
