@@ -31,6 +31,7 @@ BENCHMARKS = TABLE | {
     "history-search": ("history_search", "How much of LoCoMo's evidence history search finds."),
     "memory-recall": ("memory_recall", "How much of LoCoMo's evidence memory search finds."),
     "memory-scale": ("memory_scale", "Search time and memory use with many memories."),
+    "search-everywhere": ("search_everywhere", "Search across 2,000 sessions, a million events."),
     "search-scale": ("search_scale", "How search time changes as other sessions grow."),
 }
 
@@ -39,7 +40,7 @@ def main() -> None:
     if sys.argv[1:] and (name := sys.argv[1]) in BENCHMARKS:
         _run(name, sys.argv[2:])
         return
-    listing = "\n".join(f"  {name:<16}{summary}" for name, (_, summary) in BENCHMARKS.items())
+    listing = "\n".join(f"  {name:<19}{summary}" for name, (_, summary) in BENCHMARKS.items())
     parser = ArgumentParser(
         prog="python -m benchmarks",
         usage="%(prog)s [NAME [OPTION ...]]",

@@ -18,11 +18,11 @@ from sessions_app.sessions import open_session
 
 # A child's peak memory starts from its parent's, so the parent has to be small.
 MEASURING = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
+import resource, subprocess, sys
 with open(sys.argv[1], "wb") as output:
     done = subprocess.run(sys.argv[2:], stdout=output, stderr=subprocess.PIPE, text=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)
 sys.exit(done.stderr if done.returncode else 0)
 """
 LINEAR, FLAT = 12, 1.2
@@ -31,6 +31,7 @@ LINEAR, FLAT = 12, 1.2
 
 class Cost(NamedTuple):
     seconds: float
+    """Of CPU, which is steady enough for the cost of starting to be taken off."""
     megabytes: float
 
 
@@ -42,22 +43,28 @@ def run(options: Namespace) -> None:
     if options.postgres:
         raise Invalid("This benchmark makes consoles of its own, on SQLite.")
     sizes = 0, options.events, 10 * options.events
-    starting, small, large = (_round_trip(events) for events in sizes)
+    # The short ones are near the noise in the cost of starting, so they are tried several times.
+    starting, small, large = map(_median_costs, sizes, (3, 3, 1))
     for command, (overhead, _) in starting.items():
         before, after = small[command], large[command]
         short, long = before.seconds - overhead, after.seconds - overhead
         report(
             f"{command.capitalize()}, {sizes[1]:,} then {sizes[2]:,} events",
-            f"{short:.1f} s then {long:.1f} s, after {overhead:.1f} s to start; "
+            f"{short:.1f} s then {long:.1f} s of CPU, after {overhead:.1f} s to start; "
             f"{before.megabytes:.0f} MB then {after.megabytes:.0f} MB",
             "linear time, flat memory",
             met=long <= LINEAR * short and after.megabytes <= FLAT * before.megabytes,
         )
 
 
-def _round_trip(events: int) -> dict[str, Cost]:
-    """What is exported from this console is imported into a new one, and verified there."""
+def _median_costs(events: int, tries: int) -> dict[str, Cost]:
     names = _write_sessions(events)
+    trips = [_round_trip(names) for _ in range(tries)]
+    return {command: sorted(trip[command] for trip in trips)[tries // 2] for command in trips[0]}
+
+
+def _round_trip(names: list[str]) -> dict[str, Cost]:
+    """What is exported from this console is imported into a new one, and verified there."""
     with TemporaryDirectory(prefix="harness-bench-") as folder:
         file, home = str(Path(folder, "export.jsonl")), str(Path(folder, "home"))
         _harness(home, "verify")  # Makes the database.
@@ -69,11 +76,11 @@ def _round_trip(events: int) -> dict[str, Cost]:
 
 
 def _write_sessions(events: int) -> list[str]:
-    """A twentieth of the events are an agent's, whose every request `verify` has to rebuild."""
+    """A tenth of the events are an agent's, whose every request `verify` has to rebuild."""
     talk = Talk()
     agent, conversation = open_session(f"agent-{events}"), open_session(f"conversation-{events}")
     logs.brief(agent, talk)
-    while agent.last_seq < events // 20:
+    while agent.last_seq < events // 10:
         # Early, so that requests are as large in the short log as in the long one.
         if logs.add_run(agent, talk) > logs.FULL_CONTEXT // 2:
             logs.summarise(agent, talk)
