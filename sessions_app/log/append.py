@@ -108,7 +108,7 @@ def _unplaced(item: Payload | Draft | Event, actor: str) -> Event:
         return pack(Draft(item), actor)
     if isinstance(item, Draft):
         return pack(item, actor)
-    fields = (*chain.envelope(item), item.stored)
+    fields: table.Row = (*chain.envelope(item), item.stored)
     copy = Event(*fields)
     copy.occurred_at = item.occurred_at or item.timestamp or None
     return copy
