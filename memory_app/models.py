@@ -27,7 +27,7 @@ class Status(models.TextChoices):
 class Scope(models.Model):
     name = models.CharField(max_length=140, unique=True)
     uid = models.CharField(max_length=36, default=new_id)
-    """Tells a process that the vectors it has cached came from another database."""
+    """Keys the vectors that processes cache. Another database, or an erasure, gives a new one."""
     size = models.PositiveIntegerField(default=0)
     """How many active memories it holds."""
     stamp = models.BigIntegerField(default=0)

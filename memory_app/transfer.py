@@ -170,7 +170,8 @@ def _fresh(lines: Sequence[Line]) -> Iterator[Line]:
     texts = set(map(hash, Memory.objects.values_list("scope__name", "text").iterator()))
     for line in lines:
         words = hash((line.scope, line.text))
-        if line.uid not in uids if line.uid else words not in texts:
+        is_here = line.uid in uids if line.uid else words in texts
+        if not is_here:
             uids.add(line.uid or "")
             texts.add(words)
             yield line

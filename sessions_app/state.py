@@ -52,5 +52,6 @@ def update_state(
     """Set the given keys, removing those whose value is null."""
     with locked(session):
         merged = read_state(session)[0] | changes
-        kept = {key: value for key, value in merged.items() if changes.get(key, 0) is not None}
+        removed = {key for key, value in changes.items() if value is None}
+        kept = {key: value for key, value in merged.items() if key not in removed}
         replace_state(session, kept, actor=actor, cause=cause)

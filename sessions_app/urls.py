@@ -34,7 +34,7 @@ _of_a_session = [
     path("pause", steering.pause, {"paused": True}, name="pause"),
     path("resume", steering.pause, {"paused": False}, name="resume"),
     path("fork", steering.fork, name="fork"),
-    path("rate", transfer.rate, name="rate-run"),
+    path("rate", steering.rate, name="rate-run"),
 ]
 
 urlpatterns = [

@@ -15,7 +15,7 @@ from memory_app.models import Memory
 from memory_app.transfer import export_lines
 from sessions_app.access.policy import asking
 from sessions_app.errors import Refusal, TooLarge
-from sessions_app.pages.events import attachment
+from sessions_app.pages.responses import attachment
 
 MAX_TICKED = 500
 Action = Callable[[Any, HttpRequest, QuerySet[Memory]], HttpResponse | None]

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from memory_app.retrieval.words import is_entity
 from sessions_app.search.index import Entry
-from sessions_app.search.ranking import CONTEXT, SATURATION
+from sessions_app.search.ranking import NEIGHBOURS, worth_of
 
 LENGTH_PENALTY = 0.3
 MEANING = 1.3
@@ -54,7 +54,10 @@ def score_all(
         return {}
     usual_length = fmean(len(entry.terms) for entry in entries.values())
     whole = sum(weights.values()) or 1
-    worth = {key: _worth(entry, weights, usual_length) for key, entry in entries.items()}
+    worth = {
+        key: worth_of(entry, weights, usual_length, LENGTH_PENALTY)
+        for key, entry in entries.items()
+    }
 
     scores = {}
     for key, entry in entries.items():
@@ -62,7 +65,7 @@ def score_all(
         if not own and not meaning:
             continue
         best = dict(worth[key])
-        for distance, share in CONTEXT.items():
+        for distance, share in NEIGHBOURS.items():
             other = entries.get(key + distance)
             if other and scopes[other.key] == scopes[key] and _together(entry, other):
                 for term, value in worth[other.key].items():
@@ -89,9 +92,3 @@ def entities_of(entry: Entry) -> list[str]:
 
 def _together(one: Entry, other: Entry) -> bool:
     return abs(one.source - other.source) <= TOGETHER_SECONDS
-
-
-def _worth(entry: Entry, weights: Mapping[str, float], usual_length: float) -> dict[str, float]:
-    length = 1 - LENGTH_PENALTY + LENGTH_PENALTY * len(entry.terms) / usual_length
-    strength = (SATURATION + 1) / (1 + SATURATION * length)
-    return {term: weight * strength for term, weight in weights.items() if term in entry.terms}

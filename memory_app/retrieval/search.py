@@ -20,7 +20,7 @@ from sessions_app.log.canonical import well_formed
 from sessions_app.prepared import prepared
 from sessions_app.search.english import STOP_WORDS, stem
 from sessions_app.search.index import Entry
-from sessions_app.search.ranking import CONTEXT, rarity
+from sessions_app.search.ranking import NEIGHBOURS, rarity
 from sessions_app.search.terms import Query, parse_query
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found
     leaders = _ranked(found.score(query, weights))[: k + WITH_NEIGHBOURS]
     for scope in scopes:
         own = (key for key in leaders if found.scopes[key] == scope.pk)
-        found.fetch(scope, {key + distance for key in own for distance in CONTEXT})
+        found.fetch(scope, {key + distance for key in own for distance in NEIGHBOURS})
     scores = found.score(query, weights)
     through = _follow_links(scopes, found, scores)
 

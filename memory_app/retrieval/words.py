@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from heapq import nlargest
 
-from django.db import connection
-
 from memory_app.models import Memory, Scope
 from sessions_app.search.index import Entry, TextIndex, text_index
 from sessions_app.search.terms import terms_of
@@ -41,9 +39,7 @@ def add(scope: Scope, memories: Sequence[Memory]) -> None:
 
 
 def remove(memory: Memory) -> None:
-    key = "rowid" if connection.vendor == "sqlite" else "id"
-    with connection.cursor() as cursor:
-        cursor.execute(f"DELETE FROM {TABLE} WHERE {key} = %s", [memory.pk])
+    word_index().remove(range(memory.pk, memory.pk + 1))
 
 
 def count_holders(scope: Scope, terms: Iterable[str]) -> Counter[str]:

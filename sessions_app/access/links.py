@@ -3,7 +3,9 @@
 from django.conf import settings
 from django.urls import reverse
 
+from sessions_app.access.audit import audit
 from sessions_app.access.credentials import new_sign_in_secret
+from sessions_app.errors import Conflict
 from sessions_app.models import User
 
 ADDRESS_FILE = "address"
@@ -18,3 +20,11 @@ def absolute(path: str) -> str:
 
 def sign_in_link(user: User) -> str:
     return absolute(reverse("redeem-link", args=[new_sign_in_secret(user)]))
+
+
+def make_link_for(user: User, *, actor: str) -> str:
+    """A further sign-in link, which someone has asked for. Whoever holds it can act as `user`."""
+    if not user.is_active:
+        raise Conflict(f"{user} is not active, and so cannot sign in.")
+    audit(actor, "user.link_made", user)
+    return sign_in_link(user)

@@ -7,14 +7,12 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from sessions_app.access.audit import audit
 from sessions_app.access.groups import group_names
-from sessions_app.access.links import sign_in_link
+from sessions_app.access.links import make_link_for, sign_in_link
 from sessions_app.access.policy import asking
 from sessions_app.access.users import add_user, change_user
 from sessions_app.admin.base import AccessAdmin, posted, submitted
 from sessions_app.admin.forms import NewUserForm, UserForm
-from sessions_app.errors import Conflict
 from sessions_app.models import User
 
 
@@ -41,7 +39,8 @@ class UserAdmin(AccessAdmin):
 
     def add_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
         def add(values: dict[str, Any]) -> HttpResponse:
-            return self._link(request, add_user(**values, actor=asking(request).actor))
+            user = add_user(**values, actor=asking(request).actor)
+            return self._show_link(request, user, sign_in_link(user))
 
         form = NewUserForm(posted(request))
         return submitted(form, add) or self.page(
@@ -57,10 +56,7 @@ class UserAdmin(AccessAdmin):
     ) -> HttpResponse:
         user, actor = self.find(request, object_id), asking(request).actor
         if "link" in request.POST:
-            if not user.is_active:
-                raise Conflict(f"{user} is not active, and so cannot sign in.")
-            audit(actor, "user.link_made", user)
-            return self._link(request, user)
+            return self._show_link(request, user, make_link_for(user, actor=actor))
 
         def change(values: dict[str, Any]) -> HttpResponse:
             change_user(user.username, **values, actor=actor)
@@ -75,7 +71,6 @@ class UserAdmin(AccessAdmin):
             request, "access/user.html", user.username, form=form, person=user
         )
 
-    def _link(self, request: HttpRequest, user: User) -> HttpResponse:
+    def _show_link(self, request: HttpRequest, user: User, link: str) -> HttpResponse:
         advice = f"Send this link to {user}. It signs them in once, within 24 hours."
-        link = sign_in_link(user)
         return self.page(request, "access/secret.html", str(user), secret=link, advice=advice)

@@ -11,6 +11,7 @@ from sessions_app.api.filters import EventFilter
 from sessions_app.api.forms import Body, PageSize, Seq
 from sessions_app.log import blobs
 from sessions_app.log.append import append
+from sessions_app.log.event import Event
 from sessions_app.log.exchange import PostedEvent, ServedEvent, served
 from sessions_app.log.read import get_event, read_events
 
@@ -58,12 +59,7 @@ def list_events(
     matching = read_events(session, after, **filters.where())
     found = principal.visible(session, islice(matching, limit + 1))
 
-    page, room = [], MAX_PAGE_BYTES
-    for event in found[:limit]:
-        page.append(served(event))
-        room -= event.blob["size"] if event.blob else len(event.stored)
-        if room < 0:
-            break
+    page = served_within_a_page(found[:limit])
     return EventPage(events=page, next=page[-1].seq if len(found) > len(page) else None)
 
 
@@ -84,3 +80,14 @@ def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse
     session = principal.session(name)
     event = principal.require_seeing(get_event(session, seq))
     return HttpResponse(*blobs.image_of(event, index))
+
+
+def served_within_a_page(events: list[Event]) -> list[ServedEvent]:
+    """The first of them, up to the one whose whole payload passes `MAX_PAGE_BYTES`."""
+    page, room = [], MAX_PAGE_BYTES
+    for event in events:
+        page.append(served(event))
+        room -= event.blob["size"] if event.blob else len(event.stored)
+        if room < 0:
+            break
+    return page

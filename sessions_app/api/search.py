@@ -7,8 +7,8 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from sessions_app.access.policy import asking
-from sessions_app.api.events import MAX_PAGE_BYTES
-from sessions_app.log.exchange import ServedEvent, served
+from sessions_app.api.events import served_within_a_page
+from sessions_app.log.exchange import ServedEvent
 from sessions_app.search.everywhere import Search, search_everywhere
 from sessions_app.search.history import MAX_RESULTS, search_history
 
@@ -69,10 +69,5 @@ def search(request: HttpRequest, name: str, q: str, k: int = 10) -> Found:
     principal = asking(request)
     session = principal.session(name)
 
-    found, room = [], MAX_PAGE_BYTES
-    for event in principal.visible(session, search_history(session, q, k, principal.searchable)):
-        found.append(served(event))
-        room -= event.blob["size"] if event.blob else len(event.stored)
-        if room < 0:
-            break
-    return Found(events=found)
+    found = search_history(session, q, k, principal.searchable)
+    return Found(events=served_within_a_page(principal.visible(session, found)))

@@ -1,4 +1,4 @@
-"""Routes that steer a session: feedback, standing orders and working state."""
+"""Routes that steer a session: feedback, standing orders, working state and ratings."""
 
 from datetime import datetime
 
@@ -14,6 +14,7 @@ from sessions_app.log.exchange import ServedEvent, served
 from sessions_app.log.payloads import Feedback
 from sessions_app.models import Role, Session
 from sessions_app.orders import retire_order, standing_orders
+from sessions_app.ratings import Rating, rate_run, ratings_in
 from sessions_app.state import read_state, replace_state, update_state
 
 router = Router(tags=["steering"])
@@ -51,6 +52,15 @@ class StateReplacement(StateChange):
 class ServedState(BaseModel):
     state: JsonObject
     seq: int
+
+
+class RunRating(Body):
+    run_id: str
+    rating: Rating | None = Field(description="Null takes a rating back.")
+
+
+class Ratings(BaseModel):
+    ratings: list[RunRating]
 
 
 @router.post("/sessions/{name}/feedback", response=ServedEvent)
@@ -97,6 +107,22 @@ def patch_state(request: HttpRequest, name: str, body: StateChange) -> ServedSta
     session = _quoting(principal, name, "STATE")
     update_state(session, body.state, actor=principal.actor)
     return _state(session)
+
+
+@router.post("/sessions/{name}/ratings", response=RunRating)
+def rate(request: HttpRequest, name: str, body: RunRating) -> RunRating:
+    principal = asking(request)
+    session = principal.session(name, Role.OPERATOR)
+    rate_run(session, body.run_id, body.rating, actor=principal.actor)
+    return body
+
+
+@router.get("/sessions/{name}/ratings", response=Ratings)
+def list_ratings(request: HttpRequest, name: str) -> Ratings:
+    principal = asking(request)
+    principal.require_reading("The answer", "RUN_RATED")
+    ratings = ratings_in(principal.session(name)).items()
+    return Ratings(ratings=[RunRating(run_id=run_id, rating=rating) for run_id, rating in ratings])
 
 
 def _quoting(principal: Principal, name: str, event_type: str) -> Session:

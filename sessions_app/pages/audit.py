@@ -3,12 +3,11 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
-from pydantic import ValidationError
 
 from sessions_app.access.audit_search import AuditFilter, find_entries
 from sessions_app.access.policy import asking
-from sessions_app.errors import Invalid, explain
 from sessions_app.models import Session
+from sessions_app.pages.narrowing import read_query
 
 PAGE = 50
 AREAS = {
@@ -30,10 +29,7 @@ AREAS = {
 
 @require_safe
 def show(request: HttpRequest) -> HttpResponse:
-    try:
-        wanted = AuditFilter.model_validate({k: v for k, v in request.GET.items() if v})
-    except ValidationError as error:
-        raise Invalid(explain(error.errors())) from None
+    wanted = read_query(AuditFilter, request.GET)
     entries, rest = find_entries(asking(request), wanted, PAGE)
     subjects = [entry.payload.get("subject", "") for entry in entries]
     sessions = Session.objects.filter(name__in=filter(str.isprintable, subjects))

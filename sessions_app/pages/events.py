@@ -3,7 +3,6 @@
 import orjson
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.utils.http import content_disposition_header
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
@@ -13,6 +12,7 @@ from sessions_app.log.event import Event
 from sessions_app.log.exchange import served
 from sessions_app.log.read import get_event
 from sessions_app.models import ModelConnection
+from sessions_app.pages.responses import attachment
 from sessions_app.pages.rows import Thread
 from sessions_app.pages.thread import open_thread
 
@@ -25,11 +25,6 @@ def visible_event(thread: Thread, seq: int) -> Event:
 def readable_event(thread: Thread, seq: int) -> Event:
     """The event, or a refusal."""
     return thread.principal.require_seeing(get_event(thread.session, seq))
-
-
-def attachment(content: bytes | str, content_type: str, filename: str) -> HttpResponse:
-    disposition = content_disposition_header(True, filename)
-    return HttpResponse(content, content_type, headers={"Content-Disposition": disposition})
 
 
 @require_safe

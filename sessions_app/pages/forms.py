@@ -1,7 +1,6 @@
 """What the pages accept from a person."""
 
 import json
-from datetime import timedelta
 from typing import Any
 
 from django import forms
@@ -9,12 +8,7 @@ from django import forms
 from sessions_app.errors import Invalid
 from sessions_app.llm.types import JsonObject
 
-LIFETIMES = {
-    "1h": ("for an hour", timedelta(hours=1)),
-    "8h": ("for 8 hours", timedelta(hours=8)),
-    "1d": ("for a day", timedelta(days=1)),
-    "7d": ("for a week", timedelta(days=7)),
-}
+LIFETIMES = {"1h": "for an hour", "8h": "for 8 hours", "1d": "for a day", "7d": "for a week"}
 MAX_STATE_CHARS = 200_000
 
 
@@ -90,3 +84,8 @@ class ForkForm(forms.Form):
     at = SeqField()
     name = forms.CharField(required=False)
     model = forms.CharField(required=False)
+
+
+class RatingForm(forms.Form):
+    run_id = forms.CharField(max_length=200, strip=False)
+    rating = forms.ChoiceField(choices=[("up", "Up"), ("down", "Down")], required=False)

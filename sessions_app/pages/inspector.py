@@ -14,8 +14,9 @@ from sessions_app.errors import Forbidden, NotFound
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ModelCall, Summary
 from sessions_app.log.read import read_backwards, read_events
-from sessions_app.pages.events import attachment, readable_event, visible_event
+from sessions_app.pages.events import readable_event, visible_event
 from sessions_app.pages.overview import measure
+from sessions_app.pages.responses import attachment
 from sessions_app.pages.rows import Thread
 from sessions_app.pages.thread import open_thread
 

@@ -1,4 +1,4 @@
-"""How a page answers an action, and a refusal."""
+"""How a page answers: after an action, with a file, or with a refusal."""
 
 import logging
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.deprecation import MiddlewareMixin
+from django.utils.http import content_disposition_header
 from django_htmx.http import HttpResponseClientRedirect
 
 from sessions_app.access.policy import asking
@@ -27,6 +28,11 @@ def done(request: HttpRequest, back_to: str) -> HttpResponse:
 
 def go_to(request: HttpRequest, url: str) -> HttpResponse:
     return HttpResponseClientRedirect(url) if is_htmx(request) else redirect(url)
+
+
+def attachment(content: bytes | str, content_type: str, filename: str) -> HttpResponse:
+    disposition = content_disposition_header(True, filename)
+    return HttpResponse(content, content_type, headers={"Content-Disposition": disposition})
 
 
 def refuse(request: HttpRequest, sentence: str, status: int) -> HttpResponse:

@@ -1,4 +1,4 @@
-"""Turns a stretch of the log into the rows of a thread.
+"""Reads the rows of a thread: a stretch of them, a chosen few, or those that have changed.
 
 A row is a function of the log alone, whichever page or socket asks for it, and its `version` is
 the last event that it depends on. A viewer who has read up to some event therefore needs exactly
@@ -6,14 +6,13 @@ the rows of a later version, and then sees what a reload would show.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Min
 
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import Feedback, ModelCall, RunEnded, ToolCall, ToolResult
 from sessions_app.log.read import (
     events_at,
     events_by_id,
@@ -22,97 +21,17 @@ from sessions_app.log.read import (
     rows_of,
     to_events,
 )
-from sessions_app.log.registry import Payload
-from sessions_app.log.withheld import Withheld
 from sessions_app.models import EventRow, Session
-from sessions_app.ratings import Rating, RunRated
+from sessions_app.pages.headings import IN_HEADINGS, RunHeading
+from sessions_app.pages.pairing import Row, paired
 
 REACH = 200
 """How many events ahead a row looks for its result, or for the step that saw it."""
-IN_HEADINGS = ("MODEL_CALL", "RUN_ENDED", "RUN_RATED")
 MAX_CATCH_UP = 600
 """A viewer who is further behind than this gets a gap, and then the newest page."""
 ASKING = ("APPROVAL_REQUESTED", "ALERT", "WARNING")
 CLOSING = ("APPROVAL_DECIDED", "ALERT_ACKNOWLEDGED")
 """A person's answer names the event that asked as its cause, and may come any time later."""
-
-
-@dataclass
-class Row:
-    event: Event
-    version: int
-    started: Event | None = None
-    answer: Event | None = None
-    """A call's result, a person's answer, or the model call that first read a piece of feedback."""
-    out_of_reach: bool = False
-
-    @property
-    def seq(self) -> int:
-        return self.event.seq
-
-    @property
-    def is_accepted_verdict(self) -> bool:
-        """The run's ending spells a verdict out, so the call that gave it needs only a line."""
-        call, result = self.event.body, self.answer.body if self.answer else None
-        is_verdict = isinstance(call, ToolCall) and call.name == "verdict" and not self.started
-        is_ours = self.answer is not None and self.answer.actor.startswith("agent:")
-        return is_verdict and is_ours and isinstance(result, ToolResult) and not result.is_error
-
-    @property
-    def holds(self) -> list[int]:
-        """The events that are drawn here, and nowhere else."""
-        parts = [self.started, self.answer] if isinstance(self.event.body, ToolCall) else []
-        if self.answer and _only_decides(self.answer):
-            parts = [self.answer]
-        return [event.seq for event in (self.event, *parts) if event]
-
-
-@dataclass
-class RunHeading:
-    first: Event
-    calls: list[ModelCall] = field(default_factory=list)
-    ended: Event | None = None
-    ratings: list[Event] = field(default_factory=list)
-    version: int = 0
-
-    @property
-    def seq(self) -> int:
-        return self.first.seq
-
-    @property
-    def holds(self) -> list[int]:
-        end = [self.ended] if self.ended and _only_ends_a_run(self.ended) else []
-        return [event.seq for event in (*end, *self.ratings)]
-
-    @property
-    def rating(self) -> Rating | None:
-        return self.ratings[-1].as_a(RunRated).rating if self.ratings else None
-
-    @property
-    def is_ours(self) -> bool:
-        """Whether this console runs it, and will therefore log its end."""
-        return self.first.origin == "live" and not self.first.actor.startswith("token:")
-
-    @property
-    def steps(self) -> int:
-        return sum(call.is_answered_step for call in self.calls)
-
-    @property
-    def tokens(self) -> int:
-        answered = (call for call in self.calls if not call.error)
-        return sum(c.usage.input + c.usage.output if c.usage else c.estimate for c in answered)
-
-    @property
-    def estimated(self) -> bool:
-        return any(call.usage is None and not call.error for call in self.calls)
-
-    @property
-    def cost(self) -> float:
-        return sum(call.cost or 0 for call in self.calls)
-
-    @property
-    def milliseconds(self) -> float:
-        return (self.ended.time - self.first.time).total_seconds() * 1000 if self.ended else 0
 
 
 @dataclass(frozen=True)
@@ -141,7 +60,7 @@ class Thread:
     def between(self, after: int, through: int) -> list[Piece]:
         events = self._read(after - REACH, through + REACH)
         runs = {event.run_id for event in events if after < event.seq <= through}
-        pieces = _in_order(self._headings(runs), self._closed(_rows(events, self.head)))
+        pieces = _in_order(self._headings(runs), self._closed(self._rows(events)))
         return [piece for piece in pieces if after < piece.seq <= through]
 
     def holding(self, seqs: Sequence[int]) -> list[Piece]:
@@ -151,7 +70,7 @@ class Thread:
         for after, through in _surroundings(seqs):
             events = self._read(after, through)
             wanted |= {event.seq: event for event in events if event.seq in seqs}
-            rows += _rows(events, self.head)
+            rows += self._rows(events)
         rows = [row for row in self._closed(rows) if not wanted.keys().isdisjoint(row.holds)]
         headings = self._headings({event.run_id for event in wanted.values()})
 
@@ -167,7 +86,7 @@ class Thread:
         later = [event for event in events if event.seq > cursor]
         later += self._read(through + REACH, cursor + MAX_CATCH_UP) if through < self.head else []
         runs = {*earlier[-1:], *(event.run_id for event in later)}
-        rows = [row for row in _rows(events, self.head) if row.seq > cursor - REACH]
+        rows = [row for row in self._rows(events) if row.seq > cursor - REACH]
         if through < self.head or any(event.event_type in CLOSING for event in later):
             rows += self._closed_from_afar(cursor)
         pieces = _in_order(self._headings(runs), self._closed(rows))
@@ -176,6 +95,9 @@ class Thread:
     def _read(self, after: int, through: int) -> list[Event]:
         events = read_events(self.session, max(after, 0), min(through, self.head))
         return self.principal.visible(self.session, events)
+
+    def _rows(self, events: list[Event]) -> list[Row]:
+        return paired(events, self.head, REACH)
 
     def _closed(self, rows: list[Row]) -> list[Row]:
         """Give each row that asks something of a person its answer."""
@@ -214,13 +136,7 @@ class Thread:
         records = rows.filter(event_type__in=IN_HEADINGS).order_by("run_id", "seq")
         for event in self.principal.visible(self.session, to_events(records)):
             if event.seq <= self.head and (heading := headings.get(event.run_id)):
-                heading.version = event.seq
-                if isinstance(event.body, ModelCall):
-                    heading.calls.append(event.body)
-                elif _is_a(event, RunEnded):
-                    heading.ended = event
-                elif _rates_a_run(event):
-                    heading.ratings.append(event)
+                heading.add(event)
         return list(headings.values())
 
 
@@ -236,70 +152,3 @@ def _surroundings(seqs: Sequence[int]) -> list[tuple[int, int]]:
 def _in_order(headings: list[RunHeading], rows: list[Row]) -> list[Row | RunHeading]:
     pieces: list[Row | RunHeading] = [*headings, *rows]
     return sorted(pieces, key=lambda piece: piece.seq)
-
-
-def _rows(events: Sequence[Event], head: int) -> list[Row]:
-    rows: list[Row] = []
-    unseen: list[Row] = []
-    awaited: dict[str, list[Row]] = {}
-    batch_start = 0
-
-    for event in events:
-        body, row = event.body, Row(event, version=event.seq)
-        if isinstance(body, ToolCall):
-            # Ids are reused in the wild. A result answers the latest batch that used its id.
-            twins = [call for call in awaited.get(body.call_id, []) if call.seq > batch_start]
-            awaited[body.call_id] = [*twins, row]
-        else:
-            batch_start = event.seq
-
-        if _is_a(event, ToolResult) and (call := _call_for(event, awaited)):
-            awaited[event.payload["call_id"]].remove(call)
-            call.answer, call.version = event, event.seq
-        elif event.event_type == "TOOL_STARTED" and (call := _call_for(event, awaited)):
-            call.started, call.version = event, event.seq
-        elif not (_only_ends_a_run(event) or _only_decides(event) or _rates_a_run(event)):
-            rows.append(row)
-
-        if isinstance(body, Feedback):
-            unseen.append(row)
-        elif isinstance(body, ModelCall) and body.is_answered_step:
-            for feedback in unseen:
-                if event.seq - REACH <= feedback.seq <= body.built_at:
-                    feedback.answer, feedback.version = event, event.seq
-            unseen = [feedback for feedback in unseen if feedback.seq > body.built_at]
-
-    for row in rows:
-        waits = isinstance(row.event.body, ToolCall | Feedback) and row.answer is None
-        if waits and head >= row.seq + REACH:
-            row.out_of_reach, row.version = True, row.seq + REACH
-    return rows
-
-
-def _is_a(event: Event, kind: type[Payload]) -> bool:
-    """Even a placeholder says that a call was answered, or that a run has ended."""
-    if isinstance(event, Withheld):
-        return event.event_type == kind.event_type
-    return isinstance(event.body, kind)
-
-
-def _only_ends_a_run(event: Event) -> bool:
-    """Whether the run's heading says all that the event does."""
-    body = event.body
-    if not (isinstance(body, RunEnded) and event.run_id):
-        return False
-    return not (body.error or body.verdict or body.flag)
-
-
-def _rates_a_run(event: Event) -> bool:
-    return isinstance(event.body, RunRated) and bool(event.run_id)
-
-
-def _only_decides(event: Event) -> bool:
-    """Whether the request's card says it all. Settling an old call is news in its own place."""
-    return event.event_type == "APPROVAL_DECIDED" and bool(event.run_id and event.caused_by)
-
-
-def _call_for(event: Event, awaited: dict[str, list[Row]]) -> Row | None:
-    calls = awaited.get(str(event.payload.get("call_id")), [])
-    return next((call for call in calls if event.seq - call.seq <= REACH), None)

@@ -1,5 +1,6 @@
 """What an operator does to a session from its pages."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -10,11 +11,13 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from sessions_app.access.policy import asking
 from sessions_app.context.checkpoints import correct_summary, request_summary, reset_context
+from sessions_app.durations import seconds_in
 from sessions_app.feedback import give_feedback, send_message
 from sessions_app.models import Role, Session
 from sessions_app.orders import retire_order
 from sessions_app.pages import forms
 from sessions_app.pages.responses import done, go_to
+from sessions_app.ratings import rate_run
 from sessions_app.sessions import fork_session, set_paused
 from sessions_app.state import read_state, replace_state
 
@@ -35,14 +38,14 @@ def say(request: HttpRequest, name: str) -> HttpResponse:
 def deliver(session: Session, said: dict[str, Any], *, actor: str) -> None:
     """Log the values of a `MessageForm` as an order, feedback or a plain message."""
     if said["standing"]:
-        lifetime = said["lifetime"]
+        lifetime = timedelta(seconds=seconds_in(said["lifetime"])) if said["lifetime"] else None
         give_feedback(
             session,
             said["text"],
             actor=actor,
             standing=True,
             agent_wide=said["scope"] == "agent",
-            expires_at=timezone.now() + forms.LIFETIMES[lifetime][1] if lifetime else None,
+            expires_at=timezone.now() + lifetime if lifetime else None,
         )
     elif said["feedback"] or not session.user:
         give_feedback(session, said["text"], actor=actor)
@@ -105,3 +108,11 @@ def fork(request: HttpRequest, name: str) -> HttpResponse:
     session, actor = _steered(request, name)
     forked = fork_session(session, actor=actor, **forms.cleaned(forms.ForkForm(request.POST)))
     return go_to(request, forked.get_absolute_url())
+
+
+@require_POST
+def rate(request: HttpRequest, name: str) -> HttpResponse:
+    session, actor = _steered(request, name)
+    given = forms.cleaned(forms.RatingForm(request.POST))
+    rate_run(session, given["run_id"], given["rating"] or None, actor=actor)
+    return done(request, session.get_absolute_url())

@@ -38,7 +38,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         "pieces": paging.opening(thread, at),
         "at": at,
         "at_run": bool(place["run"]),
-        "lifetimes": {key: words for key, (words, _) in LIFETIMES.items()},
+        "lifetimes": LIFETIMES,
     }
     return render(request, "thread/page.html", overview(thread) | page)
 

@@ -1,23 +1,13 @@
-"""The pages that import and export sessions, and rating a run."""
+"""The pages that import and export sessions."""
 
 from typing import Any
 
-from django import forms
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_http_methods, require_safe
 
 from sessions_app.access.policy import asking
-from sessions_app.models import Role
-from sessions_app.pages.forms import cleaned
-from sessions_app.pages.responses import done
-from sessions_app.ratings import rate_run
 from sessions_app.transfer.http import MAX_UPLOAD_BYTES, download, import_upload, importer
-
-
-class RatingForm(forms.Form):
-    run_id = forms.CharField(max_length=200, strip=False)
-    rating = forms.ChoiceField(choices=[("up", "Up"), ("down", "Down")], required=False)
 
 
 @require_http_methods(["GET", "POST"])
@@ -37,12 +27,3 @@ def export_page(request: HttpRequest) -> HttpResponse | StreamingHttpResponse:
         return download(request, names, format, rated_up="rated_up" in request.GET)
     session = asking(request).session(names[0]) if names else None
     return render(request, "transfer/export.html", {"session": session})
-
-
-@require_POST
-def rate(request: HttpRequest, name: str) -> HttpResponse:
-    principal = asking(request)
-    session = principal.session(name, Role.OPERATOR)
-    given = cleaned(RatingForm(request.POST))
-    rate_run(session, given["run_id"], given["rating"] or None, actor=principal.actor)
-    return done(request, session.get_absolute_url())

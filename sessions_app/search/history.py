@@ -9,7 +9,7 @@ from sessions_app.log.read import events_at, rows_of
 from sessions_app.models import Session
 from sessions_app.search.indexing import catch_up, history_index, read_cursor
 from sessions_app.search.passages import whole_text
-from sessions_app.search.ranking import CONTEXT, rank, rarity
+from sessions_app.search.ranking import NEIGHBOURS, rank, rarity
 from sessions_app.search.snippets import best_stretch
 from sessions_app.search.terms import Query, parse_query
 
@@ -19,7 +19,7 @@ MAX_MATCHES = 40_000
 """How many matches one search reads, however long the session is."""
 
 # Far enough that a shortlisted passage's neighbours are ranked with their own neighbours.
-_SURROUNDINGS = range(2 * min(CONTEXT), 2 * max(CONTEXT) + 1)
+_SURROUNDINGS = range(2 * min(NEIGHBOURS), 2 * max(NEIGHBOURS) + 1)
 
 
 def search_history(

@@ -10,7 +10,7 @@ SATURATION = 1.2
 LENGTH_PENALTY = 0.6
 """BM25's k1 and b."""
 
-CONTEXT = {-2: 0.55, -1: 0.7, 0: 1.0, 1: 0.5, 2: 0.45}
+NEIGHBOURS = {-2: 0.55, -1: 0.7, 0: 1.0, 1: 0.5, 2: 0.45}
 """What a term is worth at each distance. An answer seldom repeats the words of its question."""
 
 
@@ -27,11 +27,13 @@ def rank(
     if not matching:
         return []
     usual_length = fmean(len(entry.terms) for entry in entries)
-    worth = {entry.key: _worth(entry, weights, usual_length) for entry in matching}
+    worth = {
+        entry.key: worth_of(entry, weights, usual_length, LENGTH_PENALTY) for entry in matching
+    }
 
     def merit(entry: Entry) -> tuple[int, float, int]:
         best: dict[str, float] = {}
-        for distance, share in CONTEXT.items():
+        for distance, share in NEIGHBOURS.items():
             for term, value in worth.get(entry.key + distance, {}).items():
                 best[term] = max(best.get(term, 0), share * value)
         return len(identifiers & entry.terms), math.fsum(best.values()), entry.key
@@ -39,7 +41,10 @@ def rank(
     return sorted(matching, key=merit, reverse=True)
 
 
-def _worth(entry: Entry, weights: Mapping[str, float], usual_length: float) -> dict[str, float]:
-    length = 1 - LENGTH_PENALTY + LENGTH_PENALTY * len(entry.terms) / usual_length
+def worth_of(
+    entry: Entry, weights: Mapping[str, float], usual_length: float, length_penalty: float
+) -> dict[str, float]:
+    """BM25, for each weighted term that the entry holds."""
+    length = 1 - length_penalty + length_penalty * len(entry.terms) / usual_length
     strength = (SATURATION + 1) / (1 + SATURATION * length)
-    return {term: weights[term] * strength for term in entry.terms.intersection(weights)}
+    return {term: weight * strength for term, weight in weights.items() if term in entry.terms}

@@ -5,7 +5,9 @@ from django.template.loader import select_template
 
 from sessions_app.log.event import Event
 from sessions_app.log.withheld import Withheld
-from sessions_app.pages.rows import Gap, Piece, Row, RunHeading
+from sessions_app.pages.headings import RunHeading
+from sessions_app.pages.pairing import Row
+from sessions_app.pages.rows import Gap, Piece
 
 register = template.Library()
 

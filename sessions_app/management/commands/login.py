@@ -3,9 +3,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from sessions_app.access.audit import audit
 from sessions_app.access.credentials import ensure_owner
-from sessions_app.access.links import sign_in_link
+from sessions_app.access.links import make_link_for
 from sessions_app.errors import NotFound
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 from sessions_app.models import User
@@ -21,5 +20,4 @@ class Command(ConsoleCommand):
         account = User.objects.filter(username=user).first() if user else ensure_owner()
         if account is None or not account.is_active:
             raise NotFound(f"There is no active user {user or account}.")
-        audit(COMMAND_LINE, "user.link_made", account)
-        self.stdout.write(sign_in_link(account))
+        self.stdout.write(make_link_for(account, actor=COMMAND_LINE))

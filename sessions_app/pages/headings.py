@@ -1,0 +1,83 @@
+"""What stands over a run in the thread: its steps, cost, ending and rating. Pure."""
+
+from dataclasses import dataclass, field
+
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import ModelCall, RunEnded
+from sessions_app.log.withheld import Withheld
+from sessions_app.ratings import Rating, RunRated
+
+IN_HEADINGS = ("MODEL_CALL", "RUN_ENDED", "RUN_RATED")
+
+
+@dataclass
+class RunHeading:
+    first: Event
+    calls: list[ModelCall] = field(default_factory=list)
+    ended: Event | None = None
+    ratings: list[Event] = field(default_factory=list)
+    version: int = 0
+
+    def add(self, event: Event) -> None:
+        """Take in the run's next event of the types `IN_HEADINGS`."""
+        self.version = event.seq
+        if isinstance(event.body, ModelCall):
+            self.calls.append(event.body)
+        elif isinstance(event.body, RunRated):
+            self.ratings.append(event)
+        elif _is_an_ending(event):
+            self.ended = event
+
+    @property
+    def seq(self) -> int:
+        return self.first.seq
+
+    @property
+    def holds(self) -> list[int]:
+        """The events that are drawn here, and nowhere else."""
+        end = [self.ended] if self.ended and is_drawn_in_heading(self.ended) else []
+        return [event.seq for event in (*end, *self.ratings)]
+
+    @property
+    def rating(self) -> Rating | None:
+        return self.ratings[-1].as_a(RunRated).rating if self.ratings else None
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether this console runs it, and will therefore log its end."""
+        return self.first.origin == "live" and not self.first.actor.startswith("token:")
+
+    @property
+    def steps(self) -> int:
+        return sum(call.is_answered_step for call in self.calls)
+
+    @property
+    def tokens(self) -> int:
+        answered = (call for call in self.calls if not call.error)
+        return sum(c.usage.input + c.usage.output if c.usage else c.estimate for c in answered)
+
+    @property
+    def estimated(self) -> bool:
+        return any(call.usage is None and not call.error for call in self.calls)
+
+    @property
+    def cost(self) -> float:
+        return sum(call.cost or 0 for call in self.calls)
+
+    @property
+    def milliseconds(self) -> float:
+        return (self.ended.time - self.first.time).total_seconds() * 1000 if self.ended else 0
+
+
+def is_drawn_in_heading(event: Event) -> bool:
+    """Whether its run's heading says all that the event does, so that it needs no row."""
+    body = event.body
+    is_plain_ending = isinstance(body, RunEnded) and not (body.error or body.verdict or body.flag)
+    return (is_plain_ending or isinstance(body, RunRated)) and bool(event.run_id)
+
+
+def _is_an_ending(event: Event) -> bool:
+    """Even a placeholder says that a run has ended."""
+    if isinstance(event, Withheld):
+        return event.event_type == RunEnded.event_type
+    return isinstance(event.body, RunEnded)

@@ -1,0 +1,101 @@
+"""Puts each event in a row with what answers it: a call with its result, say. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import Feedback, ModelCall, ToolCall, ToolResult
+from sessions_app.log.withheld import Withheld
+from sessions_app.pages.headings import is_drawn_in_heading
+
+
+@dataclass
+class Row:
+    event: Event
+    version: int
+    started: Event | None = None
+    answer: Event | None = None
+    """A call's result, a person's answer, or the model call that first read a piece of feedback."""
+    out_of_reach: bool = False
+
+    @property
+    def seq(self) -> int:
+        return self.event.seq
+
+    @property
+    def is_accepted_verdict(self) -> bool:
+        """The run's ending spells a verdict out, so the call that gave it needs only a line."""
+        call, result = self.event.body, self.answer.body if self.answer else None
+        is_verdict = isinstance(call, ToolCall) and call.name == "verdict" and not self.started
+        is_ours = self.answer is not None and self.answer.actor.startswith("agent:")
+        return is_verdict and is_ours and isinstance(result, ToolResult) and not result.is_error
+
+    @property
+    def holds(self) -> list[int]:
+        """The events that are drawn here, and nowhere else."""
+        parts = [self.started, self.answer] if isinstance(self.event.body, ToolCall) else []
+        if self.answer and _is_drawn_on_its_request(self.answer):
+            parts = [self.answer]
+        return [event.seq for event in (self.event, *parts) if event]
+
+
+def paired(events: Sequence[Event], head: int, reach: int) -> list[Row]:
+    """The rows of consecutive events. None looks for its answer more than `reach` events ahead."""
+    rows = _with_results(events, reach)
+    _mark_delivery([row for row in rows if isinstance(row.event.body, Feedback)], events, reach)
+    for row in rows:
+        waits = isinstance(row.event.body, ToolCall | Feedback) and row.answer is None
+        if waits and head >= row.seq + reach:
+            row.out_of_reach, row.version = True, row.seq + reach
+    return rows
+
+
+def _with_results(events: Sequence[Event], reach: int) -> list[Row]:
+    """A row for each event that is drawn by itself. A call's row takes its start and its result."""
+    rows: list[Row] = []
+    awaited: dict[str, list[Row]] = {}
+    batch_start = 0
+
+    def call_for(event: Event) -> Row | None:
+        calls = awaited.get(str(event.payload.get("call_id")), [])
+        return next((call for call in calls if event.seq - call.seq <= reach), None)
+
+    for event in events:
+        body, row = event.body, Row(event, version=event.seq)
+        if isinstance(body, ToolCall):
+            # Ids are reused in the wild. A result answers the latest batch that used its id.
+            twins = [call for call in awaited.get(body.call_id, []) if call.seq > batch_start]
+            awaited[body.call_id] = [*twins, row]
+        else:
+            batch_start = event.seq
+
+        if _is_a_result(event) and (call := call_for(event)):
+            awaited[event.payload["call_id"]].remove(call)
+            call.answer, call.version = event, event.seq
+        elif event.event_type == "TOOL_STARTED" and (call := call_for(event)):
+            call.started, call.version = event, event.seq
+        elif not (is_drawn_in_heading(event) or _is_drawn_on_its_request(event)):
+            rows.append(row)
+    return rows
+
+
+def _mark_delivery(feedback: list[Row], events: Sequence[Event], reach: int) -> None:
+    """Answer each piece of feedback with the first step whose request held it."""
+    for event in events:
+        if isinstance(step := event.body, ModelCall) and step.is_answered_step:
+            for row in feedback:
+                if event.seq - reach <= row.seq <= step.built_at:
+                    row.answer, row.version = event, event.seq
+            feedback = [row for row in feedback if row.seq > step.built_at]
+
+
+def _is_a_result(event: Event) -> bool:
+    """Even a placeholder says that a call was answered."""
+    if isinstance(event, Withheld):
+        return event.event_type == ToolResult.event_type
+    return isinstance(event.body, ToolResult)
+
+
+def _is_drawn_on_its_request(event: Event) -> bool:
+    """A decision in a run is. Settling an old call is news in its own place."""
+    return event.event_type == "APPROVAL_DECIDED" and bool(event.run_id and event.caused_by)
