@@ -7,7 +7,7 @@ from sessions_app.log.payloads import ModelCall, RunEnded
 from sessions_app.log.withheld import Withheld
 from sessions_app.ratings import Rating, RunRated
 
-IN_HEADINGS = ("MODEL_CALL", "RUN_ENDED", "RUN_RATED")
+IN_HEADINGS = ("MODEL_CALL", "RUN_ENDED", "RUN_RATED", "APPROVAL_REQUESTED", "APPROVAL_DECIDED")
 
 
 @dataclass
@@ -16,6 +16,8 @@ class RunHeading:
     calls: list[ModelCall] = field(default_factory=list)
     ended: Event | None = None
     ratings: list[Event] = field(default_factory=list)
+    undecided: set[str] = field(default_factory=set)
+    """The ids of the requests for a permission that nobody has given or refused yet."""
     version: int = 0
 
     def add(self, event: Event) -> None:
@@ -27,6 +29,10 @@ class RunHeading:
             self.ratings.append(event)
         elif _is_an_ending(event):
             self.ended = event
+        elif event.event_type == "APPROVAL_DECIDED":
+            self.undecided.discard(str(event.caused_by))
+        elif event.payload.get("kind") == "permission":
+            self.undecided.add(event.event_id)
 
     @property
     def seq(self) -> int:
