@@ -10,7 +10,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from pydantic import BaseModel
 
-from sessions_app.errors import Conflict
+from sessions_app.errors import Conflict, Invalid
 from sessions_app.log.canonical import dumps
 from sessions_app.log.masking import hold_secret, mask_text
 from sessions_app.log.named_secrets import secret_in
@@ -60,6 +60,8 @@ def unseal(stored: str) -> Any:
 
 def _sealed(value: Any, key: str = "", parent: str = "") -> Any:
     if isinstance(value, dict):
+        if _SEALED in value:
+            raise Invalid(f"No table may have the key {_SEALED}, which marks a stored secret.")
         return {name: _sealed(item, name, key) for name, item in value.items()}
     if isinstance(value, list):
         return [_sealed(item) for item in value]
