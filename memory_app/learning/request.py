@@ -15,6 +15,7 @@ from sessions_app.log.tokens import clip_tokens, estimate
 from sessions_app.models import Session
 
 PURPOSE = "memory"
+# Past requests are rebuilt with these words, so to change them is a new `projection.VERSION`.
 PROMPT = """\
 You keep the long-term memory of an agent. From the events, pick what will still be worth knowing \
 next month: lasting facts, preferences, procedures and decisions. Leave out routine work, passing \

@@ -1,8 +1,11 @@
 """From events to the context of one step. Pure: no clock, no database, no settings.
 
 A context is the instructions, a *head* (the checkpoint, and what stays in force from before it)
-and the *turns* since. Any change to the output is a new `VERSION`, because past requests are
-rebuilt with this code and checked against their digests.
+and the *turns* since. While an *epoch* lasts, each request only adds to the one before. So the
+provider's count of the latest, the *anchor*, is known, and only what came after it is estimated.
+
+Any change to the output is a new `VERSION`, because past requests are rebuilt with this code and
+checked against their digests.
 """
 
 from collections import Counter
@@ -77,10 +80,15 @@ class Context:
 
 @dataclass
 class _Recent:
+    """What a walk back from the newest event found."""
+
     history: list[tuple[Event, Entry | None]] = field(default_factory=list)
+    """Oldest first. An event that no model reads has no entry."""
     whole: bool = True
+    """False if the walk passed the cap before it reached the checkpoint."""
     anchor: ModelCall | None = None
     ratio: float | None = None
+    """None until the walk meets a step that the provider counted."""
     summary_requested: bool = False
     pictures_dropped_at: int = 0
 
@@ -89,8 +97,7 @@ def project(window: Window) -> Context:
     setup = in_force(window.slotted).get("instructions")
     instructions = setup.as_a(Instructions) if setup else Instructions(text="")
     limits = instructions.limits
-    redactions = (event for event in window.slotted if event.slot == REDACTION)
-    epoch = max((e.seq for e in (window.checkpoint, setup, *redactions) if e), default=0)
+    epoch = _start_of_epoch(window, setup)
     frame = counting.size_of_frame(instructions)
 
     recent = _read_recent(window, limits, epoch, model_since=setup.seq if setup else 0)
@@ -98,13 +105,7 @@ def project(window: Window) -> Context:
     ratio = recent.ratio or 1
     head = _head(window, limits, turns, left_out=0)
     entries = head + entries_of(turns)
-
-    if anchor := recent.anchor:
-        reported, built_at = counting.reported_input(anchor) or 0, anchor.built_at
-        added = [entry for entry in entries if not entry.event or entry.event.seq > built_at]
-        size = Size(reported, reported) + size_of(added).times(ratio)
-    else:
-        size = (frame + size_of(entries)).times(ratio)
+    size = _measure(frame, entries, recent.anchor, ratio)
 
     left_out = 0
     if not recent.whole or size.ceiling > limits.max_tokens:
@@ -124,6 +125,20 @@ def project(window: Window) -> Context:
         left_out=left_out,
         summary_requested=recent.summary_requested,
     )
+
+
+def _start_of_epoch(window: Window, setup: Event | None) -> int:
+    """The latest event that changed how a request begins, or what it had held."""
+    redactions = (event for event in window.slotted if event.slot == REDACTION)
+    return max((e.seq for e in (window.checkpoint, setup, *redactions) if e), default=0)
+
+
+def _measure(frame: Size, entries: list[Entry], anchor: ModelCall | None, ratio: float) -> Size:
+    if anchor is None:
+        return (frame + size_of(entries)).times(ratio)
+    reported = counting.reported_input(anchor) or 0
+    added = [entry for entry in entries if not entry.event or entry.event.seq > anchor.built_at]
+    return Size(reported, reported) + size_of(added).times(ratio)
 
 
 def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -> _Recent:
@@ -164,6 +179,7 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
 
 
 def _head(window: Window, limits: Limits, turns: Sequence[Turn], left_out: int) -> list[Entry]:
+    """The checkpoint, what is in force but not among `turns`, and input that no step has read."""
     in_turns = {turn.first for turn in turns}
     carried = in_force(event for event in window.slotted if event.seq not in in_turns).values()
     events = [*([window.checkpoint] if window.checkpoint else []), *carried]

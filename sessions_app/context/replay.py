@@ -23,7 +23,7 @@ _rebuilders: dict[str, Rebuilder] = {}
 @dataclass(frozen=True)
 class Rebuilt:
     verdict: Literal["matches", "differs", "redacted", "unsupported"]
-    """`unsupported` when the call was made by a newer release, or by an app that is not here."""
+    """`unsupported` when the call is of another projection, or of an app that is not here."""
     body: JsonObject | None = None
 
 

@@ -22,6 +22,7 @@ from sessions_app.log.tokens import clip_tokens, estimate
 from sessions_app.log.tombstones import is_redacted_since
 from sessions_app.models import Session
 
+# Past requests are rebuilt with these words, so to change them is a new `projection.VERSION`.
 PROMPT = """\
 You compress the history of a long-running agent, which will go on with your summary alone.
 Write 5 to 10 plain-text bullets, each starting with "- ", in at most {words} words.

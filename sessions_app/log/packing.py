@@ -15,7 +15,7 @@ from sessions_app.log import blobs
 from sessions_app.log.canonical import dumps, storable, well_formed
 from sessions_app.log.event import BLOB_KEY, Draft, Event
 from sessions_app.log.masking import mask_text, mask_value
-from sessions_app.log.payloads import Image
+from sessions_app.log.payloads import IMAGE_SIGNATURES, Image
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.log.tokens import clip, estimate
 
@@ -140,15 +140,7 @@ def _store_image(image: Image) -> str:
         content = b64decode("".join(image.data.split()), validate=True)
     except (binascii.Error, ValueError) as error:
         raise Invalid("An image's `data` is not valid base64.") from error
-    if not content.startswith(_SIGNATURES[image.media_type]):
+    if not content.startswith(IMAGE_SIGNATURES[image.media_type]):
         # A provider would refuse every later request that held this image.
         raise Invalid(f"An image's `data` is not {image.media_type}.")
     return blobs.put(content)
-
-
-_SIGNATURES = {
-    "image/png": b"\x89PNG",
-    "image/jpeg": b"\xff\xd8\xff",
-    "image/gif": b"GIF8",
-    "image/webp": b"RIFF",
-}

@@ -4,7 +4,7 @@ import json
 from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -14,6 +14,7 @@ from sessions_app.llm.replies import propose_call, well_formed
 from sessions_app.llm.types import JsonObject, Thinking, ToolSpec
 from sessions_app.log.packing import MAX_IMAGE_BYTES
 from sessions_app.log.payloads import (
+    IMAGE_SIGNATURES,
     AssistantMsg,
     Image,
     Instructions,
@@ -27,13 +28,6 @@ MAX_IMAGES = 20
 MAX_ID_CHARS = 400
 NOT_KEPT = "was not kept]"
 """Ends the note that stands in the text for a part which the log has no place for."""
-
-_SIGNATURES: dict[bytes, Literal["image/png", "image/jpeg", "image/gif", "image/webp"]] = {
-    b"\x89PNG": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF8": "image/gif",
-    b"RIFF": "image/webp",
-}
 
 
 def payloads_of(message: Any) -> list[Payload]:
@@ -165,7 +159,7 @@ def _image(encoded: str) -> Image | None:
         content = b64decode(data, validate=True)
     except ValueError:
         return None
-    kinds = (kind for signature, kind in _SIGNATURES.items() if content.startswith(signature))
+    kinds = (kind for kind, signature in IMAGE_SIGNATURES.items() if content.startswith(signature))
     return next((Image(media_type=kind, data=data) for kind in kinds), None)
 
 

@@ -1,6 +1,7 @@
 """The event types that every session can hold."""
 
 from sessions_app.log.payloads.conversation import (
+    IMAGE_SIGNATURES,
     AssistantMsg,
     Feedback,
     Image,
@@ -33,6 +34,7 @@ from sessions_app.log.payloads.records import (
 
 __all__ = [
     "CHECKPOINT",
+    "IMAGE_SIGNATURES",
     "REDACTION",
     "AssistantMsg",
     "Checkpoint",

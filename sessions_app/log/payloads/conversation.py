@@ -8,11 +8,20 @@ from sessions_app.llm.types import JsonObject, Thinking, Value
 from sessions_app.log.canonical import dumps
 from sessions_app.log.registry import Payload, register
 
+MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+IMAGE_SIGNATURES: dict[MediaType, bytes] = {
+    "image/png": b"\x89PNG",
+    "image/jpeg": b"\xff\xd8\xff",
+    "image/gif": b"GIF8",
+    "image/webp": b"RIFF",
+}
+"""How a file of each type begins."""
+
 
 class Image(Value):
     """Given with `data` in base64, which `append` swaps for the `sha256` of a blob."""
 
-    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    media_type: MediaType
     data: str = ""
     sha256: str = Field("", pattern=r"^([0-9a-f]{64})?$")
 
