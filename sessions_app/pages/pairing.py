@@ -72,7 +72,7 @@ def _with_results(events: Sequence[Event], reach: int) -> list[Row]:
         if _is_a_result(event) and (call := call_for(event)):
             awaited[event.payload["call_id"]].remove(call)
             call.answer, call.version = event, event.seq
-        elif event.event_type == "TOOL_STARTED" and (call := call_for(event)):
+        elif event.event_type == "TOOL_STARTED" and (call := call_for(event)) and not call.started:
             call.started, call.version = event, event.seq
         elif not (is_drawn_in_heading(event) or _is_drawn_on_its_request(event)):
             rows.append(row)
