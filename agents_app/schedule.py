@@ -53,7 +53,7 @@ def _queue(agent: Agent) -> None:
     session, due, now = agent.main_session, agent.next_run_at, timezone.now()
     assert due is not None
     busy = active_run(session)
-    if busy and busy.trigger == "retry" and busy.generation == 0 and not session.paused:
+    if busy and busy.is_pending_retry and not session.paused:
         # The retry does all that this run would, so it takes its place.
         following = next_due(agent.definition, now, last=due)
         if Agent.objects.filter(pk=agent.pk, next_run_at=due).update(next_run_at=following):

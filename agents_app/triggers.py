@@ -26,6 +26,7 @@ MAX_DEPTH = 3
 """How many times in a row one agent's run may wake another's."""
 LONGEST_BURST = 10
 """In debounce periods. Past this the run starts, or a steady stream would put it off for ever."""
+_NOT_PASSED_ON = ("thinking", BLOB_KEY)
 
 
 def fire_trigger(agent: Agent, draft: Draft, *, actor: str) -> Event:
@@ -40,7 +41,7 @@ def fire_trigger(agent: Agent, draft: Draft, *, actor: str) -> Event:
         if event.seq <= before:
             return event  # The sender's retry.
         run = active_run(session) or new_run(agent, session, "trigger", cause=event)
-        if run.trigger == "retry" and run.generation == 0:
+        if run.is_pending_retry:
             Run.objects.filter(pk=run.pk).update(trigger="trigger", created_at=timezone.now())
             run.refresh_from_db()
         changes = {"trigger_seq": event.seq, "depth": max(run.depth, event.as_a(Trigger).depth)}
@@ -107,12 +108,9 @@ def _pass_on(agent: Agent, source: Session, event: Event) -> None:
         text = f"An event in {source.name} did not wake {agent.name}: agents are waking in a loop."
         raise_alert(agent, agent.main_session, text, key="trigger-loop")
         return
-    payload = {key: value for key, value in event.payload.items() if key not in _PRIVATE}
+    payload = {key: value for key, value in event.payload.items() if key not in _NOT_PASSED_ON}
     trigger = Trigger(
         reason=f"{event.event_type} {event.seq}", payload=payload, source=source.name, depth=depth
     )
     draft = Draft(trigger, event_id=trigger_id(source, event), cause=event)
     fire_trigger(agent, draft, actor=f"agent:{source.name}")
-
-
-_PRIVATE = ("thinking", BLOB_KEY)

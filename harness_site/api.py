@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -14,6 +15,7 @@ from django.urls import URLPattern, URLResolver, re_path
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.operation import Operation
 from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel
@@ -74,7 +76,13 @@ class JsonParser(Parser):
         return storable(json.loads(request.body))
 
 
-api = NinjaAPI(
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """Generated clients name their methods by it, so it follows the route and not our code."""
+        return "_".join([operation.methods[0].lower(), *re.findall(r"\w+", operation.path)])
+
+
+api = Api(
     title="Harness Console",
     version="1",
     description="Any write may carry an `Idempotency-Key` header, which makes it safe to retry. "
@@ -93,14 +101,14 @@ for module in (
     api.add_router("", module.router)
 
 
-class Status(BaseModel):
+class Backlog(BaseModel):
     backlog: int
 
 
-@api.get("/status", response=Status, tags=["status"])
-def status(request: HttpRequest) -> Status:
+@api.get("/status", response=Backlog, tags=["status"])
+def status(request: HttpRequest) -> Backlog:
     """How much background work is under way, or due within seconds."""
-    return Status(backlog=runs_under_way() + jobs.backlog())
+    return Backlog(backlog=runs_under_way() + jobs.backlog())
 
 
 def api_routes() -> tuple[list[URLPattern | URLResolver], str, str]:

@@ -14,7 +14,7 @@ from agents_app.models import Agent
 from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.notifications import send_test
 from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
-from agents_app.pages.profile import ListedTool, tools_of
+from agents_app.tools.inventory import ListedTool, tools_of
 from sessions_app.access.policy import Principal, asking
 from sessions_app.api.forms import Body
 from sessions_app.llm.types import JsonObject
@@ -63,7 +63,7 @@ class NewAgent(Body):
     definition: JsonObject
 
 
-class Tools(BaseModel):
+class ListedTools(BaseModel):
     tools: list[ListedTool]
 
 
@@ -89,10 +89,10 @@ def get_agent(request: HttpRequest, name: str) -> ServedAgent:
     return ServedAgent.of(principal, agent_for(principal, name))
 
 
-@router.get("/agents/{name}/tools", response=Tools)
-def list_tools(request: HttpRequest, name: str) -> Tools:
+@router.get("/agents/{name}/tools", response=ListedTools)
+def list_tools(request: HttpRequest, name: str) -> ListedTools:
     principal = asking(request)
-    return Tools(tools=tools_of(principal, agent_for(principal, name)))
+    return ListedTools(tools=tools_of(principal, agent_for(principal, name)))
 
 
 @router.post("/agents/{name}/pause", response=ServedAgent)

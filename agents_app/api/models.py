@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from agents_app.access import administrator
 from agents_app.definition.tables import shown_model
 from agents_app.setup.catalogue import offered_models
-from agents_app.setup.checkup import Report, check_model
+from agents_app.setup.checkup import CheckupReport, check_model
 from agents_app.setup.connecting import model_names, revision_of, save_model, trial_connection
 from agents_app.setup.presets import preset_at
 from sessions_app.api.forms import Body
@@ -29,7 +29,7 @@ class ServedModel(BaseModel):
         return cls(name=name, settings=shown_model(name), revision=revision_of(name))
 
 
-class Models(BaseModel):
+class ServedModels(BaseModel):
     models: list[ServedModel]
 
 
@@ -46,10 +46,10 @@ class Offered(BaseModel):
     models: list[str]
 
 
-@router.get("/models", response=Models)
-def list_models(request: HttpRequest) -> Models:
+@router.get("/models", response=ServedModels)
+def list_models(request: HttpRequest) -> ServedModels:
     administrator(request)
-    return Models(models=[ServedModel.of(name) for name in model_names()])
+    return ServedModels(models=[ServedModel.of(name) for name in model_names()])
 
 
 @router.put("/models/{name}", response=ServedModel)
@@ -58,8 +58,8 @@ def put_model(request: HttpRequest, name: str, body: NewModel) -> ServedModel:
     return ServedModel.of(name)
 
 
-@router.post("/models/{name}/test", response=Report)
-def test_model(request: HttpRequest, name: str, body: TrialModel) -> Report:
+@router.post("/models/{name}/test", response=CheckupReport)
+def test_model(request: HttpRequest, name: str, body: TrialModel) -> CheckupReport:
     """Checks tool calling and the context window, with up to three requests. Nothing is saved."""
     actor = administrator(request).actor
     connection = trial_connection(name, body.settings or shown_model(name))

@@ -33,11 +33,12 @@ def apply_file(file: AgentFile, *, actor: str, has_shell: bool = False) -> list[
 
     Only a caller that has a shell on the server already may pass `has_shell`.
     """
-    # Before anything of the file is stored or logged.
-    for each in file.agents.values():
-        hold_secrets_of(each)
     if not has_shell:
         refuse_overreach(file)
+    # This reads the variables that the file names, so it waits for the check above. It must
+    # still come before anything of the file is stored or logged.
+    for each in file.agents.values():
+        hold_secrets_of(each)
     # Importing a tool runs its module, which must not happen inside a transaction.
     definitions = {name: _with_signatures(name, each) for name, each in file.agents.items()}
 

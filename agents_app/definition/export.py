@@ -4,10 +4,9 @@ import tomli_w
 
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.concealing import strings_in
-from agents_app.definition.fields import has_null, spoken
+from agents_app.definition.fields import has_null, typed_duration
 from agents_app.definition.tables import shown_agent, shown_model
 from agents_app.models import Agent
-from sessions_app.durations import seconds_in
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.canonical import dumps
 from sessions_app.log.masking import contains_mask
@@ -58,10 +57,3 @@ def _with_durations(table: JsonObject) -> JsonObject:
         key: typed_duration(value) if isinstance(value, float) else value
         for key, value in table.items()
     }
-
-
-def typed_duration(seconds: float) -> str:
-    """As a person would write it, or in seconds if that would round it."""
-    words = spoken(seconds)
-    is_exact = "e" not in words and seconds_in(words) == seconds
-    return words if is_exact else f"{seconds:.9f}".rstrip("0").rstrip(".") + "s"

@@ -43,6 +43,13 @@ def spoken(seconds: float) -> str:
     return f"{seconds / UNITS[unit]:g}{unit}"
 
 
+def typed_duration(seconds: float) -> str:
+    """As a person would write it, or in seconds if that would round it."""
+    words = spoken(seconds)
+    is_exact = "e" not in words and seconds_in(words) == seconds
+    return words if is_exact else f"{seconds:.9f}".rstrip("0").rstrip(".") + "s"
+
+
 Duration = Annotated[float, Field(ge=0, le=366 * 86_400, strict=True), BeforeValidator(_seconds)]
 """In seconds."""
 

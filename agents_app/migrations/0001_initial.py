@@ -256,6 +256,12 @@ class Migration(migrations.Migration):
                 ("tokens", models.BigIntegerField(default=0)),
                 ("cost", models.FloatField(default=0)),
                 (
+                    "estimated",
+                    models.BooleanField(
+                        db_default=False, default=False, help_text="Some call came without a count."
+                    ),
+                ),
+                (
                     "alerted",
                     models.JSONField(
                         default=list, help_text="The levels that have had their alert."

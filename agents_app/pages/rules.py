@@ -11,10 +11,10 @@ from pydantic import ValidationError
 
 from agents_app.access import agent_for, require_backtests
 from agents_app.definition.editing import find_rule, replace_rule
-from agents_app.definition.fields import spoken
+from agents_app.definition.fields import typed_duration
 from agents_app.definition.rules import Rule
 from agents_app.oversight.backtest import MAX_CALLS, backtest
-from agents_app.pages.profile import tools_of
+from agents_app.tools.inventory import tools_of
 from sessions_app.access.policy import asking
 from sessions_app.errors import Invalid, explain
 from sessions_app.log.masking import mask_value
@@ -87,4 +87,7 @@ def remove(request: HttpRequest, name: str, key: str) -> HttpResponse:
 
 def _as_typed(rule: Rule) -> dict[str, str]:
     given = rule.model_dump(exclude_none=True)
-    return {key: spoken(value) if key in _DURATIONS else str(value) for key, value in given.items()}
+    return {
+        key: typed_duration(value) if key in _DURATIONS else str(value)
+        for key, value in given.items()
+    }

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 from agents_app.access import administrator
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.editing import change_agent, create_agent
-from agents_app.definition.export import typed_duration
+from agents_app.definition.fields import typed_duration
 from agents_app.definition.history import find_version, latest_version
 from agents_app.definition.tables import shown_agent
 from agents_app.models import Agent

@@ -65,7 +65,7 @@ class Status:
 def status_of(agent: Agent, session: Session) -> Status:
     runs = iter(latest_runs(session.pk))
     run, retry_at = next(runs, None), None
-    if run and run.trigger == "retry" and run.generation == 0:
+    if run and run.is_pending_retry:
         # Until the retry starts, the failure that called for it is the news.
         retry_at = run.due_at
         run = next(runs, None)

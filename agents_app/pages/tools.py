@@ -11,7 +11,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from agents_app.access import administrator
 from agents_app.definition.editing import find_tool, replace_tool
-from agents_app.definition.export import typed_duration
+from agents_app.definition.fields import typed_duration
 from agents_app.definition.history import find_version, latest_version
 from agents_app.definition.tools import PLACEHOLDER, Method
 from agents_app.pages.history import VersionForm

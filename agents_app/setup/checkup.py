@@ -36,7 +36,7 @@ class Finding:
 
 
 @dataclass
-class Report:
+class CheckupReport:
     findings: list[Finding] = field(default_factory=list)
     context_window: int | None = None
     """What the model's `context_window` should be, if the test found out."""
@@ -44,7 +44,7 @@ class Report:
     cost: float = 0
 
 
-def check_model(connection: Connection, preset: Preset, *, actor: str) -> Report:
+def check_model(connection: Connection, preset: Preset, *, actor: str) -> CheckupReport:
     audit(actor, "settings.model_tested", connection.name, server=connection.spec.host)
     return Checkup(connection, preset).run()
 
@@ -53,10 +53,10 @@ class Checkup:
     def __init__(self, connection: Connection, preset: Preset) -> None:
         self.connection = connection
         self.preset = preset
-        self.report = Report()
+        self.report = CheckupReport()
         self.deadline = time.monotonic() + MAX_SECONDS
 
-    def run(self) -> Report:
+    def run(self) -> CheckupReport:
         try:
             reply = self._ask(_QUESTION, tools=(_TOOL,))
         except ModelError as error:

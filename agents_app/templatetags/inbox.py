@@ -10,7 +10,7 @@ from agents_app.pages.inbox import Inbox
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
 from sessions_app.models import Session, User
-from sessions_app.pages.rows import Row
+from sessions_app.pages.pairing import Row
 
 register = template.Library()
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from agents_app.events import Trigger
 from agents_app.gateway.events import GatewayRequest, Held
+from agents_app.triggers import trigger_id
 from harness_site.redaction.places import Place, events_in
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, OrderRetired, RunEnded, ToolCall, ToolResult
@@ -86,7 +87,7 @@ def _in_triggers(session: Session, events: list[Event]) -> Iterator[Place]:
     """A trigger from another agent carries the payload of the event that caused it."""
     fired = EventRow.objects.filter(
         event_type=Trigger.event_type,
-        event_id__in=[f"trigger:{session.name}:{event.seq}" for event in events],
+        event_id__in=[trigger_id(session, event) for event in events],
     )
     yield from map(Place._make, fired.values_list("session_id", "seq"))
     for event in events:

@@ -15,7 +15,7 @@ from agents_app.runs import active_run
 from harness_site.models import Redaction
 from harness_site.redaction.copies import with_copies
 from harness_site.redaction.places import BATCH, Place, by_session, in_batches
-from harness_site.redaction.traces import clear_answers, clear_files, clear_rows
+from harness_site.redaction.remnants import clear_answers, clear_files, clear_rows
 from memory_app.erasure import erase_memories, erase_scope
 from memory_app.learning.extraction import skip_to
 from sessions_app.errors import Conflict, Refusal

@@ -222,7 +222,8 @@ class _Follower:
     # Edges
 
     def _read(self, given: Placed, step: Placed) -> None:
-        woke = given.event.correlation_id == step.event.correlation_id is not None
+        shared = given.event.correlation_id
+        woke = shared is not None and shared == step.event.correlation_id
         self._lead_to(self.sketch.event(given), step, "woken_by" if woke else "read")
 
     def _lead_to(self, source: str, step: Placed, relation: Relation) -> None:

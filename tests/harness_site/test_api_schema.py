@@ -1,4 +1,4 @@
-"""Generated requests, valid and not, to every route of the API. None may be a server error."""
+"""The API's OpenAPI schema, and requests generated from it, valid and not, to every route."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import schemathesis
 from django.core.wsgi import get_wsgi_application
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from ninja.openapi.schema import OpenAPISchema
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 
@@ -19,6 +20,28 @@ from tests.support.agents import make_agent, run
 from tests.support.model_server import call
 
 EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", "6"))
+
+
+def test_no_two_shapes_share_a_name(monkeypatch):
+    """The schema knows a class by its bare name, and the later of two would replace the first."""
+    shapes, add = {}, OpenAPISchema.add_schema_definitions
+
+    def add_and_compare(self, definitions):
+        for name, definition in definitions.items():
+            shape = sorted(definition.get("properties") or definition.get("enum", ()))
+            assert shapes.setdefault(name, shape) == shape, name
+        add(self, definitions)
+
+    monkeypatch.setattr(OpenAPISchema, "add_schema_definitions", add_and_compare)
+    api.get_openapi_schema()
+    assert "skipped" in shapes["RunStatus"]
+
+
+def test_an_operation_is_named_after_its_route():
+    paths = api.get_openapi_schema()["paths"]
+    ids = [operation["operationId"] for path in paths.values() for operation in path.values()]
+    assert len(set(ids)) == len(ids)
+    assert paths["/api/v1/agents/{name}/runs"]["post"]["operationId"] == "post_agents_name_runs"
 
 
 @pytest.mark.usefixtures("db")

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from harness_site.demo.remembering import extract, is_extraction_request
 from harness_site.demo.stand_in.deciding import conclude, decide
 from harness_site.demo.stand_in.reading import read_situation
+from harness_site.demo.stand_in.remembering import extract, is_extraction_request
 from harness_site.demo.stand_in.summarising import is_summary_request, summarise
 from harness_site.demo.stand_in.talking import respond
 from harness_site.demo.stand_in.wire import Answer, ChatRequest

@@ -8,7 +8,7 @@ from typing import Literal
 import orjson
 from pydantic import BaseModel, Field, ValidationError
 
-from harness_site.demo.remembering import memories_held
+from harness_site.demo.stand_in.remembering import memories_held
 from harness_site.demo.stand_in.wire import ChatMessage, ChatRequest
 from harness_site.demo.stand_in.wishes import Wishes, heed, is_understood, strictest
 from sessions_app.llm.types import JsonObject

@@ -2,8 +2,8 @@
 
 import re
 
-from harness_site.demo.remembering import talk_of_memory
 from harness_site.demo.stand_in.reading import Heard, Situation, Status
+from harness_site.demo.stand_in.remembering import talk_of_memory
 from harness_site.demo.stand_in.wishes import MAX_READ_CHARS, Wishes, heed, is_understood
 from harness_site.demo.stand_in.wording import counted, listing
 from sessions_app.log.tokens import clip

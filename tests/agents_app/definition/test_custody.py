@@ -5,6 +5,7 @@ import tomli_w
 
 from agents_app.models import Agent, Version
 from sessions_app.connections import connect
+from sessions_app.log.masking import mask_text
 from sessions_app.models import EventRow, ModelConnection
 from tests.support.agents import make_agent
 from tests.support.api import Api
@@ -70,6 +71,13 @@ def test_a_variable_cannot_be_named_or_redirected(api, agent, elsewhere):
     api.post("/models/new/offered", {"settings": settings}, 403)
     api.post("/apply", {"toml": tomli_w.dumps({"models": {"new": settings}})}, 403)
     assert Version.objects.count() == 1
+
+
+def test_a_variable_that_was_refused_is_not_read(api, agent, monkeypatch):
+    """If it were masked from then on, a guess at its value could be confirmed."""
+    monkeypatch.setenv("UNRELATED", "unrelated-7d2b9e4c")
+    change(api, 403, notify_env="UNRELATED")
+    assert mask_text("unrelated-7d2b9e4c") == "unrelated-7d2b9e4c"
 
 
 def test_a_variable_may_be_kept_or_dropped_but_not_brought_back(api, agent):

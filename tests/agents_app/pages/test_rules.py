@@ -58,8 +58,9 @@ def test_a_rule_is_added_edited_and_removed_and_the_thread_hears_of_each(agent, 
     assert Agent.objects.get().definition.tools == agent.definition.tools
 
 
-def test_saving_a_form_as_it_was_opened_changes_nothing(agent, admin):
-    bounds = {"max_per_run": 0, "max_calls": 2, "per": "90m", "cooldown": "500ms"}
+@pytest.mark.parametrize("per", ["90m", "1234567s"])
+def test_saving_a_form_as_it_was_opened_changes_nothing(agent, admin, per):
+    bounds = {"max_per_run": 0, "max_calls": 2, "per": per, "cooldown": "500ms"}
     rule = Rule(tool="stop_instance", requires="get_status", resource='args["id"]', **bounds)
     replace_rule(agent, None, rule, actor="user:admin")
     page = markup(admin.get(url_of(rule)))

@@ -1,0 +1,20 @@
+"""The tables of agents, their runs, their oversight, the gateway and analytics."""
+
+from agents_app.models.agents import Agent, Version
+from agents_app.models.analytics import Rollup, RollupCursor
+from agents_app.models.gateway import Waypoint
+from agents_app.models.oversight import Alert, Approval, Spend
+from agents_app.models.runs import Run, Watch
+
+__all__ = [
+    "Agent",
+    "Alert",
+    "Approval",
+    "Rollup",
+    "RollupCursor",
+    "Run",
+    "Spend",
+    "Version",
+    "Watch",
+    "Waypoint",
+]
