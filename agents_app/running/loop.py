@@ -21,6 +21,7 @@ from agents_app.running.stuck import check_not_stuck
 from agents_app.runs import runnable
 from sessions_app.errors import Refusal
 from sessions_app.llm.errors import ModelError
+from sessions_app.work.core import computing
 from sessions_app.work.leases import LeaseLost, claim, winding_down
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 @shared_task(name="advance_run")
 def advance_run(run_id: str) -> None:
-    with claim(runnable(), run_id, status=Run.Status.RUNNING) as lease:
+    with computing(), claim(runnable(), run_id, status=Run.Status.RUNNING) as lease:
         if lease is None:
             return
         shift = Shift(lease)

@@ -21,6 +21,7 @@ from sessions_app.log.event import Event
 from sessions_app.log.packing import MAX_PAYLOAD_CHARS
 from sessions_app.log.tokens import clip
 from sessions_app.models import Session
+from sessions_app.work.core import waiting
 
 if TYPE_CHECKING:
     from agents_app.models import Agent
@@ -100,7 +101,8 @@ def invoke(tool: Tool, invocation: Invocation) -> Outcome:
     # A thread cannot be killed, so one that overruns is left behind.
     threading.Thread(target=_work, args=(tool, invocation, answer), daemon=True).start()
     try:
-        outcome = answer.result(tool.timeout)
+        with waiting():
+            outcome = answer.result(tool.timeout)
     except TimeoutError:
         outcome = timed_out(tool.timeout)
     latency_ms = round((time.monotonic() - started) * 1000)

@@ -33,7 +33,7 @@ if env.str("DATABASE_URL", ""):
     }
 else:
     _database = {
-        "ENGINE": "django.db.backends.sqlite3",
+        "ENGINE": "harness_site.sqlite",
         "NAME": HARNESS_HOME / "harness.sqlite3",
         "CONN_MAX_AGE": None,  # For the threads that feed sockets. A request closes its own.
         "OPTIONS": {

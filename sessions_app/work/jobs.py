@@ -18,6 +18,7 @@ from sessions_app.log.canonical import well_formed
 from sessions_app.log.masking import mask_text
 from sessions_app.models import Job, Session
 from sessions_app.prepared import current, prepared
+from sessions_app.work.core import computing
 from sessions_app.work.lanes import Lane
 from sessions_app.work.leases import Lease, claim
 from sessions_app.work.offers import JOBS, RUNS, URGENT, offer
@@ -151,7 +152,7 @@ def run_urgent_job(job_id: int) -> None:
 
 
 def _claim(job_id: int) -> None:
-    with claim(Job.objects.all(), job_id, again_at=None) as lease:
+    with computing(), claim(Job.objects.all(), job_id, again_at=None) as lease:
         if lease:
             _work_on(lease)
 

@@ -1,0 +1,58 @@
+"""Lets the threads of one process write in turn.
+
+SQLite has no queue: a writer that finds the file locked sleeps, for ever longer, and tries again.
+Among a hundred threads the lock then lies idle, and an unlucky one waits until its lease is lost.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from django.db import OperationalError
+from django.db.backends.sqlite3 import base
+
+_WRITES = ("BEGIN", "INSERT", "UPDATE", "DELETE")
+_turns: dict[object, threading.Lock] = defaultdict(threading.Lock)
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.execute_wrappers.append(self._in_turn)
+        self._turn: threading.Lock | None = None
+
+    def _in_turn(self, execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
+        if self._turn or not sql.startswith(_WRITES):
+            return execute(sql, *arguments)
+        turn = _turns[self.settings_dict["NAME"]]
+        if not turn.acquire(timeout=self.settings_dict["OPTIONS"].get("timeout", -1)):
+            raise OperationalError("database is locked")
+        self._turn = turn
+        try:
+            return execute(sql, *arguments)
+        finally:
+            self._pass_turn()
+
+    def _pass_turn(self) -> None:
+        if self._turn and not self.connection.in_transaction:
+            self._end_turn()
+
+    def _end_turn(self) -> None:
+        turn, self._turn = self._turn, None
+        if turn:
+            turn.release()
+
+    def commit(self) -> None:
+        super().commit()  # If this fails, Django rolls back.
+        self._pass_turn()
+
+    def rollback(self) -> None:
+        super().rollback()  # If this fails, Django closes the connection.
+        self._pass_turn()
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._end_turn()
