@@ -52,7 +52,9 @@ def tell_the_operator(run: Run, event: Event, cause: Exception | None) -> None:
 
 
 def follow_up(run: Run, progress: Progress, ending: RunEnded, cause: Exception | None) -> None:
-    wake_seq, trigger_seq = (seq * (seq > progress.seen) for seq in (run.wake_seq, run.trigger_seq))
+    wake_seq, trigger_seq = (
+        seq if seq > progress.seen else 0 for seq in (run.wake_seq, run.trigger_seq)
+    )
     if not wake_seq and not trigger_seq:
         return
 

@@ -29,8 +29,8 @@ from sessions_app.log.canonical import well_formed
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import (
     AssistantMsg,
+    ImagesDropped,
     Notice,
-    PicturesDropped,
     SummaryRequested,
     ToolCall,
 )
@@ -81,7 +81,7 @@ def _recover(shift: Shift, progress: Progress, context: Context, error: ModelErr
     if isinstance(error, ContextOverflow) and progress.overflows < MAX_OVERFLOWS:
         shift.log(SummaryRequested(reason="overflow"))
     elif isinstance(error, PicturesRefused) and any(entry.images for entry in context.entries):
-        shift.log(PicturesDropped())
+        shift.log(ImagesDropped())
         warn(shift.session, "pictures", f"Pictures are left out. {error}", run_id=shift.run.id)
     else:
         if isinstance(error, AccessRefused):

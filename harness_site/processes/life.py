@@ -85,13 +85,13 @@ def _leave(status: int) -> NoReturn:
 
     Nothing is lost: the next worker picks each run up from the log, as it would after a crash.
     """
-    _start(_part).join(PARTING_SECONDS)
+    _start(_give_everything_back).join(PARTING_SECONDS)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
 
 
-def _part() -> None:
+def _give_everything_back() -> None:
     try:
         give_back_all()
         roster.leave()

@@ -24,9 +24,9 @@ from sessions_app.log.payloads import (
     CHECKPOINT,
     REDACTION,
     Checkpoint,
+    ImagesDropped,
     Instructions,
     ModelCall,
-    PicturesDropped,
     SummaryRequested,
 )
 
@@ -90,7 +90,7 @@ class _Recent:
     ratio: float | None = None
     """None until the walk meets a step that the provider counted."""
     summary_requested: bool = False
-    pictures_dropped_at: int = 0
+    images_dropped_at: int = 0
 
 
 def project(window: Window) -> Context:
@@ -101,7 +101,7 @@ def project(window: Window) -> Context:
     frame = counting.size_of_frame(instructions)
 
     recent = _read_recent(window, limits, epoch, model_since=setup.seq if setup else 0)
-    turns = arrange(recent.history, max(epoch, recent.pictures_dropped_at), recent.whole)
+    turns = arrange(recent.history, max(epoch, recent.images_dropped_at), recent.whole)
     ratio = recent.ratio or 1
     head = _head(window, limits, turns, left_out=0)
     entries = head + entries_of(turns)
@@ -162,10 +162,10 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
         kind = type(event.body)
         if kind is SummaryRequested and event.seq > since:
             recent.summary_requested = True
-        if kind is PicturesDropped:
-            recent.pictures_dropped_at = recent.pictures_dropped_at or event.seq
+        if kind is ImagesDropped:
+            recent.images_dropped_at = recent.images_dropped_at or event.seq
 
-        entry = entry_for(event, limits, pictures=not recent.pictures_dropped_at)
+        entry = entry_for(event, limits, pictures=not recent.images_dropped_at)
         recent.history.append((event, entry))
         # What the anchor's request held is known to fit, however large we would estimate it.
         if entry and not (recent.anchor and event.seq <= recent.anchor.built_at):

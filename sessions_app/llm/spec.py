@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from sessions_app.durations import seconds_in
 from sessions_app.llm.types import JsonObject, MaxTokensField, ModelProfile, SendReasoning, Value
 
 PROVIDER_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
@@ -21,12 +22,8 @@ MAX_EXTRA_BODY_CHARS = 100_000
 
 
 def _to_seconds(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    written = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h)?", value.strip())
-    if not written:
-        raise ValueError('give a number of seconds, or a duration such as "90s" or "10m"')
-    return float(written[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[written[2] or "s"]
+    is_duration = isinstance(value, str) and not value.replace(".", "").strip().isdigit()
+    return seconds_in(value) if is_duration else value
 
 
 Seconds = Annotated[float, Field(gt=0, le=86_400), BeforeValidator(_to_seconds)]
@@ -87,7 +84,7 @@ class ModelSpec(Value):
     def _check_headers(cls, headers: dict[str, str]) -> dict[str, str]:
         for name, value in headers.items():
             if name.lower() in CREDENTIAL_HEADERS:
-                raise ValueError(f"{name} would be stored unencrypted; use api_key or api_key_env")
+                raise ValueError(f"{name} is set from api_key or api_key_env")
             if not re.fullmatch(r"[\w-]{1,100}", name, re.ASCII):
                 raise ValueError(f"{name!r} is not a header name")
             if not re.fullmatch(r"[ -~]{1,2000}", value):

@@ -129,10 +129,10 @@ class Notice(Payload):
 
 
 @register
-class PicturesDropped(Payload):
+class ImagesDropped(Payload):
     """A provider refused a picture. Earlier ones are sent no more, or every request would fail."""
 
-    event_type = "PICTURES_DROPPED"
+    event_type = "IMAGES_DROPPED"
     template = "events/notice.html"
 
     text: str = "The pictures in earlier messages could not be read, and are left out."
