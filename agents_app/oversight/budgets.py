@@ -19,9 +19,10 @@ from sessions_app.warnings import warn
 
 WARN_AT = 0.8
 _CHARGE = f"""
-    INSERT INTO {Spend._meta.db_table} AS spend (agent_id, day, tokens, cost, alerted)
-    VALUES (%s, %s, %s, %s, '[]') ON CONFLICT (agent_id, day)
-    DO UPDATE SET tokens = spend.tokens + excluded.tokens, cost = spend.cost + excluded.cost
+    INSERT INTO {Spend._meta.db_table} AS spend (agent_id, day, tokens, cost, estimated, alerted)
+    VALUES (%s, %s, %s, %s, %s, '[]') ON CONFLICT (agent_id, day)
+    DO UPDATE SET tokens = spend.tokens + excluded.tokens, cost = spend.cost + excluded.cost,
+        estimated = spend.estimated OR excluded.estimated
     RETURNING tokens, cost
 """
 
@@ -42,7 +43,7 @@ def recount_today(agent: Agent) -> None:
     with transaction.atomic():
         # A call is logged and charged together, so holding the row leaves none counted twice.
         spend, _ = Spend.objects.select_for_update().get_or_create(agent=agent, day=today)
-        spend.tokens, spend.cost = 0, 0.0
+        spend.tokens, spend.cost, spend.estimated = 0, 0.0, False
         for session in Session.objects.filter(agent=agent.name, last_timestamp__gte=since):
             for event in read_events(
                 session, event_type="MODEL_CALL", origin="live", timestamp__gte=since
@@ -50,7 +51,8 @@ def recount_today(agent: Agent) -> None:
                 if isinstance(call := event.body, ModelCall):
                     spend.tokens += tokens_of(call)
                     spend.cost += call.cost or 0
-        spend.save(update_fields=["tokens", "cost"])
+                    spend.estimated |= _is_estimated(call)
+        spend.save(update_fields=["tokens", "cost", "estimated"])
 
 
 def tokens_of(call: ModelCall) -> int:
@@ -58,6 +60,10 @@ def tokens_of(call: ModelCall) -> int:
     if call.usage:
         return call.usage.input + call.usage.output
     return 0 if call.error else call.estimate
+
+
+def _is_estimated(call: ModelCall) -> bool:
+    return not (call.usage or call.error)
 
 
 @dataclass(frozen=True)
@@ -84,8 +90,9 @@ class DailyBudget:
 
     def charge(self, call: ModelCall) -> None:
         day = connection.ops.adapt_datefield_value(_today(self.agent))
+        charged = [tokens_of(call), call.cost or 0, _is_estimated(call)]
         with connection.cursor() as cursor:
-            cursor.execute(_CHARGE, [self.agent.pk, day, tokens_of(call), call.cost or 0])
+            cursor.execute(_CHARGE, [self.agent.pk, day, *charged])
             tokens, cost = cursor.fetchone()
 
         budget = self.agent.definition.budget

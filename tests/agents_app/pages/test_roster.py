@@ -5,7 +5,7 @@ import re
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from agents_app.oversight.budgets import spent_today
+from agents_app.oversight.budgets import recount_today, spent_today
 from agents_app.oversight.pausing import pause_agent
 from agents_app.pages import roster
 from memory_app.models import Memory, Status
@@ -14,7 +14,7 @@ from sessions_app.context.derive import derive_context
 from sessions_app.log.payloads import Summary
 from tests.support.agents import OPERATOR, make_agent, run
 from tests.support.memories import keep
-from tests.support.model_server import call, fail
+from tests.support.model_server import call, fail, say
 from tests.support.pages import markup, words
 
 
@@ -74,3 +74,16 @@ def test_many_agents_are_paged_and_found_by_their_state(viewer, model, monkeypat
     pause_agent(agents[5], actor=OPERATOR)
     assert "All Failed 1 Paused 1" in home(viewer)
     assert [listed(state=state)[0] for state in roster.STATES] == [[], ["e"], ["f"]]
+
+
+def test_spend_is_marked_as_an_estimate_once_a_server_gives_no_count(viewer, model):
+    agent = make_agent(model, "memory = false")
+    model.script(say("Counted."), say("Not counted.", usage=None), say("Counted."))
+    run(agent)
+    assert f"Spent today {spent_today(agent).tokens:,} tokens" in home(viewer)
+
+    run(agent)
+    run(agent)
+    assert f"Spent today ~{spent_today(agent).tokens:,} tokens" in home(viewer)
+    recount_today(agent)
+    assert f"~{spent_today(agent).tokens:,} tokens" in words(markup(viewer.get("/agents/fleet/")))
