@@ -1,4 +1,4 @@
-// What every page does: local times, refusals, the dialog, refreshing and keyboard shortcuts.
+// What every page does: local times, refusals, the dialog and refreshing.
 
 import { localiseTimes, parse, update } from "./dom.js";
 
@@ -80,14 +80,3 @@ function showRefusal(source, sentence) {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => toast.hidePopover(), 6000);
 }
-
-// An element with data-key is focused by that key or, if it is a link, followed.
-on("keydown", (event) => {
-  const busy = dialog.open || event.target.closest("input, textarea, select, pre");
-  if (busy || event.ctrlKey || event.metaKey || event.altKey) return;
-  const target = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
-  if (!target) return;
-  event.preventDefault();
-  if (target.href) target.click();
-  else target.focus();
-});
