@@ -97,9 +97,9 @@ def viewers(evidence: Evidence) -> Iterator[str]:
         if events != evidence.logs[session]:
             yield f"the {len(events)} events streamed from {session} are not its log"
     for session, shown in evidence.pages.items():
-        logged = [event["seq"] for event in evidence.logs[session]]
-        if shown != logged:
-            missing = sorted({*logged} - {*shown})[:10]
+        logged = {event["seq"]: event["event_type"] for event in evidence.logs[session]}
+        if shown != list(logged):
+            missing = [f"{logged[seq]} {seq}" for seq in sorted(logged.keys() - shown)[:10]]
             yield f"the page of {session} draws {len(shown)} of {len(logged)}, without {missing}"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from html.parser import HTMLParser
 from itertools import takewhile
@@ -17,13 +18,17 @@ SILENCE_SECONDS = 20
 """As long as a page waits. The server speaks every five."""
 
 
-class Viewer:
+class Viewer(ABC):
     def __init__(self, api: Api, session: str, leaving: threading.Event) -> None:
         self.api = api
         self.session = session
         self.leaving = leaving
         self.cursor = 0
         self.connections = 0
+
+    @abstractmethod
+    def follow(self) -> None:
+        """Connect once, and read until the connection is lost."""
 
 
 class StreamViewer(Viewer):

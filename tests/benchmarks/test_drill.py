@@ -92,7 +92,7 @@ HARMS = {
     "endings ['done', 'done']": lambda e: repeat(e, "RUN_ENDED"),
     "r1 failed": fail_the_run,
     "events streamed from alpha": lambda e: e.streams["alpha"].reverse(),
-    "without [5]": lambda e: e.pages["alpha"].remove(5),
+    "without ['TOOL_RESULT 5']": lambda e: e.pages["alpha"].remove(5),
     "does not verify": lambda e: vars(e).update(verify_status=1, verify_output="does not verify"),
 }
 

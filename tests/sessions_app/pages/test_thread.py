@@ -6,6 +6,7 @@ from base64 import b64encode
 import pytest
 from django.db import connection
 
+from agents_app.events import ToolStarted
 from sessions_app.context.checkpoints import reset_context
 from sessions_app.feedback import give_feedback
 from sessions_app.log.append import append
@@ -83,6 +84,14 @@ def test_a_result_far_from_its_call_is_shown_exactly_once(viewer, session, dista
     start, end = rows(viewer, "/sessions/notes/rows?after=0&through=5"), rows(viewer)
     assert ("At last." in start["event-1"]) == together
     assert ("At last." in " ".join(end.values())) != together
+
+
+def test_a_call_that_was_started_again_after_a_crash_shows_that(viewer, session):
+    started = ToolStarted(call_id="a", tool="get_status", effect="read")
+    append(session, ToolCall(call_id="a", name="get_status"), started, started)
+    shown = rows(viewer)
+    assert list(shown) == ["event-1", "event-3"]
+    assert "get_status began to run" in shown["event-3"]
 
 
 def test_a_type_without_a_template_and_an_unknown_one_are_shown_plainly(viewer, session):
