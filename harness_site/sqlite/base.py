@@ -1,9 +1,10 @@
-"""Lets the threads of one process write in turn.
+"""Lets the threads of one process write in turn, and pass their connections on.
 
 SQLite has no queue: a writer that finds the file locked sleeps, for ever longer, and tries again.
 Among a hundred threads the lock then lies idle, and an unlucky one waits until its lease is lost.
 """
 
+import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,8 +13,11 @@ from typing import Any
 from django.db import OperationalError
 from django.db.backends.sqlite3 import base
 
+MAX_SET_ASIDE = 8
+
 _WRITES = ("BEGIN", "INSERT", "UPDATE", "DELETE")
 _turns: dict[object, threading.Lock] = defaultdict(threading.Lock)
+_set_aside: dict[object, list[sqlite3.Connection]] = defaultdict(list)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -21,6 +25,20 @@ class DatabaseWrapper(base.DatabaseWrapper):
         super().__init__(*arguments, **options)
         self.execute_wrappers.append(self._in_turn)
         self._turn: threading.Lock | None = None
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
+        try:
+            return _set_aside[self.settings_dict["NAME"]].pop()
+        except IndexError:
+            return super().get_new_connection(conn_params)
+
+    def set_aside(self) -> None:
+        """For a thread that is ending. A new connection would have to parse the schema again."""
+        spares = _set_aside[self.settings_dict["NAME"]]
+        if self.connection and not self.connection.in_transaction and len(spares) < MAX_SET_ASIDE:
+            spare, self.connection = self.connection, None
+            spares.append(spare)
+        self.close()
 
     def _in_turn(self, execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
         if self._turn or not sql.startswith(_WRITES):
