@@ -18,6 +18,7 @@ from sessions_app.log.event import Draft
 from sessions_app.log.payloads import ModelCall
 from sessions_app.models import Session
 from sessions_app.warnings import warn
+from sessions_app.work.core import waiting
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def call_model(
     }
     started = time.monotonic()
     try:
-        reply = complete(connection, request, on_progress, body)
+        with waiting():
+            reply = complete(connection, request, on_progress, body)
     except ModelError as error:
         if isinstance(error, ContextOverflow) and error.window:
             note_window(connection.name, error.window)

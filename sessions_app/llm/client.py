@@ -20,7 +20,6 @@ from sessions_app.llm.replies import answer_so_far, well_formed
 from sessions_app.llm.spec import Connection
 from sessions_app.llm.transport import TICK_SECONDS, Received, exchange
 from sessions_app.llm.types import JsonObject, ModelProfile, Reply, Request
-from sessions_app.work.core import waiting
 
 BODIES = {"openai": chat_completions.body, "anthropic": anthropic_messages.body}
 READERS: dict[str, Callable[[], Draft]] = {
@@ -59,9 +58,7 @@ def complete(
     passes through untouched. `body` is for a caller that has the request's bytes already.
     """
     body = body or request_bytes(request)
-    call = ModelCall(connection, request.profile, body, on_progress or (lambda text: None))
-    with waiting():
-        return call.run()
+    return ModelCall(connection, request.profile, body, on_progress or (lambda text: None)).run()
 
 
 class ModelCall:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from agents_app.models import Agent
 from agents_app.oversight.approvals import decide, pending
 from harness_site.demo.simulation import Fleet
 from sessions_app import orders
@@ -175,6 +176,7 @@ def test_a_request_that_expires_is_not_repeated_at_once(demo):
 
 
 def test_in_a_conversation_it_answers_and_leaves_the_fleet_alone(demo):
+    Agent.objects.update(next_run_at=None)  # A scheduled run would answer the spike.
     demo.cause(Fleet.spike_demand)
     chat = open_conversation("fleet", "owner")
     for question in ("Hello", "What does it cost?", "How is the fleet doing?"):

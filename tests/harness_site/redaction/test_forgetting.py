@@ -32,6 +32,7 @@ def test_a_user_is_forgotten_everywhere_and_nobody_else_is(model, tools, api, ca
     chat = open_session(f"chat-{USER}", agent="fleet", user=USER)
     other = open_session("other", agent="fleet", user="u2")
     moved = keep(f"Someone lives at {FACT} street.", "agent:fleet", pinned=True)
+    extractor_says(model)
     run(agent, "I am someone else.", other)
     store.revise(moved, actor=OPERATOR, scope=f"user:{USER}")
     extractor_says(model, [{"text": f"The user's locker is {FACT}.", "cites": "locker"}])
