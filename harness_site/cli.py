@@ -10,6 +10,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
 APPS = ("harness_site", "agents_app", "memory_app", "sessions_app")
+COLLECT_AFTER = 20_000
+"""New objects. One context is thousands, which Python's default would scan again and again."""
 
 
 def main() -> None:
@@ -22,8 +24,7 @@ def main() -> None:
     except (ImproperlyConfigured, ValueError, OSError) as error:
         sys.exit(f"The console cannot start: {error}")
     gc.freeze()
-    # One context is thousands of objects, which the default would scan again and again.
-    gc.set_threshold(20_000)
+    gc.set_threshold(COLLECT_AFTER)
     gc.enable()
 
     if sys.argv[1:] in ([], ["-h"], ["--help"]):

@@ -8,6 +8,7 @@ from random import Random
 from statistics import median
 
 from benchmarks.results import percentile
+from harness_site.cli import COLLECT_AFTER
 
 Contender = Callable[[], float]
 """Does the work once, and returns the seconds that it took."""
@@ -47,6 +48,7 @@ def race(
     # As the `harness` command does. Otherwise whoever sets off a collection pays for all imports.
     gc.collect()
     gc.freeze()
+    gc.set_threshold(COLLECT_AFTER)
     chance = Random(0)
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):

@@ -39,7 +39,6 @@ else:
         "OPTIONS": {
             # Without secure_delete, a redacted payload would linger in the file's free space.
             "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
-            "transaction_mode": "IMMEDIATE",
             "timeout": 60,
         },
     }

@@ -15,7 +15,7 @@ from django.db.backends.sqlite3 import base
 
 MAX_SET_ASIDE = 8
 
-_WRITES = ("BEGIN", "INSERT", "UPDATE", "DELETE")
+_WRITES = ("INSERT", "UPDATE", "DELETE")
 _turns: dict[object, threading.Lock] = defaultdict(threading.Lock)
 _set_aside: dict[object, list[sqlite3.Connection]] = defaultdict(list)
 
@@ -41,16 +41,28 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.close()
 
     def _in_turn(self, execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
+        """A write outside a transaction is one of its own."""
         if self._turn or not sql.startswith(_WRITES):
             return execute(sql, *arguments)
-        turn = _turns[self.settings_dict["NAME"]]
-        if not turn.acquire(timeout=self.settings_dict["OPTIONS"].get("timeout", -1)):
-            raise OperationalError("database is locked")
-        self._turn = turn
+        self._take_turn()
         try:
             return execute(sql, *arguments)
         finally:
             self._pass_turn()
+
+    def _start_transaction_under_autocommit(self) -> None:
+        self._take_turn()
+        try:
+            with self.wrap_database_errors:
+                self.connection.execute("BEGIN IMMEDIATE")
+        finally:
+            self._pass_turn()
+
+    def _take_turn(self) -> None:
+        turn = _turns[self.settings_dict["NAME"]]
+        if not turn.acquire(timeout=self.settings_dict["OPTIONS"].get("timeout", -1)):
+            raise OperationalError("database is locked")
+        self._turn = turn
 
     def _pass_turn(self) -> None:
         if self._turn and not self.connection.in_transaction:

@@ -17,7 +17,7 @@ from sessions_app.live.provisional import unfinished
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.02
+POLL_SECONDS = {"sqlite": 0.005, "postgresql": 0.02}
 
 
 class Watcher:
@@ -68,7 +68,7 @@ class Watcher:
                 with suppress(RuntimeError):  # The server has stopped.
                     self._loop.call_soon_threadsafe(self._nudge, changed)
             before = now
-            time.sleep(POLL_SECONDS)
+            time.sleep(POLL_SECONDS[connection.vendor])
         connection.close()
 
     def _nudge(self, session_ids: Collection[int]) -> None:
