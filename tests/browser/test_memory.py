@@ -1,6 +1,8 @@
+import pytest
 from playwright.sync_api import expect
 
 
+@pytest.mark.slow
 def test_an_operator_remembers_a_message_and_pins_it_in_the_admin(page, console):
     console.post("/sessions", {"name": "notes"})
     message = {"event_type": "USER_MSG", "payload": {"text": "Tea is at four."}}

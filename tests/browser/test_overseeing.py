@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.agents import agent_file, said
@@ -10,6 +11,7 @@ from tests.support.model_server import call, say
 ROWS = "[...document.querySelectorAll('#thread > *')].map((row) => [row.id, row.textContent])"
 
 
+@pytest.mark.slow
 def test_an_operator_signs_in_watches_corrects_and_outlasts_a_restart(page, console, model):
     page.goto("/")
     expect(page.get_by_role("heading", name="Sign in with a link")).to_be_visible()

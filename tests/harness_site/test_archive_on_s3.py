@@ -81,6 +81,7 @@ def s3(db, console, settings, monkeypatch):
     server.stop()
 
 
+@pytest.mark.slow
 def test_archiving_survives_a_kill_and_an_outage_and_erases_for_good(s3, console, api):
     def keys():
         return {each.key for each in s3.bucket.objects.all()}

@@ -19,6 +19,7 @@ from tests.support.archives import after_first, archive, files, finished
 from tests.support.console import Console
 
 
+@pytest.mark.slow
 def test_a_backup_of_a_busy_console_restores_whole_and_replaces_nothing_unasked(console, tmp_path):
     backup, texts = tmp_path / "backup.zip", []
     console.env |= {"HARNESS_MASK_EMAILS": "true", "HARNESS_MASK_PATTERNS": r"EMP-\d+"}

@@ -12,6 +12,7 @@ from tests.support.console import eventually
 from tests.support.model_server import call, say
 
 
+@pytest.mark.slow
 def test_it_starts_on_an_empty_folder_serves_privately_and_stops_with_a_hung_model(console, model):
     console.start()
 

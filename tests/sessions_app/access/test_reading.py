@@ -139,6 +139,7 @@ def test_an_unrestricted_reader_would_find_every_planted_word(chat):
     ],
     ids="+".join,
 )
+@pytest.mark.slow
 def test_no_route_gives_away_a_hidden_type_or_a_copy_of_it(chat, hidden):
     for address, text in all_that_is_read(reader(all_but=hidden), chat, hidden):
         for event_type in hidden:

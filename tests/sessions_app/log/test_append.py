@@ -210,6 +210,7 @@ for number in range(100):
 """
 
 
+@pytest.mark.slow
 def test_four_processes_append_to_one_session_without_a_gap(session):
     def writer(name):
         return subprocess.Popen(

@@ -118,6 +118,7 @@ def test_a_query_without_words_finds_nothing(session, query):
     assert found(session, query) == []
 
 
+@pytest.mark.slow
 def test_any_text_finds_itself(session):
     @settings(max_examples=60, deadline=None, derandomize=True, database=None)
     @given(st.text(max_size=60))
