@@ -15,6 +15,14 @@ from tests.support.console import Console
 from tests.support.model_server import ModelServer
 from tests.support.tool_server import ToolServer
 
+STARTS_PROCESSES = {"chromium", "console", "cluster", "live"}
+
+
+def pytest_itemcollected(item):
+    """Starting a console takes seconds. The demo's test stays, as the one that does."""
+    if STARTS_PROCESSES & set(item.fixturenames) and item.path.name != "test_demo.py":
+        item.add_marker("slow")
+
 
 @pytest.fixture(scope="session")
 def empty_the_database(django_db_setup, django_db_blocker):
