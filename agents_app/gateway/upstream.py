@@ -26,8 +26,7 @@ async def post(connection: Connection, body: bytes) -> AsyncIterator[httpx2.Resp
         "accept-encoding": "identity",
         "user-agent": "harness-console",
     } | dict(transport.headers_for(connection))
-    patience = spec.stall_timeout
-    timeout = httpx2.Timeout(patience, connect=min(transport.CONNECT_SECONDS, patience))
+    timeout = httpx2.Timeout(spec.stall_timeout, connect=transport.CONNECT_SECONDS)
     # Built apart from the client, so that a cookie set for one customer is not sent for the next.
     request = httpx2.Request(
         "POST",

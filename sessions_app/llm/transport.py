@@ -72,7 +72,7 @@ async def _post(
     client = await asyncio.to_thread(
         _client, spec.protocol, spec.url, spec.is_local, headers_for(connection)
     )
-    timeout = httpx2.Timeout(spec.stall_timeout, connect=min(CONNECT_SECONDS, spec.stall_timeout))
+    timeout = httpx2.Timeout(spec.stall_timeout, connect=CONNECT_SECONDS)
     response = await client.post(
         PATHS[spec.protocol],
         content=body,
