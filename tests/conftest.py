@@ -8,6 +8,8 @@ from contextlib import closing
 import pytest
 from django.conf import settings
 from django.db import connection, connections
+from hypothesis import HealthCheck
+from hypothesis import settings as property_tests
 
 from sessions_app.sessions import open_session
 from tests.support.api import Api
@@ -16,6 +18,12 @@ from tests.support.model_server import ModelServer
 from tests.support.tool_server import ToolServer
 
 STARTS_PROCESSES = {"chromium", "console", "cluster", "live"}
+
+# Seeded, and with no limit in time, so that a busy machine gets the same result.
+property_tests.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+property_tests.load_profile("seeded")
 
 
 def pytest_itemcollected(item):

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 import schemathesis
 from django.core.wsgi import get_wsgi_application
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from ninja.openapi.schema import OpenAPISchema
 from schemathesis import GenerationMode
@@ -66,14 +66,7 @@ def test_no_request_is_a_server_error(model, tools):
     for found in schema.exclude(path_regex="/(stream|test|offered)$").get_all_operations():
         operation = found.ok()
 
-        @settings(
-            max_examples=EXAMPLES,
-            derandomize=True,
-            deadline=None,
-            database=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        )
+        @settings(max_examples=EXAMPLES, phases=[Phase.generate])
         @given(
             st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode]),
             st.integers(0, 3),

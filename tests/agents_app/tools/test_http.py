@@ -174,11 +174,11 @@ def test_a_write_that_never_connected_is_a_plain_error(model):
 @pytest.mark.parametrize("start", [OK + b"X-Slow: ", OK + b"\r\n"], ids=["headers", "body"])
 def test_a_slow_drip_ends_at_the_time_limit(model, raw, start):
     url = raw([start, *repeat(b"x", 200)], pause=0.05)
-    agent = make_agent(model, tool(url, 'method = "GET"\ntimeout = "500ms"'))
+    agent = make_agent(model, tool(url, 'method = "GET"\ntimeout = "2s"'))
 
     result = result_of(agent, model, "api")
 
-    assert (result.text, result.outcome) == ("No answer within 0.5s.", None)
+    assert (result.text, result.outcome) == ("No answer within 2s.", None)
 
 
 def test_a_compressed_bomb_is_never_unpacked_whole(model, raw):

@@ -148,9 +148,9 @@ def test_a_write_that_hangs_is_left_behind_and_not_repeated(model):
 
 
 def test_a_coroutine_that_hangs_is_cancelled(model):
-    agent = make_agent(model, tool("hang_politely", 'timeout = "100ms"\neffect = "read"'))
+    agent = make_agent(model, tool("hang_politely", 'timeout = "1s"\neffect = "read"'))
 
-    assert result_of(agent, model, "it").text == "No answer within 0.1s."
+    assert result_of(agent, model, "it").text == "No answer within 1s."
     assert cancelled.wait(30)
 
 

@@ -9,7 +9,7 @@ from harness_site.tracing.lanes import draw
 NUMBER = st.integers(0, 11)
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(NUMBER, NUMBER), max_size=20))
 def test_every_edge_is_an_unbroken_line_that_runs_through_no_other_node(pairs):
     graph = Graph()

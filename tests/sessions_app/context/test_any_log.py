@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_site.redaction.erasing import erase_events
@@ -125,13 +125,7 @@ actions = st.one_of(
 
 
 @pytest.mark.usefixtures("db")
-@settings(
-    max_examples=60,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+@settings(max_examples=60)
 @given(st.lists(actions, min_size=10, max_size=40))
 def test_any_log_gives_a_legal_context_within_the_cap(script):
     session = open_session(next(names))

@@ -66,7 +66,7 @@ def exchanges(draw):
 
 
 @pytest.mark.parametrize("protocol", CHECKERS)
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150)
 @given(exchanges(), texts, st.booleans(), st.sampled_from([(), (ToolSpec(name="status"),)]))
 def test_any_conversation_makes_a_legal_body(protocol, drawn, system, strict, tools):
     messages = [message for exchange in drawn for message in exchange]
@@ -77,7 +77,7 @@ def test_any_conversation_makes_a_legal_body(protocol, drawn, system, strict, to
 
 
 @pytest.mark.parametrize("protocol", CHECKERS)
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100)
 @given(exchanges())
 def test_more_messages_leave_the_earlier_ones_as_they_were(protocol, drawn):
     messages, earlier = [ASK], []

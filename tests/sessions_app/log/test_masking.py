@@ -168,7 +168,6 @@ def test_json_inside_json_is_masked_and_still_parses(depth):
     }
 
 
-@settings(derandomize=True, deadline=None)
 @given(json_values)
 def test_json_stays_json_and_masking_twice_changes_nothing_more(value):
     text = mask_text(json.dumps([value]))
@@ -259,7 +258,7 @@ def test_a_stream_shows_no_part_of_a_secret_at_any_split(text):
     assert_streams_safely(json.dumps({"said": text}))
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(mixtures)
 def test_a_stream_only_ever_shows_a_beginning_of_the_masked_reply(text):
     hold_secret(HELD)

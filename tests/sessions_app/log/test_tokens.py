@@ -6,7 +6,7 @@ import random
 import string
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sessions_app.log.tokens import MOST_CHARS_PER_TOKEN, ceiling, clip, clip_tokens, estimate
@@ -71,7 +71,6 @@ def test_no_repeated_pair_of_characters_is_cheaper_than_clipping_assumes():
             assert estimate((first + second) * 100) * MOST_CHARS_PER_TOKEN >= 200
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.text(st.characters(), min_size=1))
 def test_the_ceiling_lies_between_the_estimate_and_the_length_in_bytes(text):
     assert 1 <= estimate(text) <= ceiling_of(text) <= len(text.encode(errors="surrogatepass"))
@@ -81,7 +80,6 @@ def test_clipping_keeps_the_head_and_the_tail():
     assert clip(string.ascii_lowercase, 12, "...") == "abcdef...xyz"
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.text(), st.integers(-2, 40), st.text(max_size=12))
 def test_clipping_never_exceeds_its_size_and_leaves_what_fits(text, chars, note):
     clipped = clip(text, chars, note)
@@ -97,7 +95,6 @@ def test_clipping_to_tokens_uses_nearly_all_of_the_room(kind):
     assert 1950 <= ceiling_of(clipped) <= 2000
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.text(max_size=300) | st.text("ae 1\n", max_size=300), st.integers(0, 120))
 def test_clipping_to_tokens_holds_any_limit_and_leaves_what_fits(text, tokens):
     clipped = clip_tokens(text, tokens, NOTE)

@@ -120,7 +120,7 @@ def test_a_query_without_words_finds_nothing(session, query):
 
 @pytest.mark.slow
 def test_any_text_finds_itself(session):
-    @settings(max_examples=60, deadline=None, derandomize=True, database=None)
+    @settings(max_examples=60)
     @given(st.text(max_size=60))
     def check(text):
         [event] = say(session, f"{text} mark{session.last_seq}")

@@ -32,7 +32,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(VALUES), VALUES, st.sampled_from([None, 2]), st.integers(4, 9))
 def test_a_value_reads_the_same_wherever_the_buffer_ends(items, other, indent, chunk):
     document = {"other": other, "messages": items}

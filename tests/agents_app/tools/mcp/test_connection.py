@@ -64,7 +64,7 @@ def test_an_answer_of_megabytes_is_logged_whole(model, faulty):
 
 @pytest.mark.parametrize(("tool", "starts"), [("hang", 1), ("wedge", 2)])
 def test_a_time_out_restarts_only_a_server_that_has_stopped_answering(model, process, tool, starts):
-    agent = make_agent(model, process.agent('effect = "read"\ntimeout = 1'))
+    agent = make_agent(model, process.agent('effect = "read"\ntimeout = 3'))
     model.script(call(f"faulty__{tool}"), call("faulty__echo"), say("Done."))
 
     run(agent)

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from agents_app.definition.tools import McpServer
@@ -18,7 +18,6 @@ def rule(tool, more='then = "deny"'):
 def test_no_two_tools_of_any_servers_share_a_name():
     servers = [McpServer(name=name, command=("x",)) for name in ("a", "a_b", "a-", "b" * 32)]
 
-    @settings(derandomize=True, database=None, deadline=None)
     @given(st.sets(st.text("ab_.- é", max_size=4) | st.text("a_", min_size=28), max_size=40))
     def check(own_names):
         names = [server.name_for(own) for server in servers for own in own_names]

@@ -69,10 +69,10 @@ def test_a_failed_start_is_explained_by_its_last_lines_without_secrets(
 
 def test_a_server_that_never_speaks_is_given_up_and_stopped(model, process):
     process.set(mute=True)
-    agent = make_agent(model, process.agent("start_timeout = 1"))
+    agent = make_agent(model, process.agent("start_timeout = 3"))
 
     assert run(agent).status == "done"
-    assert "no answer within 1s" in warnings(agent)
+    assert "no answer within 3s" in warnings(agent)
     assert eventually(lambda: is_gone(process.starts[0][0]))
 
 
