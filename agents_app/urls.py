@@ -30,6 +30,7 @@ urlpatterns = [
     path("models/", models.index, name="models"),
     path("models/new", models.edit, name="new-model"),
     path("models/<str:name>/", models.edit, name="model"),
+    path("models/<str:name>/remove", models.remove, name="remove-model"),
     path("agents/new", settings.create, name="new-agent"),
     path("agents/<str:name>/", profile.show, name="agent"),
     path("agents/<str:name>/settings/", settings.edit, name="agent-settings"),

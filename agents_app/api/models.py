@@ -1,4 +1,4 @@
-"""Routes that list, connect and test models. They are for admins, and never show a secret."""
+"""Routes that list, connect, test and remove models. They are for admins, and show no secret."""
 
 from django.http import HttpRequest
 from ninja import Router
@@ -8,7 +8,13 @@ from agents_app.access import administrator
 from agents_app.definition.tables import shown_model
 from agents_app.setup.catalogue import offered_models
 from agents_app.setup.checkup import CheckupReport, check_model
-from agents_app.setup.connecting import model_names, revision_of, save_model, trial_connection
+from agents_app.setup.connecting import (
+    model_names,
+    remove_model,
+    revision_of,
+    save_model,
+    trial_connection,
+)
 from agents_app.setup.presets import preset_at
 from sessions_app.api.forms import Body
 from sessions_app.errors import Invalid
@@ -56,6 +62,13 @@ def list_models(request: HttpRequest) -> ServedModels:
 def put_model(request: HttpRequest, name: str, body: NewModel) -> ServedModel:
     save_model(name, body.settings, seen=body.revision, actor=administrator(request).actor)
     return ServedModel.of(name)
+
+
+@router.delete("/models/{name}", response=ServedModels)
+def delete_model(request: HttpRequest, name: str) -> ServedModels:
+    """Refused while an agent or a fork uses it. Returns the models that are left."""
+    remove_model(name, actor=administrator(request).actor)
+    return list_models(request)
 
 
 @router.post("/models/{name}/test", response=CheckupReport)

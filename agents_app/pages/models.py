@@ -1,4 +1,4 @@
-"""The pages that list, connect and test models."""
+"""The pages that list, connect, test and remove models."""
 
 from itertools import count
 
@@ -6,7 +6,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from agents_app.access import administrator
 from agents_app.definition.concealing import HIDDEN
@@ -17,7 +17,13 @@ from agents_app.models import Agent
 from agents_app.pages.wording import in_the_forms_words
 from agents_app.setup.catalogue import offered_models
 from agents_app.setup.checkup import MAX_SECONDS, check_model
-from agents_app.setup.connecting import model_names, revision_of, save_model, trial_connection
+from agents_app.setup.connecting import (
+    model_names,
+    remove_model,
+    revision_of,
+    save_model,
+    trial_connection,
+)
 from agents_app.setup.presets import OLLAMA, OTHER, PRESETS, Preset, preset_at
 from sessions_app.connections import read_spec
 from sessions_app.errors import Invalid
@@ -108,6 +114,12 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
         save_model(name, table, seen=form.cleaned_data["revision"], actor=actor)
     is_first = not stored and not Agent.objects.exists()
     return go_to(request, f"{reverse('new-agent')}?model={name}" if is_first else reverse("models"))
+
+
+@require_POST
+def remove(request: HttpRequest, name: str) -> HttpResponse:
+    remove_model(name, actor=administrator(request).actor)
+    return go_to(request, reverse("models"))
 
 
 def _page(name: str, stored: JsonObject, preset: Preset) -> dict[str, object]:

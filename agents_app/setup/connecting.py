@@ -1,4 +1,4 @@
-"""Saves a model that was described in a form or by the API, or connects to it without saving."""
+"""Saves or removes a model for a form or the API, or connects to one without saving it."""
 
 from hashlib import sha256
 
@@ -8,13 +8,15 @@ from agents_app.definition.apply import apply_file
 from agents_app.definition.custody import refuse_overreach
 from agents_app.definition.file import agent_file_from
 from agents_app.definition.tables import shown_model, stored_tables
+from agents_app.models import Agent
 from sessions_app import vault
-from sessions_app.errors import Conflict
+from sessions_app.access.audit import audit
+from sessions_app.errors import Conflict, NotFound
 from sessions_app.llm.spec import Connection
 from sessions_app.llm.types import JsonObject
 from sessions_app.log.canonical import dumps
 from sessions_app.log.masking import hold_secret
-from sessions_app.models import ModelConnection
+from sessions_app.models import ModelConnection, Session
 
 
 def model_names() -> list[str]:
@@ -38,6 +40,19 @@ def save_model(name: str, table: JsonObject, *, seen: str | None, actor: str) ->
         if seen and seen != revision_of(name):
             raise Conflict(f"Someone has changed {name} meanwhile, so nothing was saved. Reload.")
         apply_file(file, actor=actor)
+
+
+def remove_model(name: str, *, actor: str) -> None:
+    """With its key. What it wrote stays in the log, and past requests can still be rebuilt."""
+    with transaction.atomic():
+        if name not in model_names():
+            raise NotFound(f"There is no model {name!r}.")
+        agents = [agent.name for agent in Agent.objects.all() if name in agent.definition.models]
+        forks = Session.objects.filter(model=name).values_list("name", flat=True)
+        if users := [*agents, *forks[:5]]:
+            raise Conflict(f"{name} cannot be removed, because it serves {', '.join(users)}.")
+        ModelConnection.objects.filter(name=name).delete()
+        audit(actor, "settings.model_removed", name)
 
 
 def trial_connection(name: str, table: JsonObject) -> Connection:

@@ -72,6 +72,7 @@ admins     POST      /agents/<name>/rules/<key>/remove
 admins     GET       /models/
 admins     GET,POST  /models/new
 admins     GET,POST  /models/<name>/
+admins     POST      /models/<name>/remove
 admins     GET,POST  /agents/new
 admins     GET,POST  /agents/<name>/settings/
 admins     GET       /agents/<name>/history/
@@ -125,6 +126,7 @@ admins     POST    /forget                                  {"scope": "user:x"}
 admins     POST    /apply                                   {"toml": ""}
 admins     GET     /models
 admins     PUT     /models/<name>                           {"settings": {}}
+admins     DELETE  /models/<name>
 admins     POST    /models/<name>/test                      {}
 admins     POST    /models/<name>/offered                   {}
 admins     POST    /agents                                  {"name": "new", "definition": {}}

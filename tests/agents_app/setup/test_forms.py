@@ -52,6 +52,20 @@ def test_a_models_form_keeps_its_key_and_other_keys_and_anothers_change(form, mo
     assert connect("main").api_key == ""
 
 
+def test_a_model_is_removed_only_once_no_agent_or_fork_uses_it(admin, api, agent, model):
+    for name in ("spare", "for-forks"):
+        api.send("PUT", f"/models/{name}", {"settings": {"base_url": model.url, "model": "m"}})
+    api.post("/sessions/fleet/forks", {"at": 1, "name": "what-if", "model": "for-forks"})
+
+    assert "it serves fleet" in admin.post("/models/main/remove", headers=HTMX).text
+    assert "it serves what-if" in api.send("DELETE", "/models/for-forks", expect=409)["detail"]
+    assert admin.post("/models/spare/remove", headers=HTMX)["HX-Redirect"] == "/models/"
+
+    assert [each["name"] for each in api.get("/models")["models"]] == ["for-forks", "main"]
+    assert "settings.model_removed" in events(audit_log())[-1].stored
+    api.send("DELETE", "/models/spare", expect=404)
+
+
 def test_a_new_agent_opens_a_conversation_and_never_replaces_one(form, agent):
     new = form("/agents/new")
     assert "already" in new.send(409, name="fleet").text
