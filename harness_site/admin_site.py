@@ -3,6 +3,7 @@
 from django.contrib import admin
 from django.contrib.admin import apps
 from django.http import HttpRequest
+from django.urls import URLPattern, URLResolver
 
 
 class ConsoleAdminSite(admin.AdminSite):
@@ -18,6 +19,10 @@ class ConsoleAdminSite(admin.AdminSite):
         if request.user.is_authenticated:
             asking(request).require(Role.ADMIN)
         return request.user.is_authenticated
+
+    def get_urls(self) -> list[URLPattern | URLResolver]:
+        """Nobody has a password to change."""
+        return [url for url in super().get_urls() if "password_change" not in str(url.pattern)]
 
 
 class ConsoleAdminConfig(apps.AdminConfig):

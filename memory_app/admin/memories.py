@@ -6,7 +6,6 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.utils.text import Truncator
@@ -92,12 +91,6 @@ class MemoryAdmin(ConsoleAdmin):
                 "readers": list(islice(runs_that_saw(memory), RECENT_RUNS)),
             }
         return super().render_change_form(request, context, *args, **kwargs)
-
-    def history_view(
-        self, request: HttpRequest, object_id: str, extra_context: Any = None
-    ) -> HttpResponse:
-        """A memory's revisions are on its own page."""
-        return redirect("admin:memory_app_memory_change", object_id)
 
     def save_model(self, request: HttpRequest, obj: Memory, form: Any, change: bool) -> None:
         actor = asking(request).actor

@@ -15,10 +15,11 @@ from sessions_app.admin.base import AccessAdmin, posted, submitted
 from sessions_app.admin.forms import TokenForm
 from sessions_app.errors import Conflict
 from sessions_app.models import Token
+from sessions_app.templatetags.figures import moment
 
 
 class TokenAdmin(AccessAdmin):
-    list_display = ("name", "role", "agent", "reads", "state", "expires_at")
+    list_display = ("name", "role", "agent", "reads", "state", "expires")
     list_filter = ("role", "groups")
     search_fields = ("name", "agent")
     ordering = (F("revoked_at").desc(nulls_first=True), "name")
@@ -33,6 +34,10 @@ class TokenAdmin(AccessAdmin):
     def state(self, token: Token) -> str:
         state = "revoked" if token.revoked_at else "expired" if token.has_expired else "active"
         return format_html('<span class="state {0}">{0}</span>', state)
+
+    @admin.display(ordering="expires_at")
+    def expires(self, token: Token) -> str:
+        return moment(token.expires_at) if token.expires_at else "never"
 
     def add_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
         def add(values: dict[str, Any]) -> HttpResponse:

@@ -14,10 +14,11 @@ from sessions_app.access.users import add_user, change_user
 from sessions_app.admin.base import AccessAdmin, posted, submitted
 from sessions_app.admin.forms import NewUserForm, UserForm
 from sessions_app.models import User
+from sessions_app.templatetags.figures import moment
 
 
 class UserAdmin(AccessAdmin):
-    list_display = ("name", "role", "reads", "state", "last_login")
+    list_display = ("name", "role", "reads", "state", "signed_in")
     list_filter = ("role", "is_active", "groups")
     search_fields = ("username",)
     ordering = ("username",)
@@ -36,6 +37,10 @@ class UserAdmin(AccessAdmin):
     @admin.display(ordering="is_active")
     def state(self, user: User) -> str:
         return "active" if user.is_active else "inactive"
+
+    @admin.display(description="Last signed in", ordering="last_login")
+    def signed_in(self, user: User) -> str:
+        return moment(user.last_login) if user.last_login else "never"
 
     def add_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
         def add(values: dict[str, Any]) -> HttpResponse:

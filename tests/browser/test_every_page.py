@@ -3,7 +3,7 @@
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
-from tests.browser.tour import furnish, walk
+from tests.browser.tour import REFUSED, furnish, walk
 
 LOOKS = (("light", 1280), ("dark", 375))
 
@@ -25,7 +25,13 @@ def test_no_page_has_a_serious_axe_finding_a_console_error_or_sideways_overflow(
     page, console, model, tools
 ):
     faults, seen = [], []
-    page.on("console", lambda said: said.type == "error" and faults.append((page.url, said.text)))
+
+    def note_error(said):
+        # The browser reports the status of an error page itself.
+        if said.type == "error" and not said.location["url"].endswith(REFUSED):
+            faults.append((page.url, said.text))
+
+    page.on("console", note_error)
     page.goto(console.link)
     faults += [("first visit", look, fault) for look in LOOKS for fault in faults_of(page, *look)]
 

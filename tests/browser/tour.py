@@ -1,6 +1,7 @@
 """A console that has been used, and a walk through all of its pages and dialogs."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -27,6 +28,7 @@ REPORT = (
 )
 NOT_HERE = ("/api/", "/admin/^", "/admin/(", "/sign-in/<", "/sign-out/", "/admin/logout/")
 """The API's reference is a library's page, and the rest are not pages or would sign out."""
+REFUSED = ("/audit/", "/sessions/nobody/", "/nowhere/")
 DIALOGS = {
     "/": ("#show-keys",),
     "/inbox/": ("text=Decide all",),
@@ -134,3 +136,9 @@ def walk(page, console):
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("heading")).to_contain_text("Sign in")
     yield "/sign-in/"
+
+    added = console.run("user", "add", "night-shift", "--role", "viewer", "--group", "support")
+    page.goto(re.search(r"http\S+", added.stdout)[0])
+    for address in ("/", "/inbox/", "/sessions/fleet/", "/analytics/", *REFUSED):
+        page.goto(address)
+        yield f"{address} for a viewer who may not read results"
