@@ -1,0 +1,131 @@
+"""The API's open streams. Those that want the same events at the same moment share one reading."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from channels.db import database_sync_to_async
+from django.http import HttpRequest
+
+from sessions_app.access.policy import (
+    Principal,
+    asking,
+    holder_of,
+    require_unchanged,
+    still_valid,
+)
+from sessions_app.errors import NotFound, Refusal
+from sessions_app.live.watcher import watcher
+from sessions_app.log.canonical import dumps
+from sessions_app.log.exchange import served
+from sessions_app.log.read import read_events
+from sessions_app.models import Session, Token, User
+from sessions_app.prepared import current
+
+HEARTBEAT_SECONDS = 5.0
+BATCH = 200
+BATCH_CHARS = 1_000_000
+
+
+@dataclass(eq=False)
+class Stream:
+    request: HttpRequest
+    session: Session
+    where: dict[str, Any]
+    cursor: int
+    grounds: set[object] | None = None
+    """The rows that its rights rested on when they were last found to stand."""
+
+
+class _Batch(NamedTuple):
+    text: str
+    cursor: int
+    is_last: bool
+
+
+_Outcomes = dict[Stream, _Batch | Refusal]
+_gathering: dict[object, tuple[list[Stream], asyncio.Task[_Outcomes]]] = {}
+
+
+async def follow(stream: Stream) -> AsyncIterator[str]:
+    """Server-sent events. A token that was revoked, or has expired, loses the stream."""
+    with watcher.watching(stream.session.pk) as changed:
+        while True:
+            changed.clear()
+            batch = await _next_batch(stream)
+            if isinstance(batch, Refusal):
+                yield f"event: error\ndata: {dumps({'detail': str(batch)})}\n\n"
+                return
+            stream.cursor = batch.cursor
+            yield batch.text or ":\n\n"
+            if batch.is_last:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(HEARTBEAT_SECONDS):
+                        await changed.wait()
+
+
+async def _next_batch(stream: Stream) -> _Batch | Refusal:
+    """A nudge wakes all of a session's streams in one turn of the loop, before the task starts."""
+    wish = (asyncio.get_running_loop(), stream.session.pk, stream.cursor, repr(stream.where))
+
+    async def read_for_all() -> _Outcomes:
+        streams, _ = _gathering.pop(wish)
+        return await database_sync_to_async(_read, thread_sensitive=False)(streams)
+
+    if wish not in _gathering:
+        _gathering[wish] = [], asyncio.create_task(read_for_all())
+    streams, reading = _gathering[wish]
+    streams.append(stream)
+    # A client that hangs up must not cancel the reading for the others.
+    return (await asyncio.shield(reading))[stream]
+
+
+def _read(streams: list[Stream]) -> _Outcomes:
+    session = current(Session, streams[0].session.pk)
+    # Read after the head, so that nobody is sent what was logged after their rights ended.
+    grounds = _grounds([holder_of(stream.request) for stream in streams])
+
+    batches: dict[object, _Batch] = {}
+    outcomes: _Outcomes = {}
+    for stream in streams:
+        principal = asking(stream.request)
+        try:
+            if (now := grounds[holder_of(stream.request)]) != stream.grounds:
+                require_unchanged(stream.request)
+                stream.grounds = now
+            if session.name != stream.session.name:
+                raise NotFound(f"There is no session {stream.session.name} any more.")
+            if principal.readable not in batches:
+                batches[principal.readable] = _batch(stream, principal, session)
+            outcomes[stream] = batches[principal.readable]
+        except Refusal as refusal:
+            outcomes[stream] = refusal
+    return outcomes
+
+
+def _grounds(holders: Collection[User | Token]) -> dict[User | Token, set[object]]:
+    """Every row that decides what each may read. One whose access has ended has none."""
+    grounds: dict[User | Token, set[object]] = defaultdict(set)
+    for kind in {type(holder) for holder in holders}:
+        by_key = {holder.pk: holder for holder in holders if type(holder) is kind}
+        rows = still_valid(next(iter(by_key.values()))).filter(pk__in=by_key)
+        for row in rows.values_list("pk", "role", "groups", "groups__permissions"):
+            grounds[by_key[row[0]]].add(row)
+    return grounds
+
+
+def _batch(stream: Stream, principal: Principal, session: Session) -> _Batch:
+    events = read_events(session, stream.cursor, session.last_seq, **stream.where)
+    found = list(islice(events, BATCH))
+    text = ""
+    for event in principal.visible(session, found):
+        text += f"id: {event.seq}\ndata: {served(event).model_dump_json()}\n\n"
+        if len(text) > BATCH_CHARS:
+            return _Batch(text, event.seq, is_last=False)
+    if len(found) == BATCH:
+        return _Batch(text, found[-1].seq, is_last=False)
+    return _Batch(text, session.last_seq, is_last=True)
