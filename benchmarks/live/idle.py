@@ -11,6 +11,7 @@ from agents_app.models import Agent
 from benchmarks.live import installation
 from benchmarks.live.fleet import make_agents
 from benchmarks.live.installation import Installation
+from benchmarks.live.outside import outside
 from benchmarks.results import report
 
 
@@ -24,7 +25,12 @@ def run(options: Namespace) -> None:
         with installation.started({"HARNESS_HOME": empty, "HARNESS_DATABASE_URL": ""}) as console:
             _report_start("on an empty data folder", began, console)
 
-    make_agents(10, "http://127.0.0.1", every=86_400)
+    with outside() as world:
+        make_agents(10, world.url, every=86_400)
+        _watch_it_idle(options)
+
+
+def _watch_it_idle(options: Namespace) -> None:
     Agent.objects.update(next_run_at=timezone.now() + timedelta(days=1))
     began = time.monotonic()
     with installation.running(options) as console:

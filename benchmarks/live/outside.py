@@ -97,6 +97,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _reply_to(request: dict[str, Any]) -> list[dict[str, Any]]:
     """A call of the tool if the agent has only just been woken, or else a last word."""
+    if "tools" not in request:  # A summary, or memories to extract.
+        ending = {"index": 0, "delta": {"content": '{"memories": []}'}, "finish_reason": "stop"}
+        return [{"choices": [ending]}]
     texts = [message["content"] for message in request["messages"]]
     since_waking = next(n for n, text in enumerate(reversed(texts)) if "You were woken" in text)
     has_looked = any(each["role"] == "tool" for each in request["messages"][-since_waking - 1 :])

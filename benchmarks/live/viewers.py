@@ -20,10 +20,11 @@ from django.test import Client
 from websockets.asyncio.client import connect
 from websockets.typing import Origin
 
+from agents_app.models import Agent
 from benchmarks.live import installation
 from benchmarks.live.fleet import make_agents
 from benchmarks.live.installation import Installation
-from benchmarks.live.outside import REMARK
+from benchmarks.live.outside import REMARK, outside
 from benchmarks.results import percentile, report, tell
 from sessions_app.access.credentials import create_token
 from sessions_app.access.users import add_user
@@ -46,7 +47,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    agents = make_agents(options.sessions, "http://127.0.0.1", every=86_400)
+    with outside() as world:
+        _watch(make_agents(options.sessions, world.url, every=86_400), options)
+
+
+def _watch(agents: list[Agent], options: Namespace) -> None:
     numbers = range(options.viewers)
     cookies = [_sign_in(number) for number in numbers]
     tokens = [create_token(f"reader-{number}", Role.VIEWER) for number in numbers]
