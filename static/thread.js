@@ -15,6 +15,7 @@ const isShown = (piece) => piece.isConnected && !piece.hidden;
 /** Changes to rows that are still inside a gap. The page that fills it may be older than they are. */
 const early = new Map();
 let following = !thread.dataset.at;
+let lastTop = 0;
 let unread = 0;
 let needsFolding = false;
 
@@ -52,6 +53,7 @@ function settle() {
     needsFolding = false;
     unread = 0;
     scroller.scrollTop = scroller.scrollHeight;
+    lastTop = scroller.scrollTop;
   }
   jump.hidden = following || distanceToEnd() < 1;
   jump.textContent = unread ? `${unread.toLocaleString()} new ↓` : "Latest ↓";
@@ -65,11 +67,14 @@ function followAgain() {
 }
 
 // Only the reader moves the view up, so rows that arrive during a scroll never end the following.
-let lastTop = 0;
-scroller.addEventListener("scroll", () => {
+function noticeScroll() {
+  if (scroller.scrollTop === lastTop) return;
   if (distanceToEnd() < 4) following = true;
   else if (scroller.scrollTop < lastTop) following = false;
   lastTop = scroller.scrollTop;
+}
+scroller.addEventListener("scroll", () => {
+  noticeScroll();
   if (!following || unread || !jump.hidden) settle();
 });
 // Someone who opens a fold is reading it.
@@ -166,6 +171,7 @@ follow(
   thread.dataset.socket,
   thread.dataset.cursor,
   (message) => {
+    noticeScroll(); // Its event comes a frame late, by when the view would be back at the end.
     const cursor = Number(thread.dataset.cursor);
     for (const piece of [...parse(message.pieces ?? "").children]) place(piece, cursor);
     for (const region of [...parse(message.regions ?? "").children]) {

@@ -16,6 +16,12 @@ QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
+KEEP_THE_SOCKET = """
+    const Real = WebSocket;
+    window.WebSocket = class extends Real {
+        constructor(url) { super(url); window.socket = this; }
+    };
+"""
 expect.set_options(timeout=30_000)
 
 

@@ -8,6 +8,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.conftest import KEEP_THE_SOCKET
 from tests.support.console import eventually
 
 WRITERS, EACH = 3, 40
@@ -50,12 +51,7 @@ def test_every_viewer_ends_with_exactly_the_log(page, console):
     page.goto(console.link)
     browser, signed_in = page.context.browser, page.context.storage_state()
     phone = browser.new_page(storage_state=signed_in, viewport={"width": 375, "height": 700})
-    page.add_init_script("""
-        const Real = WebSocket;
-        window.WebSocket = class extends Real {
-            constructor(url) { super(url); window.socket = this; }
-        };
-    """)
+    page.add_init_script(KEEP_THE_SOCKET)
     page.goto("/sessions/burst/")
 
     with ThreadPoolExecutor(8) as pool:

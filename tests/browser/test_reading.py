@@ -5,6 +5,8 @@ import itertools
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.conftest import KEEP_THE_SOCKET
+
 NAMES = (f"notes-{number}" for number in itertools.count())
 SEQS = "[...document.querySelectorAll('#thread .row')].map((row) => Number(row.dataset.seq))"
 
@@ -40,11 +42,16 @@ def open_thread(page, name, query=""):
 @pytest.mark.slow
 def test_a_long_thread_pages_and_follows_only_a_reader_at_its_end(page, name, post):
     post(*lines(400))
+    page.add_init_script(KEEP_THE_SOCKET)
     open_thread(page, name)
     post(*lines(1))
     expect(page.locator("#event-401")).to_be_in_viewport()
 
-    page.evaluate("document.getElementById('scroller').scrollTop = 0")
+    # A heartbeat comes between the scroll and the browser's event for it.
+    page.evaluate("""() => {
+        document.getElementById("scroller").scrollTop = 0;
+        socket.onmessage({ data: '{"cursor": 401}' });
+    }""")
     expect(page.locator("#event-201")).to_be_attached()
     expect(page.locator("#event-301")).to_be_in_viewport()
     post(*lines(3))
