@@ -70,6 +70,15 @@ def events_by_id(session: Session, ids: Sequence[str]) -> dict[str, Event]:
     return found
 
 
+def events_of_runs(session: Session, run_ids: Sequence[str], **where: Any) -> list[Event]:
+    # Unless it is ordered by run, SQLite walks the whole session instead of the runs' index.
+    return table.select(session.pk, {"run_id__in": run_ids, **where}, "ORDER BY run_id, seq")
+
+
+def first_events_of(session: Session, run_ids: Sequence[str]) -> list[Event]:
+    return events_at(session, table.first_seqs(session.pk, run_ids)) if run_ids else []
+
+
 def head_seq(session: Session) -> int:
     """The newest `seq` in the database, which the `session` object may not have heard of."""
     return table.last_seq(session.pk)

@@ -122,6 +122,14 @@ def last_seq(session_id: int) -> int:
     return int(_execute(connections["default"], query, [session_id])[0][0])
 
 
+def first_seqs(session_id: int, run_ids: Sequence[str]) -> list[int]:
+    query = (
+        "SELECT MIN(seq) FROM event WHERE session_id = %s"
+        f" AND run_id IN ({', '.join(['%s'] * len(run_ids))}) GROUP BY run_id ORDER BY run_id"
+    )
+    return [seq for (seq,) in _execute(connections["default"], query, [session_id, *run_ids])]
+
+
 def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[Event]:
     """`where` is spelt as in the ORM: columns, with `__in`, `__notin`, `__isnull` or a comparison.
 

@@ -8,11 +8,11 @@ no longer covers what the row holds, a later REDACTED event names the tombstone 
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
-from sessions_app.log import chain
+from sessions_app.log import chain, table
 from sessions_app.log.canonical import dumps
 from sessions_app.log.event import REDACTED_KEY, Event
 from sessions_app.log.payloads import REDACTION, Redacted
-from sessions_app.log.read import head_seq, read_events, rows_of
+from sessions_app.log.read import head_seq, read_events
 from sessions_app.models import Session
 
 
@@ -36,7 +36,7 @@ def redactions_after(session: Session, seq: int) -> Iterable[Redacted]:
 
 def is_redacted_since(session: Session, seq: int) -> bool:
     """If so, what was read at event `seq` may hold words that must not be written down again."""
-    return rows_of(session).filter(seq__gt=seq, slot=REDACTION).exists()
+    return bool(table.select(session.pk, {"seq__gt": seq, "slot": REDACTION}, "LIMIT 1"))
 
 
 def inherited(source: Session, at: int) -> list[Redacted]:

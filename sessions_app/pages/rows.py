@@ -9,17 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Min
-
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
 from sessions_app.log.read import (
     events_at,
     events_by_id,
+    events_of_runs,
+    first_events_of,
     get_event,
     read_events,
-    rows_of,
-    to_events,
 )
 from sessions_app.models import EventRow, Session
 from sessions_app.pages.headings import IN_HEADINGS, RunHeading
@@ -127,14 +125,12 @@ class Thread:
         return self.principal.visible(self.session, events_at(self.session, seqs))
 
     def _headings(self, run_ids: set[str | None]) -> list[RunHeading]:
-        # Unless it is ordered by run, SQLite walks the whole session instead of the runs' index.
-        rows = rows_of(self.session).filter(run_id__in=run_ids - {None}).order_by("run_id")
-        starts = rows.values("run_id").annotate(first=Min("seq")).values_list("first", flat=True)
-        firsts = self.principal.visible(self.session, events_at(self.session, list(starts)))
+        runs = [run_id for run_id in run_ids if run_id]
+        firsts = self.principal.visible(self.session, first_events_of(self.session, runs))
         headings = {first.run_id: RunHeading(first, version=first.seq) for first in firsts}
 
-        records = rows.filter(event_type__in=IN_HEADINGS).order_by("run_id", "seq")
-        for event in self.principal.visible(self.session, to_events(records)):
+        records = events_of_runs(self.session, runs, event_type__in=IN_HEADINGS)
+        for event in self.principal.visible(self.session, records):
             if event.seq <= self.head and (heading := headings.get(event.run_id)):
                 heading.add(event)
         return list(headings.values())
