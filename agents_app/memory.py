@@ -18,7 +18,6 @@ from memory_app.placement.recall import recall_for_step
 from memory_app.placement.withdrawals import announce_withdrawals
 from sessions_app import signals
 from sessions_app.connections import connect
-from sessions_app.context.derive import derive_context
 from sessions_app.context.projection import Context
 from sessions_app.log.read import head_seq
 from sessions_app.models import Job, Session
@@ -45,13 +44,13 @@ def refresh_memories(shift: "Shift") -> None:
 def recall(shift: "Shift") -> Context:
     """Return the step's context, with whatever memories it called for."""
     if not shift.definition.memory:
-        return derive_context(shift.session)
+        return shift.context()
     if _awaits_extraction(shift.session):
         raise shift.requeue(seconds=0.25)
-    context = derive_context(shift.session)
+    context = shift.context()
     recall_for_step(shift.session, context, shift.definition.memory_tokens, shift.log)
     # Input that came during the search is in this step, too.
-    return context if head_seq(shift.session) == context.at else derive_context(shift.session)
+    return context if head_seq(shift.session) == context.at else shift.context()
 
 
 def _awaits_extraction(session: Session) -> bool:

@@ -1,7 +1,7 @@
 """The agent loop: observe, ask the model, run its calls, and repeat until it has finished.
 
-The loop keeps nothing in memory between turns. Each turn reads the run's progress from the log
-and does the one next thing, so a fresh start and a restart after a crash are the same code.
+The loop relies on nothing in memory. Each turn reads the run's progress from the log and does the
+one next thing, so a fresh start and a restart after a crash are the same code.
 """
 
 import logging

@@ -11,7 +11,6 @@ from agents_app.running.endings import skip_run
 from agents_app.running.quiet import is_quiet
 from agents_app.running.shift import LetGo, RunFailed, Shift
 from agents_app.tools.tool import Invocation, invoke, unfit_to_observe
-from sessions_app.context.derive import derive_context
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import Notice, Observation
 from sessions_app.orders import refresh_orders
@@ -63,7 +62,7 @@ def _check_budget(shift: Shift) -> None:
     budget = DailyBudget(shift.agent, shift.session)
     try:
         if budget.is_set:
-            budget.permit(derive_context(shift.session).tokens)
+            budget.permit(shift.context().tokens)
     except OverBudget as refusal:
         _skip(shift, str(refusal))
         raise
@@ -93,5 +92,5 @@ def _ends_with_input(shift: Shift) -> bool:
         return True
     if shift.run.trigger == "schedule":
         return False
-    turns = derive_context(shift.session).turns
+    turns = shift.context().turns
     return bool(turns) and turns[-1].entries[0].message.role == "user"

@@ -13,9 +13,12 @@ from agents_app.tools.mcp.offer import server_tools
 from agents_app.tools.tool import Tool
 from agents_app.tools.toolbox import declared_tools
 from sessions_app import own_secrets
+from sessions_app.context.derive import derive_context
+from sessions_app.context.projection import Context
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft, Event
 from sessions_app.log.registry import Payload
+from sessions_app.log.tail import Tail
 from sessions_app.models import Session
 from sessions_app.prepared import current
 from sessions_app.work.leases import Lease
@@ -47,6 +50,7 @@ class Shift:
         self.is_briefed = False
         """True from an opening that waited for nothing until the step that follows it."""
         self._is_writing = False
+        self._tail = Tail()
 
     @property
     def agent(self) -> Agent:
@@ -61,6 +65,9 @@ class Shift:
         """The first use asks the agent's MCP servers, so it must come outside a transaction."""
         declared = declared_tools(self.definition)
         return declared | server_tools(self.run, declared)
+
+    def context(self) -> Context:
+        return derive_context(self.session, tail=self._tail)
 
     def catch_up(self) -> None:
         """Learn of feedback, a pause, a cancellation or new settings since the last look."""

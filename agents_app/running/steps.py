@@ -19,7 +19,7 @@ from sessions_app.connections import connect
 from sessions_app.context.calls import Attempt, call_model, warn_if_truncated
 from sessions_app.context.compaction import write_digest
 from sessions_app.context.cut import find_cut
-from sessions_app.context.derive import derive_context, request_for
+from sessions_app.context.derive import request_for
 from sessions_app.context.projection import Context
 from sessions_app.live import provisional
 from sessions_app.llm.errors import AccessRefused, ContextOverflow, ModelError, PicturesRefused
@@ -108,7 +108,7 @@ def _made_to_fit(
             Run.objects.filter(pk=shift.run.pk).update(blocked_since=since)
             raise shift.requeue(seconds=1)
         write_digest(shift.session, context, through, because)
-        context = derive_context(shift.session)
+        context = shift.context()
 
     if shift.run.blocked_since:
         Run.objects.filter(pk=shift.run.pk).update(blocked_since=None)

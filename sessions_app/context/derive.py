@@ -16,17 +16,21 @@ from sessions_app.log.event import Event
 from sessions_app.log.payloads import Instructions
 from sessions_app.log.read import head_seq
 from sessions_app.log.stores import Unreadable
+from sessions_app.log.tail import Tail
 from sessions_app.models import Session
 
 PLAIN = ModelProfile(name="plain", protocol="openai", model="")
 
 
-def derive_context(session: Session, at: int | None = None) -> Context:
-    """The context once event `at` had been stored; by default, now."""
+def derive_context(session: Session, at: int | None = None, tail: Tail | None = None) -> Context:
+    """The context once event `at` had been stored; by default, now.
+
+    Passing the same `tail` each time spares reading the same events again.
+    """
     last = head_seq(session)
     if at is not None and not 0 <= at <= last:
         raise Invalid(f"There is no event {at}: the session {session.name} ends at {last}.")
-    return project(load_window(session, last if at is None else at))
+    return project(load_window(session, last if at is None else at, tail))
 
 
 def derive_messages(session: Session, at: int | None = None) -> list[JsonObject]:

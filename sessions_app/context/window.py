@@ -17,6 +17,7 @@ from sessions_app.log.payloads import (
 )
 from sessions_app.log.read import events_at, read_backwards, read_events
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
+from sessions_app.log.tail import Tail
 from sessions_app.models import Session
 
 PAGE = 100
@@ -74,7 +75,7 @@ def window_of(log: Sequence[Event]) -> Window:
     )
 
 
-def load_window(session: Session, at: int) -> Window:
+def load_window(session: Session, at: int, tail: Tail | None = None) -> Window:
     """From the database, at a cost that does not depend on the length of the log."""
     checkpoint = latest_checkpoint(session, at)
     since = checkpoint.seq if checkpoint else 0
@@ -93,7 +94,7 @@ def load_window(session: Session, at: int) -> Window:
         checkpoint=checkpoint,
         slotted=[*in_force(earlier).values(), *later],
         unseen=unseen,
-        recent=read_backwards(
+        recent=(tail.read_backwards if tail else read_backwards)(
             session, at, covered_by(checkpoint), PAGE, event_type__notin=_silent_types()
         ),
     )

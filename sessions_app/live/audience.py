@@ -11,6 +11,7 @@ from channels.db import database_sync_to_async
 
 from sessions_app.live.viewer import Message, Viewer, catch_up
 from sessions_app.live.watcher import watcher
+from sessions_app.log.tail import Tail
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class _Audience:
         self.seats: dict[Viewer, Inbox] = {}
         self.task = asyncio.create_task(self._follow(session_id))
         self._changed = asyncio.Event()
+        self._tail = Tail()
         self._sent_at: deque[float] = deque([0.0] * BURST, BURST)
 
     def seat(self, viewer: Viewer) -> Inbox:
@@ -75,7 +77,7 @@ class _Audience:
         if not (viewers := list(self.seats)):
             return False
         try:
-            messages = await _catch_up(viewers, regions=regions)
+            messages = await _catch_up(viewers, self._tail, regions=regions)
         except Exception as error:
             logger.exception("The live thread of %s failed.", viewers[0].session.name)
             messages = dict.fromkeys(viewers, error)

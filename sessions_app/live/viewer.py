@@ -11,6 +11,7 @@ from sessions_app.access.policy import Principal
 from sessions_app.errors import Forbidden, Refusal
 from sessions_app.live.provisional import Unfinished, unfinished
 from sessions_app.live.sign_ins import Grounds, SignIn
+from sessions_app.log.tail import Tail
 from sessions_app.log.tombstones import is_redacted_since
 from sessions_app.models import Session
 from sessions_app.pages import paging
@@ -41,9 +42,11 @@ class Viewer:
         return replace(self.sign_in.principal, actor="this user")
 
 
-def catch_up(viewers: Collection[Viewer], *, regions: bool) -> dict[Viewer, Message | Exception]:
+def catch_up(
+    viewers: Collection[Viewer], tail: Tail, *, regions: bool
+) -> dict[Viewer, Message | Exception]:
     """For each viewer of one session, the next message, or why there will be no more."""
-    moment = _Moment(next(iter(viewers)).session)
+    moment = _Moment(next(iter(viewers)).session, tail)
     # Read after the head, so that nobody is sent what was logged after their rights ended.
     grounds = Grounds([viewer.sign_in for viewer in viewers])
     messages: dict[Viewer, Message | Exception] = {}
@@ -59,8 +62,9 @@ def catch_up(viewers: Collection[Viewer], *, regions: bool) -> dict[Viewer, Mess
 class _Moment:
     """A session as it stands. Each part is drawn once, for the first viewer who needs it."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, tail: Tail) -> None:
         self.session = current(Session, session.pk)
+        self.tail = tail
         self.head = self.session.last_seq
         self.reply = unfinished(session.pk)
         self.is_renamed = self.session.name != session.name
@@ -84,7 +88,7 @@ class _Moment:
         return message
 
     def _thread(self, rights: Principal) -> Thread:
-        return Thread(rights, rights.shown(self.session), self.head)
+        return Thread(rights, rights.shown(self.session), self.head, self.tail)
 
     def _draw_pieces(self, rights: Principal, cursor: int) -> str:
         if is_redacted_since(self.session, cursor):

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 REST_SECONDS_PER_STREAM = 0.003
-MAX_REST_SECONDS = 0.06
+MAX_REST_SECONDS = 0.15
 
 
 def start_event_loop() -> asyncio.AbstractEventLoop:

@@ -12,6 +12,7 @@ from typing import Any
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
 from sessions_app.log.read import (
+    PAGE,
     events_at,
     events_by_id,
     events_of_runs,
@@ -19,6 +20,7 @@ from sessions_app.log.read import (
     get_event,
     read_events,
 )
+from sessions_app.log.tail import Tail
 from sessions_app.models import EventRow, Session
 from sessions_app.pages.headings import IN_HEADINGS, RunHeading
 from sessions_app.pages.pairing import Row, paired
@@ -54,6 +56,8 @@ class Thread:
     principal: Principal
     session: Session
     head: int
+    tail: Tail | None = None
+    """For a thread that is drawn again at each change."""
 
     def between(self, after: int, through: int) -> list[Piece]:
         events = self._read(after - REACH, through + REACH)
@@ -91,7 +95,11 @@ class Thread:
         return [piece for piece in pieces if piece.seq <= through and piece.version > cursor]
 
     def _read(self, after: int, through: int) -> list[Event]:
-        events = read_events(self.session, max(after, 0), min(through, self.head))
+        after, through = max(after, 0), min(through, self.head)
+        if self.tail and through == self.head:
+            events = list(self.tail.read_backwards(self.session, through, after, PAGE))[::-1]
+        else:
+            events = list(read_events(self.session, after, through))
         return self.principal.visible(self.session, events)
 
     def _rows(self, events: list[Event]) -> list[Row]:

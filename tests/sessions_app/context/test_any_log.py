@@ -22,6 +22,7 @@ from sessions_app.llm.types import Thinking, Usage
 from sessions_app.log.append import append, locked
 from sessions_app.log.payloads import AssistantMsg, Feedback, Observation, Summary, UserMsg
 from sessions_app.log.read import get_event, read_events
+from sessions_app.log.tail import Tail
 from sessions_app.log.verify import first_fault
 from sessions_app.orders import retire_order, standing_orders
 from sessions_app.sessions import open_session
@@ -128,16 +129,17 @@ actions = st.one_of(
 @settings(max_examples=60)
 @given(st.lists(actions, min_size=10, max_size=40))
 def test_any_log_gives_a_legal_context_within_the_cap(script):
-    session = open_session(next(names))
+    session, tail = open_session(next(names)), Tail()
     with locked(session):
         append(session, logs.instructions(max_tokens=CAP))
         for act, *arguments in script:
             act(session, *arguments)
-            check(session)
+            check(session, tail)
 
 
-def check(session):
+def check(session, tail):
     context = derive_context(session)
+    assert context == derive_context(session, tail=tail)
     request = request_for(context)
     assert context == project(window_of(list(read_events(session))))
     assert context.size.ceiling <= CAP

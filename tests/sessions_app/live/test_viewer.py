@@ -33,6 +33,7 @@ from sessions_app.log.payloads import (
     ToolResult,
     UserMsg,
 )
+from sessions_app.log.tail import Tail
 from sessions_app.models import Role, User
 from sessions_app.pages import rows
 from tests.support.pages import next_message, pieces, signed_in
@@ -78,13 +79,13 @@ def test_the_live_view_equals_a_reload(session, monkeypatch, seed):
     choose = random.Random(seed)
     cookie = signed_in("viewer").cookies[settings.SESSION_COOKIE_NAME].value
     viewer, live = Viewer.admit(cookie, session.name, cursor=0), {}
-    unanswered = []
+    unanswered, tail = [], Tail()
 
     while session.last_seq < 150:
         burst = range(choose.choice([1, 1, 2, 5, 30]))
         append(session, *(any_event(choose, session.last_seq + offset) for offset in burst))
         ask_or_answer(choose, session, unanswered)
-        live |= pieces(next_message(viewer)["pieces"])
+        live |= pieces(next_message(viewer, tail)["pieces"])
 
     thread = rows.Thread(viewer.sign_in.principal, session, session.last_seq)
     page = {
@@ -112,7 +113,7 @@ def test_viewers_share_a_drawing_only_with_those_who_have_the_same_rights(sessio
     ]
     append(session, UserMsg(text="Hello"), AssistantMsg(text="Salary"))
     provisional.publish(session, "Salary is up")
-    first, second, reader, limited = catch_up(viewers, regions=True).values()
+    first, second, reader, limited = catch_up(viewers, Tail(), regions=True).values()
     provisional.publish(session, "")
 
     assert first["pieces"] is second["pieces"]
