@@ -72,7 +72,11 @@ class RunHeading:
 
     @property
     def milliseconds(self) -> float:
-        return (self.ended.time - self.first.time).total_seconds() * 1000 if self.ended else 0
+        """A model call is logged when it ends, so a run that opens with one began earlier."""
+        if self.ended is None:
+            return 0
+        unlogged = self.first.body.latency_ms if isinstance(self.first.body, ModelCall) else 0
+        return unlogged + (self.ended.time - self.first.time).total_seconds() * 1000
 
 
 def is_drawn_in_heading(event: Event) -> bool:

@@ -11,7 +11,15 @@ from sessions_app.context.checkpoints import reset_context
 from sessions_app.feedback import give_feedback
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft
-from sessions_app.log.payloads import AssistantMsg, Image, ToolCall, ToolResult, UserMsg
+from sessions_app.log.payloads import (
+    AssistantMsg,
+    Image,
+    ModelCall,
+    RunEnded,
+    ToolCall,
+    ToolResult,
+    UserMsg,
+)
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.pages.rows import REACH
 from sessions_app.sessions import open_session
@@ -42,6 +50,15 @@ def test_a_run_is_a_heading_over_its_steps_with_each_result_beside_its_call(view
     assert "Step 2 900 in 7 out" in everything
     assert "Reasoning Better look first." in everything
     assert "Started" not in everything
+
+
+def test_a_runs_duration_includes_the_model_call_that_it_opens_with(viewer, session):
+    facts = {"purpose": "step", "model": "m", "projection": 1, "digest": "", "estimate": 9}
+    step = Draft(ModelCall(**facts, built_at=0, latency_ms=20_000), run_id="r", occurred_at=10**18)
+    end = Draft(RunEnded(status="done"), run_id="r", occurred_at=10**18 + 3 * 10**9)
+    append(session, step, end)
+
+    assert "23.0 s" in rows(viewer)["run-1"]
 
 
 def test_feedback_is_queued_until_a_step_that_was_built_after_it(viewer, agent, fleet, model):
