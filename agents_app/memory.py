@@ -8,6 +8,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from agents_app.briefing import model_of
+from agents_app.definition.agent import AgentDefinition
 from agents_app.oversight.budgets import DailyBudget, OverBudget
 from agents_app.runs import find_agent
 from memory_app.learning.extraction import Extractor, cursor_of, skip_to
@@ -17,7 +18,7 @@ from memory_app.placement.quoting import copy_sightings
 from memory_app.placement.recall import recall_for_step
 from memory_app.placement.withdrawals import announce_withdrawals
 from sessions_app import signals
-from sessions_app.connections import connect
+from sessions_app.connections import connect, read_spec
 from sessions_app.context.projection import Context
 from sessions_app.log.read import head_seq
 from sessions_app.models import Job, Session
@@ -32,6 +33,8 @@ LOOK_AGAIN = timedelta(minutes=10)
 HURRIED_SESSIONS = 5
 OPENING_WAIT = timedelta(seconds=5)
 """A conversation's first step waits this long, at most, for its user's last one to be read."""
+LOCAL_OPENING_WAIT = timedelta(seconds=90)
+"""A local server is slow and answers one request at a time, so the step would wait there anyway."""
 
 
 def refresh_memories(shift: "Shift") -> None:
@@ -45,7 +48,7 @@ def recall(shift: "Shift") -> Context:
     """Return the step's context, with whatever memories it called for."""
     if not shift.definition.memory:
         return shift.context()
-    if _awaits_extraction(shift.session):
+    if _awaits_extraction(shift.session, shift.definition):
         raise shift.requeue(seconds=0.25)
     context = shift.context()
     recall_for_step(shift.session, context, shift.definition.memory_tokens, shift.log)
@@ -53,13 +56,20 @@ def recall(shift: "Shift") -> Context:
     return context if head_seq(shift.session) == context.at else shift.context()
 
 
-def _awaits_extraction(session: Session) -> bool:
-    if not session.user or timezone.now() > session.created_at + OPENING_WAIT:
+def _awaits_extraction(session: Session, definition: AgentDefinition) -> bool:
+    age = timezone.now() - session.created_at
+    if not session.user or age > LOCAL_OPENING_WAIT:
+        return False
+    if age > OPENING_WAIT and not read_spec(_extractor_of(definition, session)).is_local:
         return False
     unread = Cursor.objects.filter(session__user=session.user, seq__lt=F("hurry_through"))
     subjects = [str(pk) for pk in unread.values_list("session_id", flat=True)]
     due = Job.objects.filter(kind=JOB, subject__in=subjects, due_at__lte=timezone.now())
     return due.filter(failures=0).exists()
+
+
+def _extractor_of(definition: AgentDefinition, session: Session) -> str:
+    return definition.summary_model or model_of(definition, session)
 
 
 @receiver(signals.session_opened)
@@ -96,7 +106,7 @@ def _extract(job: Job) -> None:
 
     extractor = Extractor(
         session,
-        lambda: connect(definition.summary_model or model_of(definition, session)),
+        lambda: connect(_extractor_of(definition, session)),
         DailyBudget(agent, session),
         timedelta(seconds=definition.memory_idle),
         definition.memory_review,
