@@ -98,6 +98,10 @@ def _repair(situation: Situation, stuck: str) -> Iterator[Answer]:
 
 def _launch(situation: Situation, outlook: Outlook, gpu: str, count: int) -> Iterator[Answer]:
     offers, page = _latest(situation, "list_offers"), _latest(situation, "read_event")
+    pattern = rf'"offer_id":"([\w-]+)","gpu":"{re.escape(gpu)}","price":([\d.]+),'
+    pages = sum(call.name == "read_event" for call in situation.calls)
+    if page and pages == 1 and not re.search(pattern, page.result):
+        page = None  # Feedback has changed which GPU it wants.
     if offers is None:
         gap = outlook.status.target - outlook.capacity
         text = f"{_capacity(outlook)} That leaves me {gap} tasks a minute short, so I need "
@@ -106,7 +110,6 @@ def _launch(situation: Situation, outlook: Outlook, gpu: str, count: int) -> Ite
         text = f"I was shown only the two ends of that list, so I am reading its {gpu} offers."
         yield _calling(text, "read_event", seq=int(cut[1]), find=f'"gpu":"{gpu}"')
     else:
-        pattern = rf'"offer_id":"([\w-]+)","gpu":"{re.escape(gpu)}","price":([\d.]+),'
         if cheapest := re.findall(pattern, (page or offers).result)[:count]:
             prices = listing(f"`{offer}` at ${float(price):.2f}" for offer, price in cheapest)
             calls = tuple(("launch_instance", {"offer_id": offer}) for offer, _ in cheapest)

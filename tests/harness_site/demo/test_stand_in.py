@@ -7,10 +7,11 @@ from django.utils import timezone
 
 from agents_app.models import Agent
 from agents_app.oversight.approvals import decide, pending
+from agents_app.running import calls
 from harness_site.demo.simulation import Fleet
 from sessions_app import orders
 from sessions_app.context.checkpoints import request_summary, reset_context
-from sessions_app.feedback import send_message
+from sessions_app.feedback import give_feedback, send_message
 from sessions_app.log import blobs
 from sessions_app.sessions import open_conversation
 from tests.support.agents import OPERATOR, events, run, skip_ahead, work
@@ -80,6 +81,21 @@ def test_a_limit_holds_through_a_spike_and_two_summaries_until_it_is_lifted(demo
     demo.tell("lift the limit")
     assert len(demo.fleet.instances) > 6
     assert demo.troubles() == []
+
+
+def test_it_reads_the_offers_again_when_feedback_changes_its_choice_of_gpu(demo, monkeypatch):
+    log_result = calls._log_result
+
+    def then_lift_the_ban(shift, state, *rest):
+        log_result(shift, state, *rest)
+        if state.name == "read_event" and demo.calls().count("read_event") == 1:
+            give_feedback(demo.session, "Lift the limits", actor=OPERATOR)
+
+    demo.tell("don't use L40S")
+    monkeypatch.setattr(calls, "_log_result", then_lift_the_ban)
+    demo.wait(15)
+
+    assert demo.calls()[:4] == ["list_offers", "read_event", "read_event", "launch_instance"]
 
 
 def test_the_suggested_limit_needs_no_approval_just_after_a_launch(demo):
