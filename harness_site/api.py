@@ -10,7 +10,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import RequestDataTooBig
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.urls import URLPattern, URLResolver, re_path
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI, Swagger
@@ -54,11 +54,20 @@ def _received(view: View) -> View:
             if token := BearerToken()(request):
                 request.auth = token  # type: ignore[attr-defined]
                 receive(asking(request).actor)
-            return view(request, **arguments)
+            return _as_json(request, view(request, **arguments))
         except (Refusal, *STORAGE_FAILURES) as error:
             return api.on_exception(request, error)
 
     return received
+
+
+def _as_json(request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+    """Ninja refuses a method in plain text."""
+    if not isinstance(response, HttpResponseNotAllowed):
+        return response
+    refusal = _error(request, 405, f"This route takes only {response['Allow']}.")
+    refusal["Allow"] = response["Allow"]
+    return refusal
 
 
 def _for_users_and_tokens(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -146,7 +155,7 @@ def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     # Ninja's places begin with the source, and for a body also with the view's parameter.
     placed = [e | {"loc": e["loc"][2 if e["loc"][0] == "body" else 1 :]} for e in error.errors]
     if not request.body and error.errors[0]["loc"][0] == "body":
-        return _error(request, 422, "The request needs a JSON body.")
+        return _error(request, 422, "The request needs a JSON body, if only {}.")
     return _error(request, 422, explain(placed))
 
 

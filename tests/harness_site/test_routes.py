@@ -371,3 +371,8 @@ def test_the_gateway_admits_only_writers(db, model):
                     assert answer.status_code in expected, (path, role)
 
     asyncio.run(ask_all())
+
+
+def test_the_api_refuses_a_wrong_method_in_json_and_names_the_right_one(api):
+    assert api.get("/memories", 405) == {"detail": "This route takes only POST."}
+    assert api.client.get("/api/v1/memories")["Allow"] == "POST"
