@@ -126,7 +126,8 @@ def _announce(agent: Agent, old: AgentDefinition | None, actor: str) -> str:
     if instructions and not new.external:
         append(session, instructions, actor=actor)
     if old is None:
-        return "created"
+        # With versions, it had a definition that a lost secret key has made unreadable.
+        return "updated" if agent.versions.exists() else "created"
     if changes := tuple(describe_changes(old, new)):
         append(session, SettingsChanged(changes=changes), actor=actor)
     return "updated"

@@ -45,8 +45,8 @@ def with_secrets(given: JsonObject, earlier: JsonObject | None = None) -> JsonOb
     def put_back(place: Place, text: str) -> str:
         if place in masked and place not in secrets and place[-1] not in _PROSE_KEYS:
             raise Invalid(
-                f"{'.'.join(place)}: Enter this secret again. A stored one is kept only while "
-                "the address and headers that it was given for stay the same."
+                f"{'.'.join(place)}: Enter this secret again. A mask stands only for one that this "
+                "console has stored, with the same address and headers."
             )
         return secrets.get(place, text)
 

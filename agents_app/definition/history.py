@@ -59,7 +59,7 @@ def change_in(version: Version) -> Change:
     try:
         old, new = previous.definition if previous else None, version.definition
     except SecretMissing:
-        return Change(version, ["This cannot be read without an earlier secret key."], [])
+        return Change(version, ["The change cannot be shown without an earlier secret key."], [])
     first = "Created." if version.number == 1 else "A redaction erased the versions before this."
     sentences = [mask_text(each) for each in describe_changes(old, new)] if old else [first]
     before = agent_as_toml(agent.name, old).splitlines() if old else []

@@ -2,6 +2,7 @@ import pytest
 from django.conf import settings
 from django.core.management import CommandError, call_command
 
+from agents_app.definition.stored import load_definition
 from agents_app.models import Agent
 from sessions_app.context.derive import derive_context
 from sessions_app.models import ModelConnection
@@ -147,3 +148,13 @@ def test_a_key_stored_under_another_secret_key_fails_the_run_with_the_remedy(mod
     agent = make_agent(model, model_extra=f'api_key = "{KEY}"')
     monkeypatch.setattr(settings, "SECRET_KEY", "another")
     assert "apply the agent file again" in run(agent).error
+
+
+def test_applying_the_file_again_cures_a_lost_secret_key(model, tools, monkeypatch):
+    tool = f'tools = [{{ name = "look", url = "{tools.url}", headers.x-key = "{KEY}" }}]'
+    make_agent(model, tool)
+    monkeypatch.setattr(settings, "SECRET_KEY", "another")
+    load_definition.cache_clear()
+
+    assert "agent fleet: updated" in apply_text(agent_file(model, tool))
+    assert run(Agent.objects.get()).status == "done"
