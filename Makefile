@@ -5,7 +5,7 @@ UV := $(shell command -v uv 2>/dev/null || echo .uv/bin/uv)
 .PHONY: demo setup test test-all check bench lock
 
 demo: setup
-	$(BIN)/harness up --demo
+	$(BIN)/harness up --demo $(ARGS)
 
 setup: .venv/.ready
 
