@@ -121,27 +121,23 @@ class Principal:
 def asking(request: HttpRequest) -> Principal:
     """The principal behind a request that has passed the API's or the pages' authentication."""
     if not hasattr(request, "principal"):
-        request.principal = Principal.of(holder_of(request))  # type: ignore[attr-defined]
+        request.principal = Principal.of(_holder(request))  # type: ignore[attr-defined]
     principal: Principal = request.principal  # type: ignore[attr-defined]
     return principal
 
 
 def require_unchanged(request: HttpRequest) -> None:
     """For an answer that streams: end it unless the asker still has the rights that it began on."""
-    holder = holder_of(request)
-    now = still_valid(holder).filter(pk=holder.pk).first()
+    holder = _holder(request)
+    valid = live_tokens() if isinstance(holder, Token) else User.objects.filter(is_active=True)
+    now = valid.filter(pk=holder.pk).first()
     if now is None:
         raise Forbidden(f"The access of {asking(request).actor} is no longer valid.")
     if Principal.of(now) != asking(request):
         raise Forbidden(f"The rights of {asking(request).actor} have changed. Ask again.")
 
 
-def still_valid(holder: User | Token) -> QuerySet[User] | QuerySet[Token]:
-    """All of its kind whose access has not ended."""
-    return live_tokens() if isinstance(holder, Token) else User.objects.filter(is_active=True)
-
-
-def holder_of(request: HttpRequest) -> User | Token:
+def _holder(request: HttpRequest) -> User | Token:
     holder = getattr(request, "auth", None) or request.user
     assert isinstance(holder, User | Token)
     return holder

@@ -9,6 +9,7 @@ from sessions_app.api.filters import EventFilter
 from sessions_app.api.forms import Seq
 from sessions_app.errors import Conflict
 from sessions_app.live.streams import Stream, follow
+from sessions_app.models import Token
 
 router = Router(tags=["events"])
 
@@ -31,7 +32,8 @@ def stream_events(
     cursor = after if last_event_id is None else last_event_id
     if cursor > session.last_seq:
         raise Conflict(f"There is no event {cursor}: the session ends at {session.last_seq}.")
-    stream = Stream(request, session, filters.where(), cursor)
+    token: Token = request.auth  # type: ignore[attr-defined]
+    stream = Stream(request, token.pk, session, filters.where(), cursor)
     if not connection.in_atomic_block:
         connection.close()  # Or the request would keep it for as long as the stream lasts.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}

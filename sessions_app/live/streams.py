@@ -11,19 +11,14 @@ from typing import Any, NamedTuple
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
 
-from sessions_app.access.policy import (
-    Principal,
-    asking,
-    holder_of,
-    require_unchanged,
-    still_valid,
-)
+from sessions_app.access.credentials import live_tokens
+from sessions_app.access.policy import Principal, asking, require_unchanged
 from sessions_app.errors import NotFound, Refusal
 from sessions_app.live.watcher import watcher
 from sessions_app.log.canonical import dumps
 from sessions_app.log.exchange import served
 from sessions_app.log.read import read_events
-from sessions_app.models import Session, Token, User
+from sessions_app.models import Session
 from sessions_app.prepared import current
 
 HEARTBEAT_SECONDS = 5.0
@@ -34,6 +29,7 @@ BATCH_CHARS = 1_000_000
 @dataclass(eq=False)
 class Stream:
     request: HttpRequest
+    token_id: int
     session: Session
     where: dict[str, Any]
     cursor: int
@@ -87,14 +83,14 @@ async def _next_batch(stream: Stream) -> _Batch | Refusal:
 def _read(streams: list[Stream]) -> _Outcomes:
     session = current(Session, streams[0].session.pk)
     # Read after the head, so that nobody is sent what was logged after their rights ended.
-    grounds = _grounds([holder_of(stream.request) for stream in streams])
+    grounds = _grounds([stream.token_id for stream in streams])
 
     batches: dict[object, _Batch] = {}
     outcomes: _Outcomes = {}
     for stream in streams:
         principal = asking(stream.request)
         try:
-            if (now := grounds[holder_of(stream.request)]) != stream.grounds:
+            if (now := grounds[stream.token_id]) != stream.grounds:
                 require_unchanged(stream.request)
                 stream.grounds = now
             if session.name != stream.session.name:
@@ -107,14 +103,12 @@ def _read(streams: list[Stream]) -> _Outcomes:
     return outcomes
 
 
-def _grounds(holders: Collection[User | Token]) -> dict[User | Token, set[object]]:
-    """Every row that decides what each may read. One whose access has ended has none."""
-    grounds: dict[User | Token, set[object]] = defaultdict(set)
-    for kind in {type(holder) for holder in holders}:
-        by_key = {holder.pk: holder for holder in holders if type(holder) is kind}
-        rows = still_valid(next(iter(by_key.values()))).filter(pk__in=by_key)
-        for row in rows.values_list("pk", "role", "groups", "groups__permissions"):
-            grounds[by_key[row[0]]].add(row)
+def _grounds(token_ids: Collection[int]) -> dict[int, set[object]]:
+    """Every row that decides what each token may read. One that has ended has none."""
+    grounds: dict[int, set[object]] = defaultdict(set)
+    tokens = live_tokens().filter(pk__in=token_ids)
+    for row in tokens.values_list("pk", "role", "groups", "groups__permissions"):
+        grounds[row[0]].add(row)
     return grounds
 
 
