@@ -5,7 +5,6 @@ from datetime import timedelta
 from pathlib import Path
 
 from django.db.models import F
-from django.utils import timezone
 
 from agents_app.definition.apply import apply_file
 from agents_app.definition.file import parse_agent_file
@@ -74,12 +73,12 @@ def skip_ahead(seconds):
 
 
 def run(agent, text=None, session=None):
-    """Run the agent until it ends or waits for a person, sitting out any wait for a summary."""
+    """Run the agent until it ends or waits for a person, sitting out any other wait."""
     started = run_now(agent, actor=OPERATOR, session=session, text=text)
     for _ in range(50):
         work()
         started.refresh_from_db()
-        if started.status != "queued" or started.due_at <= timezone.now():
+        if not runnable().filter(pk=started.pk, status="queued").exists():
             return started
         skip_ahead(1)
     raise AssertionError("The run never ends.")
