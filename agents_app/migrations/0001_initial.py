@@ -172,6 +172,10 @@ class Migration(migrations.Migration):
                 ),
                 ("cancelled_by", models.CharField(blank=True, max_length=200)),
                 (
+                    "open_request",
+                    models.TextField(blank=True, help_text="A model call that is not logged yet."),
+                ),
+                (
                     "agent",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT,

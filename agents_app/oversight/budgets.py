@@ -59,11 +59,11 @@ def tokens_of(call: ModelCall) -> int:
     """What a call is charged: the provider's count, or ours if it gave none."""
     if call.usage:
         return call.usage.input + call.usage.output
-    return 0 if call.error else call.estimate
+    return call.estimate if call.is_billed else 0
 
 
 def _is_estimated(call: ModelCall) -> bool:
-    return not (call.usage or call.error)
+    return call.is_billed and not call.usage
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from agents_app.models import Run
 from agents_app.oversight.inbox import report_unknown_outcome, withdraw_requests
 from agents_app.oversight.verdicts import flag_for, verdict_of
 from agents_app.running.aftermath import failures_after, follow_up, tell_the_operator
+from agents_app.running.open_request import abandon_request
 from agents_app.running.progress import Progress, read_progress
 from agents_app.running.shift import log_in_run
 from sessions_app.errors import Conflict
@@ -24,6 +25,7 @@ def end_run(run: Run, status: Status, error: str = "", cause: Exception | None =
 
     Call it under the session's lock.
     """
+    abandon_request(run, "The run ended")
     progress = read_progress(run)
     withdraw_requests(run)
     for state in progress.open_calls:
@@ -89,6 +91,8 @@ def cancel_run(run: Run, *, actor: str) -> None:
         # What asked for this run is cancelled with it. What asks later gets another.
         run.cancelled_by, run.wake_seq, run.trigger_seq = actor, 0, 0
         run.save(update_fields=["cancelled_by", "wake_seq", "trigger_seq"])
+        # Only now that the row is locked can its worker send no further request.
+        run.refresh_from_db(fields=["open_request"])
         is_held = held(Run.objects.filter(pk=run.pk)).exists()
         if not (is_held and any(call.may_have_acted for call in read_progress(run).open_calls)):
             end_cancelled(run)

@@ -13,6 +13,7 @@ from agents_app.models import Run
 from agents_app.oversight.verdicts import REMINDER, has_concluded, needs_reminder
 from agents_app.running.calls import settle_next_call
 from agents_app.running.endings import end_cancelled, end_run
+from agents_app.running.open_request import abandon_request
 from agents_app.running.opening import open_run
 from agents_app.running.progress import Progress, read_progress
 from agents_app.running.shift import LetGo, RunFailed, Shift
@@ -53,6 +54,9 @@ def _turn(shift: Shift) -> None:
         with shift.writing():
             end_cancelled(shift.run)
         raise LetGo
+    if shift.run.open_request:
+        with shift.writing():
+            abandon_request(shift.run, "The console stopped")
     if shift.agent.paused or shift.session.paused or winding_down.is_set():
         raise shift.requeue()
 

@@ -1,6 +1,6 @@
 """One worker's hold on a run, from claiming it to letting it go."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cached_property
@@ -32,12 +32,17 @@ class LetGo(Exception):
     """The worker has released the run, finished or not, and has nothing more to do."""
 
 
-def log_in_run(run: Run, *items: Payload | Draft, cause: Event | None = None) -> list[Event]:
+def log_in_run(
+    run: Run,
+    *items: Payload | Draft,
+    cause: Event | None = None,
+    check: Callable[[], None] | None = None,
+) -> list[Event]:
     drafts = [item if isinstance(item, Draft) else Draft(item, cause=cause) for item in items]
     for draft in drafts:
         draft.run_id = run.id
         draft.correlation_id = draft.correlation_id or run.correlation_id
-    return append(run.session, *drafts, actor=run.agent.actor)
+    return append(run.session, *drafts, actor=run.agent.actor, check=check)
 
 
 class Shift:
@@ -95,8 +100,10 @@ class Shift:
                 self._is_writing = False
 
     def log(self, *items: Payload | Draft, cause: Event | None = None) -> list[Event]:
-        with self.writing():
+        if self._is_writing:
             return log_in_run(self.run, *items, cause=cause)
+        own_secrets.catch_up()
+        return log_in_run(self.run, *items, cause=cause, check=self.lease.check)
 
     def requeue(self, seconds: float = 0) -> LetGo:
         due_at = timezone.now() + timedelta(seconds=seconds)

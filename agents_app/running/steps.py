@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable
+from functools import partial
 
 from django.utils import timezone
 
@@ -11,6 +12,7 @@ from agents_app.memory import recall
 from agents_app.models import Run
 from agents_app.oversight.budgets import DailyBudget
 from agents_app.oversight.pausing import halt
+from agents_app.running.open_request import note_logged, note_sent
 from agents_app.running.opening import brief
 from agents_app.running.progress import Progress
 from agents_app.running.shift import RunFailed, Shift
@@ -61,11 +63,13 @@ def take_step(shift: Shift, progress: Progress) -> None:
             built_at=context.at,
             estimate=context.estimate,
             step=len(progress.steps) + 1,
+            on_sending=partial(note_sent, shift),
             on_progress=_streaming(shift),
         )
         with shift.writing():
             _record(shift, attempt, progress)
             budget.charge(attempt.record)
+            note_logged(shift.run)
     finally:
         provisional.publish(shift.session, "")
     warn_if_truncated(shift.session, attempt.record)

@@ -61,6 +61,7 @@ def call_model(
     estimate: int,
     step: int | None = None,
     inputs: JsonObject | None = None,
+    on_sending: Callable[[ModelCall], None] | None = None,
     on_progress: Callable[[str], None] | None = None,
 ) -> Attempt:
     """For any purpose but `step`, `inputs` is what that purpose's rebuilder needs."""
@@ -76,6 +77,8 @@ def call_model(
         "profile": None if purpose == "step" else request.profile,
         "inputs": inputs or {},
     }
+    if on_sending:
+        on_sending(ModelCall(**facts))
     started = time.monotonic()
     try:
         with waiting():

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
 
@@ -39,30 +39,36 @@ def append(
     *items: Payload | Draft | Event,
     actor: str = CONSOLE,
     origin: Origin = "live",
+    check: Callable[[], None] | None = None,
 ) -> list[Event]:
     """Store all of the items or none, and return their events.
 
     An `Event`, be it of another session or fresh from `pack`, is copied as it stands. An id that
     this session already holds adds nothing, and returns the event that has it.
+
+    `check` is called under the session's lock, and raises to store nothing. Unlike `locked`, it
+    lets large payloads be masked and written to blob storage while no lock is held.
     """
     try:
-        return _store(session, [_unplaced(item, actor) for item in items], origin)
+        return _store(session, [_unplaced(item, actor) for item in items], origin, check)
     except blobs.Removed as removed:
         # Packing again writes a new payload's blob afresh. A copied event's may be in the archive.
         offered = [_unplaced(item, actor) for item in items]
         blobs.bring_back(removed.digests)
-        return _store(session, offered, origin)
+        return _store(session, offered, origin, check)
 
 
-def _store(session: Session, offered: list[Event], origin: Origin) -> list[Event]:
+def _store(
+    session: Session, offered: list[Event], origin: Origin, check: Callable[[], None] | None
+) -> list[Event]:
     """An id seldom comes twice, so the unique index is left to notice, and none is looked up."""
     try:
         with transaction.atomic():
-            head = _extend(session, table.lock_head(session.pk), offered, origin)
+            head = _extend(session, _lock(session, check), offered, origin)
         stored = offered
     except IntegrityError:
         with transaction.atomic():
-            head = table.lock_head(session.pk)
+            head = _lock(session, check)
             known = events_by_id(session, [event.event_id for event in offered])
             new = []
             for event in offered:
@@ -74,6 +80,13 @@ def _store(session: Session, offered: list[Event], origin: Origin) -> list[Event
         stored = [known[event.event_id] for event in offered]
     _move_head(session, head)
     return stored
+
+
+def _lock(session: Session, check: Callable[[], None] | None) -> table.Head:
+    head = table.lock_head(session.pk)
+    if check:
+        check()
+    return head
 
 
 def _extend(session: Session, head: table.Head, events: list[Event], origin: Origin) -> table.Head:

@@ -40,9 +40,12 @@ class Lease(Generic[Row]):
         if not if_held(self.row.pk, self.row.generation, timezone.now()):
             raise LeaseLost
 
-    def release(self, **changes: Any) -> None:
-        if not self._mine().update(lease_until=None, **changes):
+    def update(self, **changes: Any) -> None:
+        if not self._mine().update(**changes):
             raise LeaseLost
+
+    def release(self, **changes: Any) -> None:
+        self.update(lease_until=None, **changes)
 
     def renew(self) -> bool:
         return bool(self._mine().update(lease_until=_next_expiry()))

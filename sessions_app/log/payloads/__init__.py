@@ -23,6 +23,7 @@ from sessions_app.log.payloads.frame import (
     SummaryRequested,
 )
 from sessions_app.log.payloads.records import (
+    ABANDONED,
     REDACTION,
     ModelCall,
     Redacted,
@@ -33,6 +34,7 @@ from sessions_app.log.payloads.records import (
 )
 
 __all__ = [
+    "ABANDONED",
     "CHECKPOINT",
     "IMAGE_SIGNATURES",
     "REDACTION",

@@ -8,6 +8,8 @@ from sessions_app.llm.types import JsonObject, ModelProfile, Usage, Value
 from sessions_app.log.registry import REDACTED, Payload, register
 
 REDACTION = "redaction"
+ABANDONED = "abandoned"
+"""The `finish` of a request that was sent, but whose reply nobody stayed to read."""
 
 
 @register
@@ -43,6 +45,11 @@ class ModelCall(Payload):
     @property
     def is_answered_step(self) -> bool:
         return self.purpose == "step" and not self.error
+
+    @property
+    def is_billed(self) -> bool:
+        """A provider charges for a request that it has begun to answer."""
+        return not self.error or self.finish == ABANDONED
 
     @classmethod
     def blank(cls, data: JsonObject) -> JsonObject:

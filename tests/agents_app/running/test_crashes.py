@@ -17,7 +17,6 @@ from tests.support.agents import (
     make_agent,
     said,
     skip_ahead,
-    types,
     work,
 )
 from tests.support.console import eventually
@@ -89,7 +88,8 @@ def test_a_worker_whose_lease_expired_cannot_append(fleet, model, tools, taken_o
     assert stalled.wait(60)  # The first worker may notice its loss before the second has finished.
 
     assert tools.hits("/stop") == []
-    assert types(fleet.main_session).count("MODEL_CALL") == taken_over
+    finishes = [event.body.finish for event in events(fleet.main_session, "MODEL_CALL")]
+    assert finishes == (["abandoned", "stop"] if taken_over else [])
 
 
 def test_a_lease_is_renewed_while_the_model_takes_its_time(fleet, model, settings):
