@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from django.db.models import F
+from django.utils import timezone
 
 from agents_app.definition.apply import apply_file
 from agents_app.definition.file import parse_agent_file
@@ -49,12 +50,17 @@ def make_agent(model, extra="", **options):
 
 
 def work(*, runs=True, jobs=True):
-    """Do all that is due, one task at a time, as a worker would."""
+    """Do all that is due, one task at a time, as a worker would.
+
+    A job that fails meanwhile is left for a later call, even if its backoff has passed by then.
+    """
+    began = timezone.now()
+    due_jobs = Job.objects.exclude(failures__gt=0, due_at__gt=began)
     for _ in range(500):
         queue_due_runs()
         follow_logs()
         due = [(advance_run, row.pk) for row in claimable(runnable()) if runs]
-        due += [(run_job, row.pk) for row in claimable(Job.objects.all()) if jobs]
+        due += [(run_job, row.pk) for row in claimable(due_jobs) if jobs]
         if not due:
             return
         for task, pk in due:

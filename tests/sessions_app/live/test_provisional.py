@@ -1,5 +1,7 @@
 """Unfinished replies that another process is writing."""
 
+from types import SimpleNamespace
+
 from sessions_app.live import provisional
 
 
@@ -15,5 +17,5 @@ def test_a_repeat_is_no_change_and_an_ending_clears_the_reply():
 def test_the_reply_of_a_worker_that_died_goes_away(monkeypatch):
     provisional.hear({-2: "So far"})
     later = provisional.time.monotonic() + provisional.SILENCE_SECONDS
-    monkeypatch.setattr(provisional.time, "monotonic", lambda: later)
+    monkeypatch.setattr(provisional, "time", SimpleNamespace(monotonic=lambda: later))
     assert provisional.unfinished(-2) is None

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -44,7 +45,7 @@ def test_tail_follows_new_events(log, capsys, monkeypatch):
             raise KeyboardInterrupt
         act()
 
-    monkeypatch.setattr(tail.time, "sleep", pause)
+    monkeypatch.setattr(tail, "time", SimpleNamespace(sleep=pause))
     with pytest.raises(SystemExit):
         call_command("tail", "notes", "-n", "1")
 

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -188,7 +189,7 @@ def test_an_interrupted_import_is_marked_and_the_same_file_completes_it(api, mon
 
     monkeypatch.setattr(arrival, "BATCH_EVENTS", 3)
     with monkeypatch.context() as patch:
-        patch.setattr(arrival.time, "sleep", power_cut)
+        patch.setattr(arrival, "time", SimpleNamespace(monotonic=lambda: 0, sleep=power_cut))
         upload(api, lines(CHAT), expect=503)
     assert Session.objects.get().title == arrival.UNFINISHED
 
