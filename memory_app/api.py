@@ -1,17 +1,17 @@
-"""Routes that store, read and search memories."""
+"""Routes that store, search and curate memories."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel, Field
 
 from memory_app import store
-from memory_app.content import Content, content_of
+from memory_app.content import MAX_CHARS, MAX_ENTITIES, Content, Moment, content_of
 from memory_app.learning.asked import remember_message
 from memory_app.learning.review import FOR_EVERY_AGENT
-from memory_app.models import Status
+from memory_app.models import Kind, Memory, Status
 from memory_app.retrieval.ranking import Score
 from memory_app.retrieval.search import search_memories
 from memory_app.scopes import (
@@ -23,9 +23,10 @@ from memory_app.scopes import (
     require_recall,
     status_when_written,
 )
-from sessions_app.access.policy import asking
-from sessions_app.api.forms import Body
-from sessions_app.errors import NotFound
+from memory_app.verbs import MAX_AT_ONCE, VERBS
+from sessions_app.access.policy import Principal, asking
+from sessions_app.api.forms import Body, PageSize, Seq, page_of
+from sessions_app.errors import Forbidden, NotFound
 from sessions_app.log.read import get_event
 from sessions_app.models import Role
 
@@ -77,7 +78,62 @@ class ServedMemory(Stored):
     valid_from: datetime | None
     valid_until: datetime | None
     superseded_by: int | None
+    review_reason: str
     sources: list[SourceEvent]
+
+    @classmethod
+    def of(cls, memory: Memory, principal: Principal) -> "ServedMemory":
+        sources = memory.sources.filter(session__in=principal.sessions()).select_related("session")
+        return cls(
+            **content_of(memory),
+            id=memory.pk,
+            status=memory.status,
+            pinned=memory.pinned,
+            superseded_by=memory.superseded_by_id,
+            review_reason=memory.review_reason,
+            sources=[SourceEvent(session=each.session.name, seq=each.seq) for each in sources],
+        )
+
+
+class MemoryPage(BaseModel):
+    memories: list[ServedMemory]
+    next: int | None
+
+
+class MemoryChanges(Body):
+    """A key that is left out keeps its value. Only the two times can be null."""
+
+    text: str | None = Field(None, max_length=MAX_CHARS)
+    scope: str | None = None
+    kind: Kind | None = None
+    entities: Annotated[list[str], Field(max_length=MAX_ENTITIES)] | None = None
+    importance: int | None = None
+    valid_from: Moment | None = None
+    valid_until: Moment | None = None
+
+
+class Merge(Body):
+    memories: list[int] = Field(max_length=MAX_AT_ONCE)
+    text: str = Field(max_length=MAX_CHARS)
+
+
+@router.get("/memories", response=MemoryPage)
+def list_memories(
+    request: HttpRequest,
+    status: Status | None = None,
+    scope: str | None = None,
+    after: Seq = 0,
+    limit: PageSize = 100,
+) -> MemoryPage:
+    """Oldest first, for admins. `status=proposed` is the review queue."""
+    principal = _curator(request)
+    rows = Memory.objects.filter(pk__gt=after).select_related("scope").prefetch_related("entities")
+    if status:
+        rows = rows.filter(status=status)
+    if scope is not None:
+        rows = rows.filter(scope__name=checked_scope(scope))
+    page, following = page_of(rows, limit)
+    return MemoryPage(memories=[ServedMemory.of(each, principal) for each in page], next=following)
 
 
 @router.post("/memories", response=StoredMemories)
@@ -135,12 +191,42 @@ def one_memory(request: HttpRequest, memory_id: int) -> ServedMemory:
     memory = store.find_memory(memory_id)
     if not may_see(principal, memory):
         raise NotFound(f"There is no memory {memory_id}.")
-    sources = memory.sources.filter(session__in=principal.sessions()).select_related("session")
-    return ServedMemory(
-        **content_of(memory),
-        id=memory.pk,
-        status=memory.status,
-        pinned=memory.pinned,
-        superseded_by=memory.superseded_by_id,
-        sources=[SourceEvent(session=each.session.name, seq=each.seq) for each in sources],
-    )
+    return ServedMemory.of(memory, principal)
+
+
+@router.patch("/memories/{int:memory_id}", response=ServedMemory)
+def edit(request: HttpRequest, memory_id: int, body: MemoryChanges) -> ServedMemory:
+    principal = _curator(request)
+    changes = body.model_dump(exclude_unset=True)
+    memory = store.revise(store.find_memory(memory_id), actor=principal.actor, **changes)
+    return ServedMemory.of(memory, principal)
+
+
+@router.post("/memories/{int:memory_id}/{verb}", response=ServedMemory)
+def curate(
+    request: HttpRequest,
+    memory_id: int,
+    verb: Literal["approve", "retract", "restore", "pin", "unpin"],
+) -> ServedMemory:
+    """To reject a proposal, retract it."""
+    principal = _curator(request)
+    change, _ = VERBS[verb]
+    memory = change(store.find_memory(memory_id), actor=principal.actor)
+    return ServedMemory.of(memory, principal)
+
+
+@router.post("/memories/merges", response=ServedMemory)
+def merge(request: HttpRequest, body: Merge) -> ServedMemory:
+    """Make one new memory, with this text, that supersedes those named."""
+    principal = _curator(request)
+    parts = [store.find_memory(memory_id) for memory_id in body.memories]
+    return ServedMemory.of(store.merge(parts, body.text, actor=principal.actor), principal)
+
+
+def _curator(request: HttpRequest) -> Principal:
+    principal = asking(request)
+    principal.require(Role.ADMIN)
+    if principal.is_confined:
+        raise Forbidden("Memory is shared, so a token that is confined to an agent cannot curate.")
+    require_recall(principal)
+    return principal

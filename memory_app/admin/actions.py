@@ -10,14 +10,14 @@ from django.http import HttpRequest, HttpResponse
 
 from memory_app import store
 from memory_app.admin.forms import MergeForm, ScopeForm
-from memory_app.admin.pages import VERBS, show
+from memory_app.admin.pages import show
 from memory_app.models import Memory
 from memory_app.transfer import export_lines
+from memory_app.verbs import MAX_AT_ONCE, VERBS
 from sessions_app.access.policy import asking
 from sessions_app.errors import Refusal, TooLarge
 from sessions_app.pages.responses import attachment
 
-MAX_TICKED = 500
 Action = Callable[[Any, HttpRequest, QuerySet[Memory]], HttpResponse | None]
 
 
@@ -36,9 +36,9 @@ def _change_each(
 
 
 def _ticked(rows: QuerySet[Memory]) -> list[Memory]:
-    memories = list(rows.order_by("pk")[: MAX_TICKED + 1])
-    if len(memories) > MAX_TICKED:
-        raise TooLarge(f"Choose at most {MAX_TICKED} memories at a time.")
+    memories = list(rows.order_by("pk")[: MAX_AT_ONCE + 1])
+    if len(memories) > MAX_AT_ONCE:
+        raise TooLarge(f"Choose at most {MAX_AT_ONCE} memories at a time.")
     return memories
 
 

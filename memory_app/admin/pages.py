@@ -1,8 +1,7 @@
 """The admin's pages that are not lists or forms: review, trying a query, and a memory's reach."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,6 +17,7 @@ from memory_app.models import Entity, Memory, Revision, Scope, Status
 from memory_app.placement.readers import runs_that_saw
 from memory_app.retrieval.search import search_memories
 from memory_app.scopes import SHARED
+from memory_app.verbs import VERBS
 from sessions_app.access.policy import asking
 from sessions_app.errors import NotFound, Refusal
 from sessions_app.log.event import Event
@@ -29,14 +29,6 @@ PAGE = 25
 RESULTS = 20
 RUNS_SHOWN = 100
 SOURCES_SHOWN = 20
-
-VERBS: dict[str, tuple[Callable[..., Memory], str]] = {
-    "approve": (store.approve, "Approved"),
-    "retract": (store.retract, "Retracted"),
-    "restore": (store.restore, "Restored"),
-    "pin": (partial(store.set_pinned, pinned=True), "Pinned"),
-    "unpin": (partial(store.set_pinned, pinned=False), "Unpinned"),
-}
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ SOURCES = {
     "A request with no valid token or sign-in": ["harness_site.bodies:MAX_ANONYMOUS_BYTES"],
     "Events": ["sessions_app.api.events:MAX_BATCH"],
     "Memories": ["memory_app.api:MAX_BATCH"],
+    "Memories to merge, or ticked in the admin": ["memory_app.verbs:MAX_AT_ONCE"],
     "Approvals": [
         "agents_app.api.approvals:BatchDecision ids",
         "agents_app.pages.deciding:MAX_BATCH",

@@ -170,6 +170,10 @@ operators  POST    /sessions/<name>/ratings                 {"run_id": "r", "rat
 writers    POST    /memories                                {"memories": []}
 readers    GET     /memories/search
 readers    GET     /memories/<memory_id>
+admins     GET     /memories
+admins     PATCH   /memories/<memory_id>                    {"importance": 5}
+admins     POST    /memories/<memory_id>/<verb>
+admins     POST    /memories/merges                         {"memories": [], "text": "Tea."}
 readers    GET     /agents
 operators  POST    /pause
 operators  POST    /resume
@@ -227,6 +231,7 @@ def address(db, model, tools):
         "alert_id": raise_alert(agent, agent.main_session, "Disk full", key="disk").pk,
         "key": key_of(agent.definition.rules[0]),
         "memory_id": keep("Tea is at four.").pk,
+        "verb": "pin",
     }
     return lambda route: filled(route, **values) + ("" if "/admin/" in route else "?q=tea")
 
@@ -374,5 +379,5 @@ def test_the_gateway_admits_only_writers(db, model):
 
 
 def test_the_api_refuses_a_wrong_method_in_json_and_names_the_right_one(api):
-    assert api.get("/memories", 405) == {"detail": "This route takes only POST."}
-    assert api.client.get("/api/v1/memories")["Allow"] == "POST"
+    assert api.get("/forget", 405) == {"detail": "This route takes only POST."}
+    assert api.client.get("/api/v1/forget")["Allow"] == "POST"
