@@ -66,7 +66,11 @@ def _attention() -> Iterator[Metric]:
     for name, meaning, rows in (
         ("approvals_pending", "Calls to decide.", Approval.objects.filter(status="pending")),
         ("alerts_open", "Alerts not acknowledged.", Alert.objects.filter(acknowledged_at=None)),
-        ("agents_paused", "Agents that are paused.", Agent.objects.filter(paused=True)),
+        (
+            "agents_paused",
+            "Agents that are paused, but not retired.",
+            Agent.objects.filter(paused=True, retired=False),
+        ),
         ("jobs_failing", "Jobs whose last attempt failed.", Job.objects.filter(failures__gt=0)),
     ):
         yield GaugeMetricFamily(f"harness_{name}", meaning, rows.count())

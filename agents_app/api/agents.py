@@ -1,4 +1,4 @@
-"""Routes that create, show, pause and test agents."""
+"""Routes that create, show, pause, retire and test agents."""
 
 from datetime import datetime
 
@@ -14,6 +14,7 @@ from agents_app.models import Agent
 from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.notifications import send_test
 from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
+from agents_app.retirement import reinstate_agent, retire_agent
 from agents_app.tools.inventory import ListedTool, tools_of
 from sessions_app.access.policy import Principal, asking
 from sessions_app.api.forms import Body
@@ -29,6 +30,7 @@ class ServedAgent(BaseModel):
     external: bool
     paused: bool
     pause_reason: str | None
+    retired: bool
     next_run_at: datetime | None
     every: float | None = Field(description="In seconds.")
     cron: str | None
@@ -47,6 +49,7 @@ class ServedAgent(BaseModel):
             external=agent.definition.external,
             paused=agent.paused,
             pause_reason=reason or None,
+            retired=agent.retired,
             next_run_at=agent.next_run_at,
             **agent.definition.model_dump(include={"every", "cron", "timezone", "budget"}),
             tokens_today=spend.tokens,
@@ -106,6 +109,22 @@ def pause(request: HttpRequest, name: str) -> ServedAgent:
 def resume(request: HttpRequest, name: str) -> ServedAgent:
     principal = asking(request)
     resume_agent(agent := agent_for(principal, name, Role.OPERATOR), actor=principal.actor)
+    return ServedAgent.of(principal, agent)
+
+
+@router.post("/agents/{name}/retire", response=ServedAgent)
+def retire(request: HttpRequest, name: str) -> ServedAgent:
+    """Pause it for good, and cancel its runs. Its log and memories stay."""
+    principal = administrator(request)
+    retire_agent(agent := agent_for(principal, name), actor=principal.actor)
+    return ServedAgent.of(principal, agent)
+
+
+@router.post("/agents/{name}/reinstate", response=ServedAgent)
+def reinstate(request: HttpRequest, name: str) -> ServedAgent:
+    """It comes back paused."""
+    principal = administrator(request)
+    reinstate_agent(agent := agent_for(principal, name), actor=principal.actor)
     return ServedAgent.of(principal, agent)
 
 

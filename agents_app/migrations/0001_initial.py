@@ -26,6 +26,10 @@ class Migration(migrations.Migration):
                 ("stored_definition", models.TextField(editable=False)),
                 ("paused", models.BooleanField(default=False)),
                 ("pause_reason", models.TextField(blank=True)),
+                (
+                    "retired",
+                    models.BooleanField(default=False, help_text="Paused, and not to be resumed."),
+                ),
                 ("next_run_at", models.DateTimeField(blank=True, null=True)),
                 (
                     "overdue",

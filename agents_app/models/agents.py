@@ -13,6 +13,7 @@ class Agent(models.Model):
     stored_definition = models.TextField(editable=False)
     paused = models.BooleanField(default=False)
     pause_reason = models.TextField(blank=True)
+    retired = models.BooleanField(default=False, help_text="Paused, and not to be resumed.")
     next_run_at = models.DateTimeField(null=True, blank=True)
     overdue = models.BooleanField(default=False, help_text="Its lateness needs no further alert.")
 

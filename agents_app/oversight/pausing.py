@@ -7,6 +7,7 @@ from django.utils import timezone
 from agents_app.models import Agent
 from agents_app.oversight.alerts import raise_alert
 from agents_app.runs import start_afresh
+from sessions_app.errors import Conflict
 from sessions_app.log.append import CONSOLE, append, locked
 from sessions_app.log.masking import mask_text
 from sessions_app.log.payloads import SystemAction
@@ -32,6 +33,8 @@ def pause_agent(
 def resume_agent(agent: Agent, *, actor: str) -> None:
     with locked(session := agent.main_session):
         row = Agent.objects.filter(pk=agent.pk, paused=True)
+        if row.filter(retired=True).exists():
+            raise Conflict(f"{agent.name} is retired. An admin must reinstate it first.")
         if row.update(paused=False, pause_reason=""):
             append(session, SystemAction(action="agent resumed"), actor=actor)
             # Runs that a pause put off were not missed.
@@ -43,7 +46,7 @@ def resume_agent(agent: Agent, *, actor: str) -> None:
 
 def set_all_paused(agents: QuerySet[Agent], paused: bool, *, actor: str) -> None:
     with transaction.atomic():
-        for agent in agents.order_by("pk"):
+        for agent in agents.filter(retired=False).order_by("pk"):
             (pause_agent if paused else resume_agent)(agent, actor=actor)
 
 

@@ -1,13 +1,14 @@
-"""What an operator asks of an agent from the pages."""
+"""What an operator or an admin asks of an agent from the pages."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from agents_app.access import agent_for, agents_for, run_for
+from agents_app.access import administrator, agent_for, agents_for, run_for
 from agents_app.oversight.notifications import send_test
 from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
+from agents_app.retirement import reinstate_agent, retire_agent
 from agents_app.running.endings import cancel_run
 from agents_app.runs import run_now
 from sessions_app.access.policy import asking
@@ -47,6 +48,20 @@ def pause_all(request: HttpRequest, paused: bool) -> HttpResponse:
     principal.require(Role.OPERATOR)
     set_all_paused(agents_for(principal), paused, actor=principal.actor)
     return done(request, reverse("home"))
+
+
+@require_POST
+def retire(request: HttpRequest, name: str) -> HttpResponse:
+    principal = administrator(request)
+    retire_agent(agent_for(principal, name), actor=principal.actor)
+    return go_to(request, reverse("home"))
+
+
+@require_POST
+def reinstate(request: HttpRequest, name: str) -> HttpResponse:
+    principal = administrator(request)
+    reinstate_agent(agent_for(principal, name), actor=principal.actor)
+    return go_to(request, reverse("agent", args=[name]))
 
 
 @require_POST

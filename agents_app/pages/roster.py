@@ -69,7 +69,11 @@ class Roster:
 
     @cached_property
     def agents(self) -> list[Agent]:
-        return list(agents_for(self.principal))
+        return list(agents_for(self.principal).filter(retired=False))
+
+    @cached_property
+    def retired(self) -> list[str]:
+        return list(agents_for(self.principal).filter(retired=True).values_list("name", flat=True))
 
     @property
     def paused(self) -> int:

@@ -72,7 +72,9 @@ def status_of(agent: Agent, session: Session) -> Status:
     paused = agent.paused or session.paused
     state, tone = _WHILE.get(run.status if run else "", ("Idle", "idle"))
     trouble = run.error if run and run.status == Run.Status.FAILED else ""
-    if paused:
+    if agent.retired:
+        state, tone, trouble = "Retired", "waiting", ""
+    elif paused:
         state, tone = "Paused", "waiting"
         trouble = (agent.paused and agent.pause_reason) or trouble
 

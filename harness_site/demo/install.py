@@ -60,7 +60,9 @@ def start_demo(stand_in: StandIn, model: str | None = None) -> list[str]:
     notes = [f"The demo's agent, {AGENT}, runs on {runs_on}."]
     if edits:
         notes.append(f"Your changes to it were kept: {', '.join(edits)}.")
-    if agent.paused:
+    if agent.retired:
+        notes.append("It is retired. Reinstate it from its thread.")
+    elif agent.paused:
         notes.append("It is paused. Resume it from its thread.")
     return notes
 
@@ -76,7 +78,7 @@ def rest_demo(stand_in: StandIn) -> list[str]:
 def pause_demo() -> bool:
     """Say whether there is one."""
     agent = Agent.objects.filter(name=AGENT).first()
-    if agent is None:
+    if agent is None or agent.retired:
         return False
     if not is_demo(agent):
         _end_rest(agent)  # The user has since given the name to an agent of their own.
@@ -143,5 +145,5 @@ def _installed_path() -> Path:
 
 
 def _end_rest(agent: Agent) -> None:
-    if agent.paused and agent.pause_reason == RESTING:
+    if agent.paused and agent.pause_reason == RESTING and not agent.retired:
         resume_agent(agent, actor=CONSOLE)

@@ -62,6 +62,8 @@ operators  POST      /runs/<run_id>/cancel
 operators  POST      /pause
 operators  POST      /resume
 readers    GET       /agents/<name>/
+admins     POST      /agents/<name>/retire
+admins     POST      /agents/<name>/reinstate
 operators  POST      /agents/<name>/pause
 operators  POST      /agents/<name>/resume
 operators  POST      /agents/<name>/test
@@ -178,6 +180,8 @@ readers    GET     /agents
 operators  POST    /pause
 operators  POST    /resume
 readers    GET     /agents/<name>
+admins     POST    /agents/<name>/retire
+admins     POST    /agents/<name>/reinstate
 operators  POST    /agents/<name>/pause
 operators  POST    /agents/<name>/resume
 operators  POST    /agents/<name>/test-notification

@@ -27,8 +27,11 @@ class Command(ConsoleCommand):
             raise Invalid(f"{file}: {refusal}") from refusal
         self.stdout.write("\n".join(report))
         for name in content.agents:
+            agent = find_agent(name)
             if f"agent {name}: updated" in report:
-                self._tell_what_was_replaced(find_agent(name))
+                self._tell_what_was_replaced(agent)
+            if agent.retired:
+                self.tell(f"Note: {name} is retired, and stays so. Reinstate it on its page.")
         for variable in sorted(_variables(content)):
             if not os.environ.get(variable):
                 self.tell(f"Note: {variable} is not set here. Set it where the console runs.")
