@@ -16,6 +16,7 @@ def fleet(db):
     with StandIn(seconds_per_word=0) as stand_in:
         start_demo(stand_in)
         work()
+        Agent.objects.update(next_run_at=None)  # On a slow machine its runs would never let up.
         yield Agent.objects.get(name="fleet")
     shutil.rmtree(world.demo_folder())
 

@@ -1,10 +1,13 @@
 """The demo in this process: the real loop, tools and stand-in, on a clock that the test moves."""
 
 import shutil
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from django.utils import timezone
 
+from agents_app import schedule
 from agents_app.models import Agent, Run
 from harness_site.demo import world
 from harness_site.demo.install import start_demo
@@ -34,6 +37,7 @@ class Demo:
         for _ in range(seconds // 5):
             self.clock.now += 5
             skip_ahead(5)
+            Agent.objects.update(next_run_at=timezone.now())
             work()
 
     def tell(self, text, **options):
@@ -78,8 +82,9 @@ def unstarted(db, monkeypatch):
 
 
 @pytest.fixture
-def demo(unstarted, stand_in):
-    """After its first run."""
+def demo(unstarted, stand_in, monkeypatch):
+    """After its first run. However slow the machine, only `wait` brings on the next."""
+    monkeypatch.setattr(schedule, "next_due", lambda _, now, last=None: now + timedelta(days=1))
     start_demo(stand_in)
     work()
     return unstarted
