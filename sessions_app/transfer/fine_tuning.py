@@ -51,7 +51,8 @@ class _Example:
 
     def line(self, events: Iterable[Event]) -> Iterator[str]:
         """One line, in pieces. There is none for a conversation in which nothing was said."""
-        history = ((event, self._entry(event)) for event in map(blobs.whole, events))
+        kept = map(blobs.whole, _without_replaced_replies(events))
+        history = ((event, self._entry(event)) for event in kept)
         turns = (turn for part in _stretches(history) for turn in arrange(part, 0, whole=True))
         messages = (message for turn in turns for message in _messages(turn))
         if (first := next(messages, None)) is None:
@@ -97,6 +98,27 @@ class _Example:
         elif instructions.text != earlier:
             return Message("user", f"Your instructions are now:\n{instructions.text}")
         return None
+
+
+def _without_replaced_replies(events: Iterable[Event]) -> Iterator[Event]:
+    """A gateway's client that has a step answered again has thrown the earlier reply away."""
+    held: list[Event] = []  # From the latest reply's model call on.
+    for event in events:
+        if isinstance(event.body, ModelCall) and "reply" in event.body.inputs:
+            if held and _step_of(held[0]) == _step_of(event):
+                held = [each for each in held[1:] if each.caused_by != held[0].event_id]
+            yield from held
+            held = [event]
+        elif 0 < len(held) < STRETCH:
+            held.append(event)
+        else:
+            yield from (*held, event)
+            held = []
+    yield from held
+
+
+def _step_of(call: Event) -> tuple[str | None, int | None]:
+    return call.run_id, call.as_a(ModelCall).step
 
 
 def _stretches(history: Iterable[tuple[Event, Entry | None]]) -> Iterator[History]:

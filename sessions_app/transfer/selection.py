@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 
 from django.db.models import Max, Min
 
@@ -11,6 +11,7 @@ from sessions_app.context.window import in_force, load_window
 from sessions_app.errors import Invalid
 from sessions_app.llm.types import ToolSpec
 from sessions_app.log.event import Event
+from sessions_app.log.payloads import RunEnded
 from sessions_app.log.read import PAGE, read_backwards, read_events, rows_of
 from sessions_app.models import Session
 from sessions_app.ratings import RunRated, ratings_in
@@ -18,6 +19,7 @@ from sessions_app.transfer.chat_messages import tools_of
 
 GATEWAY_REQUEST = "GATEWAY_REQUEST"
 TOOLS_REACH = 5_000
+_ANSWERING = ("ASSISTANT_MSG", "TOOL_CALL", "TOOL_RESULT", "RUN_ENDED")
 
 
 def whole_log(principal: Principal, session: Session) -> Iterator[Event]:
@@ -32,7 +34,8 @@ def good_runs(principal: Principal, session: Session) -> Iterator[Iterator[Event
         events = chain(
             in_force(load_window(session, start).slotted).values(),
             islice(filter(offered_tools, _requests_before(session, start)), 1),
-            (e for e in read_events(session, start, last) if e.run_id in (None, run_id)),
+            read_events(session, start, first - 1),
+            (e for e in read_events(session, first - 1, last) if e.run_id in (None, run_id)),
         )
         yield _visible(principal, session, events)
 
@@ -58,15 +61,15 @@ def _span(session: Session, run_id: str) -> tuple[int, int]:
 
 
 def _start_of_input(session: Session, first: int) -> int:
-    """The last event before those that the run beginning at `first` was the first to read."""
-
-    def is_input(event: Event) -> bool:
-        if event.event_type in ("ASSISTANT_MSG", "TOOL_CALL", "TOOL_RESULT"):
-            return False
-        return event.run_id is None or event.event_type == RunRated.event_type
-
-    earlier = takewhile(is_input, read_backwards(session, first - 1, page_size=16))
-    return min((event.seq for event in earlier), default=first) - 1
+    """The last reply before the run that begins at `first`. A run that failed answered nothing."""
+    failed = set()
+    for event in read_backwards(session, first - 1, page_size=16, event_type__in=_ANSWERING):
+        if isinstance(ending := event.body, RunEnded):
+            if ending.status == "failed":
+                failed.add(event.run_id)
+        elif event.run_id not in failed:
+            return event.seq
+    return 0
 
 
 def _visible(principal: Principal, session: Session, events: Iterable[Event]) -> Iterator[Event]:

@@ -17,6 +17,7 @@ from sessions_app.sessions import find_session
 from tests.support.agents import OPERATOR, events, said, types
 from tests.support.model_dialects import DIALECTS
 from tests.support.model_server import call, calls, fail, openai_violations, say
+from tests.support.transfers import records
 
 TOOLS = [{"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}]
 SECRET = "sk-" + "a1" * 20
@@ -131,6 +132,18 @@ def test_a_retry_logs_no_message_twice(gateway, model):
         *("INSTRUCTIONS", "USER_MSG", "GATEWAY_REQUEST"),
         *("MODEL_CALL", "MODEL_CALL", "ASSISTANT_MSG", "MODEL_CALL"),
     ]
+
+
+def test_a_reply_that_the_client_had_generated_again_is_not_exported_for_training(gateway, api):
+    ann = gateway.customer(session="s")
+    ann.say("Hello.", say("Go away."))
+    ann.history.pop()
+    ann.send(say("Hi."))
+    ann.say("Bye.", say("Bye!"))
+
+    [line] = records(api, "s", format="openai")
+
+    assert said(line) == ["Be kind.", "Hello.", "Hi.", "Bye.", "Bye!"]
 
 
 def test_a_trim_and_a_rewrite_are_recorded_but_new_instructions_are_neither(gateway, model):

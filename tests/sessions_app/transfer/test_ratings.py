@@ -1,10 +1,11 @@
 import pytest
 
 from sessions_app.context.derive import derive_messages
-from tests.support.agents import events
+from tests.support.agents import events, make_agent, run, said
 from tests.support.api import Api
+from tests.support.model_server import fail, say
 from tests.support.pages import HTMX, markup, pieces, signed_in
-from tests.support.transfers import CHAT, imported
+from tests.support.transfers import CHAT, imported, records
 
 
 @pytest.fixture
@@ -44,3 +45,15 @@ def test_a_rating_given_on_the_page_shows_in_the_heading_of_its_run(chat):
     assert 'value="" aria-pressed="true" aria-label="Good run"' in after["run-1"]
     assert after.keys() == before.keys()
     assert "Rated up" in markup(signed_in("viewer").get(url))
+
+
+def test_a_good_run_is_exported_with_the_question_that_a_failed_run_left(api, model):
+    agent = make_agent(model, "memory = false")
+    model.script(say("Lima"), fail(400), say("Santiago"))
+    run(agent, "The capital of Peru?")
+    assert run(agent, "And of Chile?").status == "failed"
+    api.post("/sessions/fleet/ratings", {"run_id": run(agent).id, "rating": "up"})
+
+    [line] = records(api, "fleet", format="openai", rated_up=True)
+
+    assert said(line)[1:] == ["And of Chile?", "Santiago"]
