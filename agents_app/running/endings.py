@@ -14,10 +14,15 @@ from agents_app.running.progress import Progress, read_progress
 from agents_app.running.shift import log_in_run
 from sessions_app.errors import Conflict
 from sessions_app.log.append import locked
-from sessions_app.log.payloads import RunEnded, ToolResult
+from sessions_app.log.payloads import Notice, RunEnded, ToolResult
 from sessions_app.work.leases import held
 
 Status = Literal["done", "failed", "cancelled"]
+CANCELLED = Notice(
+    kind="cancelled",
+    text="Your operator cancelled the run that was under way. Do not carry out a one-off request "
+    "that it left unfinished, unless you are asked again. Lasting instructions still hold.",
+)
 
 
 def end_run(run: Run, status: Status, error: str = "", cause: Exception | None = None) -> None:
@@ -85,10 +90,12 @@ def _close(run: Run, status: str, error: str) -> None:
 def cancel_run(run: Run, *, actor: str) -> None:
     """End the run now. If a tool is changing something, its result is awaited first."""
     with locked(run.session):
-        run.refresh_from_db(fields=["status", "finished_at", "failures"])
+        run.refresh_from_db(fields=["status", "finished_at", "failures", "cancelled_by"])
         if run.finished_at:
             raise Conflict(f"The run has ended already: it is {run.status}.")
         # What asked for this run is cancelled with it. What asks later gets another.
+        if not run.cancelled_by:
+            log_in_run(run, CANCELLED)
         run.cancelled_by, run.wake_seq, run.trigger_seq = actor, 0, 0
         run.save(update_fields=["cancelled_by", "wake_seq", "trigger_seq"])
         # Only now that the row is locked can its worker send no further request.

@@ -7,7 +7,7 @@ from agents_app.memory import refresh_memories
 from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.budgets import DailyBudget, OverBudget
 from agents_app.oversight.facts import latest_observation
-from agents_app.running.endings import skip_run
+from agents_app.running.endings import CANCELLED, skip_run
 from agents_app.running.quiet import is_quiet
 from agents_app.running.shift import LetGo, RunFailed, Shift
 from agents_app.tools.tool import Invocation, invoke, unfit_to_observe
@@ -93,4 +93,7 @@ def _ends_with_input(shift: Shift) -> bool:
     if shift.run.trigger == "schedule":
         return False
     turns = shift.context().turns
-    return bool(turns) and turns[-1].entries[0].message.role == "user"
+    if not turns:
+        return False
+    last = turns[-1].entries[0]
+    return last.message.role == "user" and not (last.event and last.event.body == CANCELLED)

@@ -103,6 +103,19 @@ def test_cancelling_a_waiting_run_withdraws_its_request(model, tools, api):
     assert run(agent).status == "done"
 
 
+def test_the_next_run_is_told_that_a_request_was_cancelled(model):
+    agent = make_agent(model)
+    run_now(agent, actor=OPERATOR, text="Stop every instance now.")
+    cancel()
+
+    run(agent)
+
+    request, cancellation, waking = said(model.requests[0], "user")
+    assert request == "Stop every instance now."
+    assert "Do not carry out a one-off request" in cancellation
+    assert "You were woken by your operator" in waking
+
+
 def test_feedback_after_a_cancellation_gets_a_run_of_its_own(model, tools):
     def cancel_and_redirect(request):
         cancel()

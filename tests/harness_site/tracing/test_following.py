@@ -135,7 +135,8 @@ def test_a_run_that_no_model_answered_is_still_tied_to_what_woke_it(api, model):
     feedback = give_feedback(fleet, "Look.", actor=OPERATOR)
     [queued] = api.get("/runs")["runs"]
     api.post(f"/runs/{queued['id']}/cancel")
-    assert edges(api.get("/trace", session="fleet", seq=feedback.seq)) == ["RUN woken_by FEEDBACK"]
+    found = edges(api.get("/trace", session="fleet", seq=feedback.seq))
+    assert found == ["RUN woken_by FEEDBACK", "NOTICE part_of RUN"]
 
 
 def test_a_memory_leads_back_to_its_source_and_on_to_the_runs_that_saw_it(api, model, monkeypatch):
