@@ -76,8 +76,8 @@ class Roster:
         return list(agents_for(self.principal).filter(retired=True).values_list("name", flat=True))
 
     @property
-    def paused(self) -> int:
-        return sum(agent.paused for agent in self.agents)
+    def paused(self) -> list[str]:
+        return [agent.name for agent in self.agents if agent.paused]
 
     @property
     def counts(self) -> list[tuple[str, int]]:

@@ -80,6 +80,9 @@ def act(request: HttpRequest, memory_id: int, verb: str) -> HttpResponse:
     try:
         change(memory, actor=asking(request).actor)
         messages.success(request, f"{done} memory {memory.pk}.")
+        if verb == "restore" and (newer := memory.superseded_by) and newer.status == Status.ACTIVE:
+            text = f"Memory {newer.pk}, which had superseded it, is still active. Retract it if "
+            messages.warning(request, f"{text}it is wrong: {newer.text[:200]}")
     except Refusal as refusal:
         messages.error(request, str(refusal))
     if "from_review" in request.POST:

@@ -38,6 +38,7 @@ def _last_words(principal: Principal, session: Session) -> Event | None:
     # Archived events are left out, so that the home page never waits for cold storage.
     head = session.last_seq
     recent = read_backwards(session, head, head - PREVIEW_REACH, payload__isnull=False)
-    spoken = [e for e in principal.visible(session, recent) if e.body and e.body.searchable]
+    readable = (event for event in principal.visible(session, recent) if not event.redacted)
+    spoken = [event for event in readable if event.body and event.body.searchable]
     # A call or its result says little out of its place.
     return min(spoken, key=lambda event: event.event_type.startswith("TOOL_"), default=None)

@@ -124,3 +124,12 @@ def test_one_click_turns_a_message_into_a_memory_of_the_sessions_own_scope():
     [memory] = Memory.objects.all()
     assert (memory.scope.name, memory.status, memory.sources.get().seq) == ("user:u1", "active", 1)
     assert operator.post("/sessions/chat/events/2/remember").status_code == 422
+
+
+def test_restoring_says_that_the_memory_which_superseded_it_is_still_active(admin_browser):
+    old, new = keep("I live in Berlin."), keep("I live in Lisbon.")
+    store.supersede(old, by=new, actor=OPERATOR)
+
+    page = admin_browser.post(f"/admin/memory_app/memory/{old.pk}/do/restore/", follow=True)
+
+    assert "still active. Retract it if it is wrong: I live in Lisbon." in page.text
