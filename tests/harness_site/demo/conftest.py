@@ -37,7 +37,7 @@ class Demo:
         for _ in range(seconds // 5):
             self.clock.now += 5
             skip_ahead(5)
-            Agent.objects.update(next_run_at=timezone.now())
+            Agent.objects.filter(name="fleet").update(next_run_at=timezone.now())
             work()
 
     def tell(self, text, **options):
@@ -77,14 +77,15 @@ def stand_in():
 def unstarted(db, monkeypatch):
     clock = SimpleNamespace(now=1000.0, time=lambda: clock.now)
     monkeypatch.setattr(world, "time", clock)
+    # However slow the machine, only `wait` brings on a scheduled run.
+    monkeypatch.setattr(schedule, "next_due", lambda _, now, last=None: now + timedelta(days=1))
     yield Demo(clock)
     shutil.rmtree(world.demo_folder())
 
 
 @pytest.fixture
-def demo(unstarted, stand_in, monkeypatch):
-    """After its first run. However slow the machine, only `wait` brings on the next."""
-    monkeypatch.setattr(schedule, "next_due", lambda _, now, last=None: now + timedelta(days=1))
+def demo(unstarted, stand_in):
+    """After its first run."""
     start_demo(stand_in)
     work()
     return unstarted
