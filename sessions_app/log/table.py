@@ -95,7 +95,8 @@ def _insert_at_once(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
         if values[0] == values[-1] and values.count(values[0]) == len(rows):
             shared[name] = values[0]
         else:
-            varying[name] = values
+            # The driver asks `bytes` for an adapter each time, but knows a `bytearray`.
+            varying[name] = map(bytearray, values) if _NOT_TEXT.get(name) == "bytea" else values
     parameters = [*shared.values(), *chain.from_iterable(zip(*varying.values(), strict=True))]
     with db.wrap_database_errors:
         db.connection.execute(_bulk_statement(tuple(shared), tuple(varying)), parameters)

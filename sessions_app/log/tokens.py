@@ -3,6 +3,7 @@
 import math
 import re
 import string
+from binascii import unhexlify
 from zlib import adler32
 
 MARGIN = 0.15
@@ -93,8 +94,8 @@ def _cost_of(before: int, own: int) -> int:
     return _ASCII_COSTS[before if before < ascii_classes else 0][own]
 
 
-# There are sixteen classes, so that a pair of them fits in a byte.
-_CLASSES = bytes(map(_class_of, range(256)))
+# There are sixteen classes, so that each is a hexadecimal digit, and a pair of them is a byte.
+_CLASSES = "".join(f"{_class_of(byte):x}" for byte in range(256)).encode()
 _PAIR_COSTS = bytes(_cost_of(*divmod(pair, 16)) for pair in range(256))
 _SUMMED_AT_ONCE = 65_520 // max(_PAIR_COSTS)  # Adler's sum wraps after that.
 
@@ -152,13 +153,14 @@ def clip_tokens(text: str, tokens: int, note: str) -> str:
 
 
 def _estimate(raw: bytes) -> int:
-    # Read as one number and shifted by half a byte, each class lands beside the next one. That
-    # pairs up every character with no loop in Python. The leading space starts the first word.
-    classes = int.from_bytes((b" " + raw).translate(_CLASSES))
-    costs = (classes | classes >> 4).to_bytes(len(raw) + 1).translate(_PAIR_COSTS)
+    # Decoding the digits pairs each even one with the next, and decoding them from the second
+    # does the odd ones, with no loop in Python. The leading space starts the first word.
+    classes = (b" " + raw).translate(_CLASSES)
+    pairs = classes + classes[1:-1] if len(raw) % 2 else classes[:-1] + classes[1:]
+    costs = unhexlify(pairs).translate(_PAIR_COSTS)
     # The low half of an Adler checksum is the sum of the bytes, found ten times faster.
     hundredths = 0
-    for start in range(1, len(costs), _SUMMED_AT_ONCE):
+    for start in range(0, len(costs), _SUMMED_AT_ONCE):
         hundredths += adler32(costs[start : start + _SUMMED_AT_ONCE], 0) & 0xFFFF
     tokens = (hundredths + 99) // 100
     return tokens if tokens < len(raw) else len(raw)
