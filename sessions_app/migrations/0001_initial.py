@@ -246,10 +246,7 @@ class Migration(migrations.Migration):
                 ("forked_at", models.BigIntegerField(blank=True, null=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("last_seq", models.BigIntegerField(default=0, editable=False)),
-                (
-                    "last_timestamp",
-                    models.BigIntegerField(db_index=True, default=0, editable=False),
-                ),
+                ("last_timestamp", models.BigIntegerField(default=0, editable=False)),
                 ("last_hash", models.BinaryField(default=b"")),
                 ("grown", models.BooleanField(default=False, editable=False)),
                 (

@@ -30,8 +30,9 @@ class Session(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     # The head of the log. Only `append` moves it, so save a session with `update_fields`.
+    # An index on any of these would cost every append a page.
     last_seq = models.BigIntegerField(default=0, editable=False)
-    last_timestamp = models.BigIntegerField(default=0, editable=False, db_index=True)
+    last_timestamp = models.BigIntegerField(default=0, editable=False)
     last_hash = models.BinaryField(default=b"")
     # Set by every append, and cleared once the jobs that follow the log have been queued.
     grown = models.BooleanField(default=False, editable=False)
