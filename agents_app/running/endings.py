@@ -93,13 +93,15 @@ def cancel_run(run: Run, *, actor: str) -> None:
         run.refresh_from_db(fields=["status", "finished_at", "failures", "cancelled_by"])
         if run.finished_at:
             raise Conflict(f"The run has ended already: it is {run.status}.")
+        was_told = bool(run.cancelled_by)
         # What asked for this run is cancelled with it. What asks later gets another.
-        if not run.cancelled_by:
-            log_in_run(run, CANCELLED)
         run.cancelled_by, run.wake_seq, run.trigger_seq = actor, 0, 0
         run.save(update_fields=["cancelled_by", "wake_seq", "trigger_seq"])
         # Only now that the row is locked can its worker send no further request.
         run.refresh_from_db(fields=["open_request"])
+        abandon_request(run, "The run was cancelled")
+        if not was_told:
+            log_in_run(run, CANCELLED)
         is_held = held(Run.objects.filter(pk=run.pk)).exists()
         if not (is_held and any(call.may_have_acted for call in read_progress(run).open_calls)):
             end_cancelled(run)

@@ -26,7 +26,9 @@ def test_a_cancelled_request_can_be_inspected_and_is_charged(model):
     assert run(agent, "Stop everything.").status == "cancelled"
 
     [call] = model_calls(agent)
-    assert call.error == "The run ended before the reply was complete."
+    assert call.error == "The run was cancelled before the reply was complete."
+    logged = [event.event_type for event in events(agent.main_session)]
+    assert logged[-3:] == ["MODEL_CALL", "NOTICE", "RUN_ENDED"]
     assert rebuild(agent.main_session, call).body == model.requests[0]
     assert (spent_today(agent).tokens, spent_today(agent).estimated) == (call.estimate, True)
     recount_today(agent)
