@@ -29,9 +29,7 @@ def agent_for(principal: Principal, name: str, role: Role = Role.VIEWER) -> Agen
 def administrator(request: HttpRequest) -> Principal:
     """Set-up is not for a token confined to one agent: models and triggers reach the others."""
     principal = asking(request)
-    principal.require(Role.ADMIN)
-    if principal.is_confined:
-        raise Forbidden(f"This needs an admin of every agent, and {principal.actor} has only one.")
+    principal.require_every_agent("Set-up", Role.ADMIN)
     return principal
 
 

@@ -20,8 +20,7 @@ from agents_app.runs import runnable
 from harness_site.processes import roster
 from sessions_app import redis_server
 from sessions_app.access.policy import asking
-from sessions_app.errors import Forbidden
-from sessions_app.models import Job, Session
+from sessions_app.models import Job, Role, Session
 from sessions_app.work.jobs import jobs_in
 from sessions_app.work.leases import claimable, held
 from sessions_app.work.offers import JOBS, RUNS, URGENT
@@ -35,8 +34,7 @@ _TEXT = {"description": "Prometheus's text format.", "content": {"text/plain": {
 def metrics(request: HttpRequest) -> HttpResponse:
     """Figures for the whole installation, whichever process is asked."""
     principal = asking(request)
-    if principal.is_confined:
-        raise Forbidden(f"Metrics cover every agent, and {principal.actor} is confined to one.")
+    principal.require_every_agent("Metrics", Role.VIEWER)
     principal.require_reading("The spend in the metrics", "MODEL_CALL")
     return HttpResponse(generate_latest(_Installation()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 

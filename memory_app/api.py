@@ -26,7 +26,7 @@ from memory_app.scopes import (
 from memory_app.verbs import MAX_AT_ONCE, VERBS
 from sessions_app.access.policy import Principal, asking
 from sessions_app.api.forms import Body, PageSize, Seq, page_of
-from sessions_app.errors import Forbidden, NotFound
+from sessions_app.errors import NotFound
 from sessions_app.log.read import get_event
 from sessions_app.models import Role
 
@@ -225,8 +225,6 @@ def merge(request: HttpRequest, body: Merge) -> ServedMemory:
 
 def _curator(request: HttpRequest) -> Principal:
     principal = asking(request)
-    principal.require(Role.ADMIN)
-    if principal.is_confined:
-        raise Forbidden("Memory is shared, so a token that is confined to an agent cannot curate.")
+    principal.require_every_agent("Curating memory", Role.ADMIN)
     require_recall(principal)
     return principal

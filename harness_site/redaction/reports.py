@@ -11,7 +11,7 @@ from harness_site.redaction.leads import Lead
 from harness_site.redaction.places import Place, events_in, words_of
 from memory_app.models import Memory
 from sessions_app.access.policy import Principal, asking
-from sessions_app.errors import Forbidden, NotFound
+from sessions_app.errors import NotFound
 from sessions_app.log.event import Event
 from sessions_app.models import Role, Session
 
@@ -50,9 +50,7 @@ class Item:
 
 def redactor(request: HttpRequest) -> Principal:
     principal = asking(request)
-    principal.require(Role.ADMIN)
-    if principal.is_confined:
-        raise Forbidden(f"A redaction can reach any session, and {principal.actor} cannot.")
+    principal.require_every_agent("A redaction", Role.ADMIN)
     return principal
 
 

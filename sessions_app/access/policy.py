@@ -64,6 +64,11 @@ class Principal:
         if self.is_confined and agent != self.agent:
             raise Forbidden(f"The sessions of another agent are out of reach for {self.actor}.")
 
+    def require_every_agent(self, what: str, role: Role) -> None:
+        self.require(role)
+        if self.is_confined:
+            raise Forbidden(f"{what} can reach every agent, and {self.actor} is confined to one.")
+
     def require_writer(self, event_types: Iterable[str] = ()) -> None:
         """Operators may post events, and so may agents, in their own name."""
         if self.role != Role.AGENT or not OPERATORS_ONLY.isdisjoint(event_types):
