@@ -96,4 +96,6 @@ def _ends_with_input(shift: Shift) -> bool:
     if not turns:
         return False
     last = turns[-1].entries[0]
-    return last.message.role == "user" and not (last.event and last.event.body == CANCELLED)
+    body = last.event.body if last.event else None
+    is_cancellation = isinstance(body, Notice) and body.kind == CANCELLED.kind
+    return last.message.role == "user" and not is_cancellation
