@@ -5,9 +5,9 @@ from django.http import HttpRequest
 
 from agents_app.models import Agent, Alert, Approval, Run
 from agents_app.oversight.approvals import find_approval
-from agents_app.runs import find_agent
+from agents_app.runs.queue import find_agent
 from memory_app.scopes import reaches
-from sessions_app.access.policy import Principal, asking
+from sessions_app.access.policy import Principal, principal_of
 from sessions_app.errors import Forbidden, NotFound
 from sessions_app.models import Role
 
@@ -28,7 +28,7 @@ def agent_for(principal: Principal, name: str, role: Role = Role.VIEWER) -> Agen
 
 def administrator(request: HttpRequest) -> Principal:
     """Set-up is not for a token confined to one agent: models and triggers reach the others."""
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require_every_agent("Set-up", Role.ADMIN)
     return principal
 

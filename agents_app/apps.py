@@ -11,13 +11,13 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         for module in (
-            "analytics.following",
-            "definition.secrets",
-            "gateway.layout",
-            "keeping",
+            "analytics.consumer",
+            "setup.known_secrets",
+            "gateway.request_log",
+            "retention",
             "oversight.approvals",
             "receivers",
-            "running.loop",
-            "triggers",
+            "loop.run",
+            "triggers.watch",
         ):
             import_module(f"{self.name}.{module}")

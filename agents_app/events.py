@@ -2,9 +2,8 @@
 
 from typing import Any, Literal
 
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps
 from sessions_app.log.registry import REDACTED, Payload, register
+from sessions_app.values import JsonObject, dumps
 
 
 @register

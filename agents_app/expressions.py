@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
-from sessions_app.log.canonical import dumps
-from sessions_app.log.masking import contains_mask
+from sessions_app.masking.mask import contains_mask
+from sessions_app.values import dumps
 
 MAX_CHARS = 2_000
 _BOUND_BY_A_MACRO = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
@@ -46,7 +46,7 @@ def evaluate(source: str, variables: Mapping[str, Any]) -> Any:
     return value
 
 
-def holds(source: str, variables: Mapping[str, Any]) -> bool:
+def is_true(source: str, variables: Mapping[str, Any]) -> bool:
     value = evaluate(source, variables)
     if not isinstance(value, bool):
         raise Unevaluable("its value is neither true nor false")

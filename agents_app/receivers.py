@@ -5,20 +5,20 @@ from typing import Any
 from django.dispatch import receiver
 
 from agents_app.access import require_user
-from agents_app.briefing import changed_instructions
+from agents_app.loop.summaries import summarise_soon
 from agents_app.models import Run
 from agents_app.oversight.alerts import open_alert
-from agents_app.runs import active_run, find_agent, start_afresh, wake
-from agents_app.summaries import summarise_soon
+from agents_app.runs.instructions import changed_instructions
+from agents_app.runs.queue import active_run, clear_failures, find_agent, wake
 from agents_app.tools.toolbox import declared_tools
 from sessions_app import signals
 from sessions_app.access.policy import Principal
+from sessions_app.actions.orders import refresh_orders
 from sessions_app.errors import Conflict
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, WarningRaised
 from sessions_app.models import Session
-from sessions_app.orders import refresh_orders
 
 
 @receiver(signals.user_claimed)
@@ -69,7 +69,7 @@ def awaited_after(session: Session, **details: Any) -> int | None:
 def carry_on(session: Session, **details: Any) -> None:
     if session.agent:
         summarise_soon(session)
-    start_afresh(Run.objects.filter(session=session))
+    clear_failures(Run.objects.filter(session=session))
 
 
 @receiver(signals.warning_raised)

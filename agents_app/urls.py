@@ -5,7 +5,7 @@ from django.urls import path
 from agents_app.pages import (
     actions,
     analytics,
-    deciding,
+    approvals,
     history,
     inbox,
     models,
@@ -18,10 +18,10 @@ from agents_app.pages import (
 urlpatterns = [
     path("inbox/", inbox.show, name="inbox"),
     path("inbox/count", inbox.count, name="inbox-count"),
-    path("inbox/batch", deciding.decide_batch, name="decide-batch"),
-    path("inbox/approvals/<str:approval_id>", deciding.decide, name="decide"),
-    path("inbox/alerts/<int:alert_id>", deciding.acknowledge, name="acknowledge"),
-    path("sessions/<str:name>/deny-and-send", deciding.deny_and_send, name="deny-and-send"),
+    path("inbox/batch", approvals.decide_batch, name="decide-batch"),
+    path("inbox/approvals/<str:approval_id>", approvals.decide, name="decide"),
+    path("inbox/alerts/<int:alert_id>", approvals.acknowledge, name="acknowledge"),
+    path("sessions/<str:name>/deny-and-send", approvals.deny_and_send, name="deny-and-send"),
     path("sessions/<str:name>/run", actions.start_run, name="run-now"),
     path("runs/<str:run_id>/cancel", actions.cancel, name="cancel-run"),
     path("pause", actions.pause_all, {"paused": True}, name="pause-all"),

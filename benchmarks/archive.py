@@ -9,7 +9,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from benchmarks.console import finish_jobs
-from sessions_app.archiving.moving import Archiver
+from sessions_app.archiving.archive import Archiver
 from sessions_app.log.append import CONSOLE
 from sessions_app.log.read import read_events
 from sessions_app.models import Session

@@ -8,10 +8,10 @@ from django.db import connection
 
 from benchmarks.console import finish_jobs
 from benchmarks.locomo import Conversation, read_conversations
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
 from sessions_app.search.history import search_history
-from sessions_app.sessions import open_session
 
 TUNED_ON = frozenset({"conv-26", "conv-30"})
 """The conversations that the ranking's parameters were chosen on."""

@@ -17,7 +17,7 @@ from django.db import connection
 from memory_app import store
 from memory_app.content import Content
 from memory_app.models import Scope, Vector
-from memory_app.retrieval.embedders import Embedder, Unavailable, current_embedder
+from memory_app.retrieval.embedders import Embedder, EmbedderUnavailable, current_embedder
 from memory_app.retrieval.indexing import next_stamp
 from memory_app.retrieval.search import search_memories
 from sessions_app.errors import Conflict
@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
     assert embedder is not None
     try:
         width = len(embedder.embed(["width"])[0])
-    except Unavailable as trouble:
+    except EmbedderUnavailable as trouble:
         raise Conflict(str(trouble)) from None
     chance = random.Random(0)
     queries = [_sentence(chance, 6) for _ in range(QUERIES)]

@@ -14,7 +14,7 @@ from sessions_app.log.append import append
 from sessions_app.log.payloads import AssistantMsg, ToolCall, ToolResult, UserMsg
 from sessions_app.log.registry import Payload
 from sessions_app.models import Role, Session
-from sessions_app.search.everywhere import Search, search_everywhere
+from sessions_app.search.global_search import Search, search_everywhere
 from sessions_app.search.indexing import catch_up
 
 AGENTS = 20

@@ -8,11 +8,11 @@ from statistics import median
 from django.db import connection
 
 from benchmarks.console import finish_jobs
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Session
 from sessions_app.search.history import search_history
-from sessions_app.sessions import open_session
 
 SMALL = 1000
 WORDS = 5000

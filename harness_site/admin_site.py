@@ -13,11 +13,11 @@ class ConsoleAdminSite(admin.AdminSite):
     def has_permission(self, request: HttpRequest) -> bool:
         """Refuses with a sentence, since sending a signed-in user to sign in would not help."""
         # This module is read before the models are.
-        from sessions_app.access.policy import asking
+        from sessions_app.access.policy import principal_of
         from sessions_app.models import Role
 
         if request.user.is_authenticated:
-            asking(request).require(Role.ADMIN)
+            principal_of(request).require(Role.ADMIN)
         return request.user.is_authenticated
 
     def get_urls(self) -> list[URLPattern | URLResolver]:

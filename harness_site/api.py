@@ -21,20 +21,20 @@ from ninja.security import HttpBearer
 from pydantic import BaseModel
 
 from agents_app.api import agents, alerts, analytics, approvals, definitions, models, rules, runs
-from agents_app.runs import runs_under_way
-from harness_site import metrics
+from agents_app.runs.queue import runs_under_way
+from harness_site.operations import metrics
 from harness_site.redaction import api as redactions
 from harness_site.tracing import api as tracing
 from memory_app import api as memories
-from sessions_app.access.credentials import find_token
-from sessions_app.access.policy import asking
-from sessions_app.access.reception import receive
-from sessions_app.api import audit, context, events, search, sessions, steering, stream, transfer
+from sessions_app.access.policy import principal_of
+from sessions_app.access.rate_limit import receive
+from sessions_app.access.tokens import find_token
+from sessions_app.api import actions, audit, context, events, search, sessions, stream, transfer
 from sessions_app.api.idempotency import View, idempotent
+from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
 from sessions_app.errors import Refusal, TooLarge, Unauthenticated, explain
-from sessions_app.log.canonical import storable
 from sessions_app.models import Token
-from sessions_app.storage_failures import STORAGE_FAILURES, as_refusal
+from sessions_app.values import storable
 from sessions_app.work import jobs
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def _received(view: View) -> View:
         try:
             if token := BearerToken()(request):
                 request.auth = token  # type: ignore[attr-defined]
-                receive(asking(request).actor)
+                receive(principal_of(request).actor)
             return _as_json(request, view(request, **arguments))
         except (Refusal, *STORAGE_FAILURES) as error:
             return api.on_exception(request, error)
@@ -103,7 +103,7 @@ api = Api(
     docs_decorator=_for_users_and_tokens,
 )
 for module in (
-    *(sessions, events, stream, steering, context, search, tracing, transfer, memories),
+    *(sessions, events, stream, actions, context, search, tracing, transfer, memories),
     *(agents, definitions, models, rules, runs, approvals, alerts, analytics),
     *(audit, redactions, metrics),
 ):

@@ -9,5 +9,5 @@ class SiteConfig(AppConfig):
     name = "harness_site"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.redaction.erasing")
+        import_module(f"{self.name}.redaction.execute")
         import_module(f"{self.name}.processes.roster")

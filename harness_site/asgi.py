@@ -11,7 +11,7 @@ django.setup(set_prefix=False)
 
 # These need the apps to be loaded.
 from agents_app.gateway.views import PREFIX, Gateway  # noqa: E402
-from harness_site.handler import Handler  # noqa: E402
+from harness_site.http.handler import Handler  # noqa: E402
 from sessions_app.live.routing import sockets  # noqa: E402
 
 ASKED_BY_ADDRESS = ("/healthz", "/readyz", "/api/v1/metrics")

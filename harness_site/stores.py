@@ -35,7 +35,10 @@ def storage_at(variable: str, default: Path) -> dict[str, Any]:
         raise ImproperlyConfigured(
             f"{variable} must be an absolute path, s3://BUCKET/PREFIX, or a storage in JSON."
         )
-    return {"BACKEND": "sessions_app.log.storage.DurableFolder", "OPTIONS": {"location": folder}}
+    return {
+        "BACKEND": "sessions_app.log.files.folder.DurableFolder",
+        "OPTIONS": {"location": folder},
+    }
 
 
 def _bucket(variable: str, place: str) -> dict[str, Any]:
@@ -55,7 +58,7 @@ def _bucket(variable: str, place: str) -> dict[str, Any]:
             f"{variable} has no option {min(unknown)!r}. Use {', '.join(S3_OPTIONS)}."
         )
     options |= {"bucket_name": url.netloc, "location": url.path.strip("/")}
-    return {"BACKEND": "sessions_app.log.bucket.Bucket", "OPTIONS": options}
+    return {"BACKEND": "sessions_app.log.files.s3.Bucket", "OPTIONS": options}
 
 
 def _spelled_out(variable: str, place: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from django.urls import include, path
 
 from harness_site.api import api_routes
 from harness_site.demo import panel
-from harness_site.pages import health, signing_in
+from harness_site.pages import health, login
 from harness_site.tracing import page as tracing
 from sessions_app.pages import audit
 
@@ -13,11 +13,11 @@ urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),
     path("api/v1/", api_routes()),
-    path("sign-in/", signing_in.sign_in, name="sign-in"),
-    path("sign-in/<str:secret>", signing_in.redeem_link, name="redeem-link"),
-    path("sign-out/", signing_in.sign_out, name="sign-out"),
+    path("sign-in/", login.sign_in, name="sign-in"),
+    path("sign-in/<str:secret>", login.redeem_link, name="redeem-link"),
+    path("sign-out/", login.sign_out, name="sign-out"),
     # Nobody has a password, so the admin's own form could never succeed.
-    path("admin/login/", signing_in.sign_in),
+    path("admin/login/", login.sign_in),
     path("admin/", admin.site.urls),
     path("audit/", audit.show, name="audit"),
     path("trace/", tracing.show, name="trace"),

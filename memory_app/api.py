@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 
 from memory_app import store
 from memory_app.content import MAX_CHARS, MAX_ENTITIES, Content, Moment, content_of
-from memory_app.learning.asked import remember_message
+from memory_app.curation import MAX_AT_ONCE, VERBS
+from memory_app.learning.explicit import remember_message
 from memory_app.learning.review import FOR_EVERY_AGENT
 from memory_app.models import Kind, Memory, Status
 from memory_app.retrieval.ranking import Score
@@ -23,11 +24,11 @@ from memory_app.scopes import (
     require_recall,
     status_when_written,
 )
-from memory_app.verbs import MAX_AT_ONCE, VERBS
-from sessions_app.access.policy import Principal, asking
-from sessions_app.api.forms import Body, PageSize, Seq, page_of
+from sessions_app.access.policy import Principal, principal_of
+from sessions_app.api.forms import Body, PageSize, page_of
 from sessions_app.errors import NotFound
 from sessions_app.log.read import get_event
+from sessions_app.log.schemas import Seq
 from sessions_app.models import Role
 
 router = Router(tags=["memories"])
@@ -139,7 +140,7 @@ def list_memories(
 @router.post("/memories", response=StoredMemories)
 def store_memories(request: HttpRequest, body: NewMemories) -> StoredMemories:
     """Store all of the memories as given, in order, or none. Nothing is merged."""
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require_writer()
     scopes = {content.scope for content in body.memories}
     statuses = {scope: status_when_written(principal, scope) for scope in scopes}
@@ -156,7 +157,7 @@ def _new(content: Content, status: Status) -> store.New:
 @router.post("/sessions/{name}/events/{seq}/remember", response=Stored)
 def remember(request: HttpRequest, name: str, seq: int) -> Stored:
     """Keep a message as a memory that cites it. Asking again adds nothing."""
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name, Role.OPERATOR)
     require_reach(principal, own_scope(session))
     event = principal.require_seeing(get_event(session, seq))
@@ -167,8 +168,8 @@ def remember(request: HttpRequest, name: str, seq: int) -> Stored:
 @router.get("/memories/search", response=FoundMemories)
 def search(request: HttpRequest, q: str, scope: str = SHARED, k: int = 10) -> FoundMemories:
     """Up to `k` active memories of one scope, best first. `q` is plain text."""
-    require_recall(asking(request))
-    require_reach(asking(request), checked_scope(scope))
+    require_recall(principal_of(request))
+    require_reach(principal_of(request), checked_scope(scope))
     found = search_memories(q, [scope], k)
     memories = [
         FoundMemory(
@@ -186,7 +187,7 @@ def search(request: HttpRequest, q: str, scope: str = SHARED, k: int = 10) -> Fo
 
 @router.get("/memories/{int:memory_id}", response=ServedMemory)
 def one_memory(request: HttpRequest, memory_id: int) -> ServedMemory:
-    principal = asking(request)
+    principal = principal_of(request)
     require_recall(principal)
     memory = store.find_memory(memory_id)
     if not may_see(principal, memory):
@@ -224,7 +225,7 @@ def merge(request: HttpRequest, body: Merge) -> ServedMemory:
 
 
 def _curator(request: HttpRequest) -> Principal:
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require_every_agent("Curating memory", Role.ADMIN)
     require_recall(principal)
     return principal

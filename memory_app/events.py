@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from sessions_app.llm.types import JsonObject, Value
 from sessions_app.log.registry import REDACTED, Payload, register
+from sessions_app.values import JsonObject, Value
 
 PINNED = "pinned-memories"
 

@@ -3,7 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
-from memory_app.learning.asked import remember_message
+from memory_app.learning.explicit import remember_message
 from sessions_app.models import Role
 from sessions_app.pages.events import readable_event
 from sessions_app.pages.responses import done

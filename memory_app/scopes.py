@@ -3,7 +3,7 @@
 from memory_app.models import Memory, Status
 from sessions_app.access.policy import Principal
 from sessions_app.errors import Forbidden, Invalid
-from sessions_app.log.masking import mask_value
+from sessions_app.masking.mask import mask_value
 from sessions_app.models import Session
 
 SHARED = "shared"

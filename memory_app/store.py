@@ -14,9 +14,9 @@ from memory_app.content import MAX_ENTITIES, Content, content_of, fingerprint, n
 from memory_app.models import Entity, Memory, Revision, Scope, Source, Status
 from memory_app.retrieval import indexing
 from memory_app.scopes import SHARED
-from sessions_app.access.audit import audit
 from sessions_app.errors import Conflict, Invalid, NotFound
 from sessions_app.log.append import CONSOLE
+from sessions_app.log.audit import audit
 from sessions_app.log.event import Event, new_id
 from sessions_app.models import Session
 from sessions_app.work import jobs

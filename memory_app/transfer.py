@@ -14,13 +14,12 @@ from pydantic_core import to_jsonable_python
 from memory_app import store
 from memory_app.content import Content, Moment, content_of, storable_text
 from memory_app.models import Memory, Status
-from sessions_app.access.audit import audit
 from sessions_app.errors import Invalid, TooLarge, explain
-from sessions_app.llm.types import JsonObject, Value
-from sessions_app.log.canonical import dumps, storable
-from sessions_app.log.masking import mask_value
+from sessions_app.log.audit import audit
 from sessions_app.log.read import events_by_id
+from sessions_app.masking.mask import mask_value
 from sessions_app.models import Session
+from sessions_app.values import JsonObject, Value, dumps, storable
 
 MAX_BYTES = 256 * 2**20
 MAX_LINE_CHARS = 2_000_000
@@ -52,7 +51,7 @@ class Change(Value):
         return dict(mask_value(state))
 
 
-class Line(Content):
+class MemoryLine(Content):
     """Only `text` and `scope` are required."""
 
     uid: str | None = Field(None, pattern=_UID)
@@ -113,7 +112,7 @@ def export_lines(memories: QuerySet[Memory], *, actor: str) -> Iterator[str]:
         yield json.dumps(line, default=to_jsonable_python) + "\n"
 
 
-def read_lines(file: BinaryIO) -> list[Line]:
+def read_lines(file: BinaryIO) -> list[MemoryLine]:
     content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise TooLarge(f"A file of memories may hold at most {MAX_BYTES // 2**20} MB.")
@@ -127,11 +126,13 @@ def read_lines(file: BinaryIO) -> list[Line]:
     return [_parse(number, line) for number, line in enumerate(lines, 1) if line]
 
 
-def _parse(number: int, line: str) -> Line:
+def _parse(number: int, line: str) -> MemoryLine:
     if len(line) > MAX_LINE_CHARS:
         raise TooLarge(f"Line {number} is longer than {MAX_LINE_CHARS:,} characters.")
     try:
-        return Line.model_validate(storable(json.loads(line, object_pairs_hook=_without_repeats)))
+        return MemoryLine.model_validate(
+            storable(json.loads(line, object_pairs_hook=_without_repeats))
+        )
     except ValidationError as error:
         raise Invalid(f"Line {number}: {explain(error.errors())}.") from None
     except Invalid as error:
@@ -150,9 +151,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
     return members
 
 
-def import_lines(lines: Sequence[Line], *, actor: str) -> Imported:
+def import_lines(lines: Sequence[MemoryLine], *, actor: str) -> Imported:
     """All or nothing. What is here already, by `uid` or else by text and scope, is skipped."""
-    added: list[tuple[Line, Memory]] = []
+    added: list[tuple[MemoryLine, Memory]] = []
     with store.writing():
         fresh = _fresh(lines)
         while batch := list(islice(fresh, _BATCH)):
@@ -165,7 +166,7 @@ def import_lines(lines: Sequence[Line], *, actor: str) -> Imported:
     return Imported(len(added), len(lines) - len(added), unlinked)
 
 
-def _fresh(lines: Sequence[Line]) -> Iterator[Line]:
+def _fresh(lines: Sequence[MemoryLine]) -> Iterator[MemoryLine]:
     uids = set(Memory.objects.values_list("uid", flat=True))
     texts = set(map(hash, Memory.objects.values_list("scope__name", "text").iterator()))
     for line in lines:
@@ -177,12 +178,12 @@ def _fresh(lines: Sequence[Line]) -> Iterator[Line]:
             yield line
 
 
-def _new(line: Line) -> store.New:
+def _new(line: MemoryLine) -> store.New:
     past = store.Past(line.uid, line.created_at, [dict(change) for change in line.history])
     return store.New(line, line.status, line.pinned, line.review_reason, past=past)
 
 
-def _cite(line: Line, memory: Memory) -> int:
+def _cite(line: MemoryLine, memory: Memory) -> int:
     """Return how many of its sources are in no session here."""
     missing = 0
     for source in line.sources:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from memory_app import store
 from memory_app.models import Memory, Scope, Status, Vector
-from memory_app.retrieval.embedders import Embedder, Unavailable, current_embedder
+from memory_app.retrieval.embedders import Embedder, EmbedderUnavailable, current_embedder
 from memory_app.retrieval.indexing import EMBED, embed_soon, next_stamp
 from sessions_app.log.append import CONSOLE
 from sessions_app.models import Job
@@ -39,7 +39,7 @@ def _embed(job: Job) -> None:
     try:
         if all(_embed_batch(embedder) for _ in range(BATCHES_PER_JOB)):
             embed_soon()
-    except Unavailable:
+    except EmbedderUnavailable:
         # Search works meanwhile, so this is put off far enough not to count as backlog.
         jobs.enqueue(EMBED, "", at=timezone.now() + timedelta(seconds=embedder.rest_seconds + 1))
 

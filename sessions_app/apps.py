@@ -5,7 +5,7 @@ from importlib import import_module
 from django.apps import AppConfig
 from django.conf import settings
 
-from sessions_app.log.masking import mask_also
+from sessions_app.masking.mask import mask_also
 
 
 class SessionsConfig(AppConfig):
@@ -14,18 +14,18 @@ class SessionsConfig(AppConfig):
 
     def ready(self) -> None:
         for module in (
-            "access.audit",
+            "log.audit",
             "archiving.schedule",
-            "connections",
+            "llm.connections",
             "context.summariser",
             "log.erasure",
-            "orders",
-            "ratings",
+            "actions.orders",
+            "actions.ratings",
             "search.indexing",
         ):
             import_module(f"{self.name}.{module}")
 
-        import_module(f"{self.name}.own_secrets").hold_those_of_this_process()
+        import_module(f"{self.name}.masking.known_secrets").register_process_secrets()
         mask_also(
             emails=settings.HARNESS_MASK_EMAILS,
             phones=settings.HARNESS_MASK_PHONES,

@@ -65,3 +65,11 @@ def explain(problems: Sequence[Mapping[str, Any]], place: str = "") -> str:
         cause = "Unknown key" if unknown else problem["msg"].removeprefix("Value error, ")
         mistakes.append(f"{path}: {cause}" if path else cause)
     return "; ".join(mistakes)
+
+
+class ModelError(Exception):
+    """The call failed for good. The message is a sentence for the operator."""
+
+    retries = 0
+    blames_request = False
+    """The server works, and would refuse these same messages again."""

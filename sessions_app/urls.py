@@ -3,12 +3,12 @@
 from django.urls import include, path
 
 from sessions_app.pages import (
+    actions,
     events,
     filtering,
-    finding,
     inspector,
     listing,
-    steering,
+    search,
     thread,
     transfer,
 )
@@ -25,21 +25,21 @@ _of_a_session = [
     path("events/<int:seq>/images/<int:index>", events.image, name="event-image"),
     path("inspect/<int:seq>/", inspector.inspect, name="inspect"),
     path("inspect/<int:seq>/request.json", inspector.download_request, name="download-request"),
-    path("say", steering.say, name="say"),
-    path("orders/<path:order_id>/retire", steering.retire, name="retire-order"),
-    path("state", steering.edit_state, name="edit-state"),
-    path("summarise", steering.summarise, name="summarise"),
-    path("summaries/<int:seq>/correct", steering.correct, name="correct-summary"),
-    path("reset", steering.reset, name="reset"),
-    path("pause", steering.pause, {"paused": True}, name="pause"),
-    path("resume", steering.pause, {"paused": False}, name="resume"),
-    path("fork", steering.fork, name="fork"),
-    path("rate", steering.rate, name="rate-run"),
+    path("say", actions.say, name="say"),
+    path("orders/<path:order_id>/retire", actions.retire, name="retire-order"),
+    path("state", actions.edit_state, name="edit-state"),
+    path("summarise", actions.summarise, name="summarise"),
+    path("summaries/<int:seq>/correct", actions.correct, name="correct-summary"),
+    path("reset", actions.reset, name="reset"),
+    path("pause", actions.pause, {"paused": True}, name="pause"),
+    path("resume", actions.pause, {"paused": False}, name="resume"),
+    path("fork", actions.fork, name="fork"),
+    path("rate", actions.rate, name="rate-run"),
 ]
 
 urlpatterns = [
     path("", listing.home, name="home"),
-    path("search/", finding.show, name="find"),
+    path("search/", search.show, name="find"),
     path("import/", transfer.import_page, name="import"),
     path("export/", transfer.export_page, name="export"),
     path("sessions/<str:name>/", include(_of_a_session)),

@@ -11,7 +11,7 @@ from django.db import connection, connections
 from hypothesis import HealthCheck
 from hypothesis import settings as property_tests
 
-from sessions_app.sessions import open_session
+from sessions_app.actions.sessions import open_session
 from tests.support.api import Api
 from tests.support.console import Console
 from tests.support.model_server import ModelServer

@@ -7,11 +7,11 @@ import pytest
 from django.core.management import get_commands
 
 from agents_app.definition.agent import AgentDefinition, Budget
-from agents_app.definition.file import ModelEntry
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
+from agents_app.definition.whole_file import ModelEntry
 from harness_site.cli import APPS
-from sessions_app.context.limits import Limits
+from sessions_app.log.payloads.limits import Limits
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

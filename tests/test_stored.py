@@ -10,7 +10,7 @@ from pathlib import Path
 from django.core.management import call_command
 
 from memory_app.models import Memory
-from sessions_app.sessions import find_session
+from sessions_app.log.read import find_session
 from tests.support.agents import events
 
 STORED = Path(__file__).parent / "stored"

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from agents_app.analytics.axes import COUNT, DOLLARS, DURATION, PERCENT
-from agents_app.analytics.drawing import Chart, Series
 from agents_app.analytics.figures import Figures
+from agents_app.analytics.svg import Chart, Series
 
 PURPOSES = {"step": "Steps", "summary": "Summaries", "memory": "Memory"}
 _TONES = {"step": "assistant", "summary": "summary", "memory": "memory"}

@@ -11,8 +11,7 @@ from hashlib import sha256
 from agents_app.analytics.tally import PEAK, Tally
 from agents_app.events import ApprovalRequested
 from agents_app.oversight.budgets import tokens_of
-from sessions_app.context.counting import reported_input
-from sessions_app.llm.types import JsonObject
+from sessions_app.context.size import reported_input
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import (
     Feedback,
@@ -23,6 +22,7 @@ from sessions_app.log.payloads import (
     ToolCall,
     ToolResult,
 )
+from sessions_app.values import JsonObject
 
 COUNTED_TYPES = (
     *("MODEL_CALL", "RUN_ENDED", "SUMMARY", "FEEDBACK"),

@@ -10,14 +10,14 @@ from pydantic import BaseModel, Field
 
 from agents_app.access import agent_for, agents_for
 from agents_app.analytics import rollups
+from agents_app.analytics.consumer import behind
 from agents_app.analytics.counting import rule_digest
 from agents_app.analytics.figures import Figures, figures_of
-from agents_app.analytics.following import behind
 from agents_app.analytics.periods import Period
 from agents_app.analytics.tally import Tally, merged
 from sessions_app.access.policy import Principal
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.masking import mask_value
+from sessions_app.masking.mask import mask_value
+from sessions_app.values import JsonObject
 
 
 class RuleHits(BaseModel):

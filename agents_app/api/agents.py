@@ -9,17 +9,17 @@ from pydantic import BaseModel, Field
 from agents_app.access import administrator, agent_for, agents_for
 from agents_app.api.definitions import Definition
 from agents_app.definition.agent import Budget
-from agents_app.definition.editing import create_agent
 from agents_app.models import Agent
 from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.notifications import send_test
 from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
-from agents_app.retirement import reinstate_agent, retire_agent
+from agents_app.setup.edit import create_agent
+from agents_app.setup.retire import reinstate_agent, retire_agent
 from agents_app.tools.inventory import ListedTool, tools_of
-from sessions_app.access.policy import Principal, asking
+from sessions_app.access.policy import Principal, principal_of
 from sessions_app.api.forms import Body
-from sessions_app.llm.types import JsonObject
 from sessions_app.models import Role
+from sessions_app.values import JsonObject
 
 router = Router(tags=["agents"])
 
@@ -76,7 +76,7 @@ class Sent(BaseModel):
 
 @router.get("/agents", response=Agents)
 def list_agents(request: HttpRequest) -> Agents:
-    principal = asking(request)
+    principal = principal_of(request)
     return Agents(agents=[ServedAgent.of(principal, agent) for agent in agents_for(principal)])
 
 
@@ -88,26 +88,26 @@ def add_agent(request: HttpRequest, body: NewAgent) -> Definition:
 
 @router.get("/agents/{name}", response=ServedAgent)
 def get_agent(request: HttpRequest, name: str) -> ServedAgent:
-    principal = asking(request)
+    principal = principal_of(request)
     return ServedAgent.of(principal, agent_for(principal, name))
 
 
 @router.get("/agents/{name}/tools", response=ListedTools)
 def list_tools(request: HttpRequest, name: str) -> ListedTools:
-    principal = asking(request)
+    principal = principal_of(request)
     return ListedTools(tools=tools_of(principal, agent_for(principal, name)))
 
 
 @router.post("/agents/{name}/pause", response=ServedAgent)
 def pause(request: HttpRequest, name: str) -> ServedAgent:
-    principal = asking(request)
+    principal = principal_of(request)
     pause_agent(agent := agent_for(principal, name, Role.OPERATOR), actor=principal.actor)
     return ServedAgent.of(principal, agent)
 
 
 @router.post("/agents/{name}/resume", response=ServedAgent)
 def resume(request: HttpRequest, name: str) -> ServedAgent:
-    principal = asking(request)
+    principal = principal_of(request)
     resume_agent(agent := agent_for(principal, name, Role.OPERATOR), actor=principal.actor)
     return ServedAgent.of(principal, agent)
 
@@ -140,11 +140,11 @@ def resume_all(request: HttpRequest) -> Agents:
 
 @router.post("/agents/{name}/test-notification", response=Sent)
 def test_notification(request: HttpRequest, name: str) -> Sent:
-    return Sent(sent=send_test(agent_for(asking(request), name, Role.OPERATOR)))
+    return Sent(sent=send_test(agent_for(principal_of(request), name, Role.OPERATOR)))
 
 
 def _set_all_paused(request: HttpRequest, paused: bool) -> Agents:
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require(Role.OPERATOR)
     set_all_paused(agents_for(principal), paused, actor=principal.actor)
     return list_agents(request)

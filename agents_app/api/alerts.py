@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from agents_app.access import alert_for, alerts_for
 from agents_app.models import Alert
 from agents_app.oversight.alerts import acknowledge, event_of
-from sessions_app.access.policy import asking
-from sessions_app.api.forms import Body, PageSize, Seq, page_of
+from sessions_app.access.policy import principal_of
+from sessions_app.api.forms import Body, PageSize, page_of
+from sessions_app.log.schemas import Seq
 from sessions_app.models import Role
 
 router = Router(tags=["alerts"])
@@ -63,7 +64,7 @@ def list_alerts(
     limit: PageSize = 100,
 ) -> AlertPage:
     """Oldest first. Pass `next` as `after` until it is null."""
-    rows = alerts_for(asking(request)).filter(pk__gt=after)
+    rows = alerts_for(principal_of(request)).filter(pk__gt=after)
     if status:
         rows = rows.filter(acknowledged_at__isnull=status == "open")
     page, following = page_of(rows.select_related("agent", "session"), limit)
@@ -77,7 +78,7 @@ def acknowledge_alert(
     body: Acknowledgement = Acknowledgement(),  # noqa: B008
 ) -> ServedAlert:
     """Close the alert. The agent is told, with the note."""
-    principal = asking(request)
+    principal = principal_of(request)
     alert = alert_for(principal, alert_id, Role.OPERATOR)
     acknowledge(alert, actor=principal.actor, note=body.note)
     return ServedAlert.of(alert)

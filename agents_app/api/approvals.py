@@ -10,11 +10,11 @@ from agents_app.access import approval_for, approvals_for
 from agents_app.models import Approval
 from agents_app.oversight.approvals import Choice, decide, decide_all
 from agents_app.oversight.inbox import request_of
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.api.forms import Body, Cursor, PageSize, page_of
-from sessions_app.llm.types import JsonObject
 from sessions_app.log.read import get_event
 from sessions_app.models import Role
+from sessions_app.values import JsonObject
 
 router = Router(tags=["approvals"])
 
@@ -83,7 +83,7 @@ def list_approvals(
     limit: PageSize = 100,
 ) -> ApprovalPage:
     """Oldest first. Pass `next` as `after` until it is null."""
-    rows = approvals_for(asking(request)).filter(pk__gt=after)
+    rows = approvals_for(principal_of(request)).filter(pk__gt=after)
     if status:
         rows = rows.filter(status=status)
     page, following = page_of(rows.select_related("run__agent", "run__session"), limit)
@@ -93,7 +93,7 @@ def list_approvals(
 @router.post("/approvals", response=ApprovalPage)
 def decide_batch(request: HttpRequest, body: BatchDecision) -> ApprovalPage:
     """Decide several alike, all or nothing."""
-    principal = asking(request)
+    principal = principal_of(request)
     approvals = [approval_for(principal, each, Role.OPERATOR) for each in dict.fromkeys(body.ids)]
     decide_all(approvals, body.decision, actor=principal.actor, note=body.note)
     return ApprovalPage(approvals=[ServedApproval.of(approval) for approval in approvals])
@@ -101,13 +101,13 @@ def decide_batch(request: HttpRequest, body: BatchDecision) -> ApprovalPage:
 
 @router.get("/approvals/{approval_id}", response=ServedApproval)
 def get_approval(request: HttpRequest, approval_id: str) -> ServedApproval:
-    return ServedApproval.of(approval_for(asking(request), approval_id))
+    return ServedApproval.of(approval_for(principal_of(request), approval_id))
 
 
 @router.post("/approvals/{approval_id}", response=ServedApproval)
 def decide_one(request: HttpRequest, approval_id: str, body: OneDecision) -> ServedApproval:
     """The first decision wins; any later one gets 409."""
-    principal = asking(request)
+    principal = principal_of(request)
     approval = approval_for(principal, approval_id, Role.OPERATOR)
     decide(approval, body.decision, actor=principal.actor, note=body.note, arguments=body.arguments)
     return ServedApproval.of(approval)

@@ -8,18 +8,19 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from agents_app.access import administrator
-from agents_app.definition import editing
-from agents_app.definition.apply import apply_file
-from agents_app.definition.file import MAX_FILE_BYTES, agent_file_from, tables_in
-from agents_app.definition.history import change_in, latest_version
-from agents_app.definition.tables import shown_agent
 from agents_app.models import Agent
 from agents_app.pages.history import file_response
-from agents_app.runs import find_agent
+from agents_app.runs.queue import find_agent
+from agents_app.setup import edit
+from agents_app.setup.agent_file import MAX_FILE_BYTES, agent_file_from, tables_in
+from agents_app.setup.apply import apply_file
+from agents_app.setup.tables import shown_agent
 from agents_app.setup.tool_trial import Trial, Unconfirmed, try_tool
-from sessions_app.api.forms import Body, Seq
+from agents_app.setup.versions import change_in, latest_version
+from sessions_app.api.forms import Body
 from sessions_app.errors import Conflict
-from sessions_app.llm.types import JsonObject
+from sessions_app.log.schemas import Seq
+from sessions_app.values import JsonObject
 
 router = Router(tags=["set-up"])
 
@@ -91,7 +92,7 @@ def get_definition(request: HttpRequest, name: str) -> Definition:
 def change_definition(request: HttpRequest, name: str, body: Changes) -> Definition:
     """A mask that is sent back keeps its secret, if the address beside it is the same."""
     actor = administrator(request).actor
-    editing.change_agent(agent := find_agent(name), body.changes, seen=body.version, actor=actor)
+    edit.change_agent(agent := find_agent(name), body.changes, seen=body.version, actor=actor)
     return Definition.of(agent)
 
 
@@ -125,7 +126,7 @@ def list_versions(request: HttpRequest, name: str, before: Seq = 2**31 - 1) -> V
 @router.post("/agents/{name}/versions/{number}/restore", response=Definition)
 def restore_version(request: HttpRequest, name: str, number: int, body: Restoring) -> Definition:
     actor = administrator(request).actor
-    editing.go_back(agent := find_agent(name), number, seen=body.version, actor=actor)
+    edit.go_back(agent := find_agent(name), number, seen=body.version, actor=actor)
     return Definition.of(agent)
 
 
@@ -134,7 +135,7 @@ def test_tool(request: HttpRequest, name: str, tool: str, body: ToolTest) -> Tri
     """Really calls an HTTP tool, past every rule, and answers with what the model would read."""
     actor = administrator(request).actor
     agent = find_agent(name)
-    table = body.tool | {"name": tool} if body.tool else editing.find_tool(agent.definition, tool)
+    table = body.tool | {"name": tool} if body.tool else edit.find_tool(agent.definition, tool)
     try:
         return try_tool(agent, table, body.arguments, confirmed=body.confirm, actor=actor)
     except Unconfirmed as warning:

@@ -5,8 +5,6 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from agents_app.access import administrator
-from agents_app.definition.tables import shown_model
-from agents_app.setup.catalogue import offered_models
 from agents_app.setup.checkup import CheckupReport, check_model
 from agents_app.setup.connecting import (
     model_names,
@@ -15,12 +13,13 @@ from agents_app.setup.connecting import (
     save_model,
     trial_connection,
 )
+from agents_app.setup.model_list import offered_models
 from agents_app.setup.presets import preset_at
+from agents_app.setup.tables import shown_model
 from sessions_app.api.forms import Body
-from sessions_app.errors import Invalid
-from sessions_app.llm.errors import ModelError
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.masking import mask_text
+from sessions_app.errors import Invalid, ModelError
+from sessions_app.masking.mask import mask_text
+from sessions_app.values import JsonObject
 
 router = Router(tags=["set-up"])
 

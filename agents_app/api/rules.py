@@ -5,15 +5,15 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from agents_app.access import agent_for, require_backtests
-from agents_app.definition.editing import find_rule, key_of, replace_rule
 from agents_app.definition.rules import Rule
 from agents_app.events import ToolStarted
 from agents_app.models import Agent
 from agents_app.oversight.backtest import backtest
-from sessions_app.access.policy import asking
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.masking import mask_value
+from agents_app.setup.edit import find_rule, key_of, replace_rule
+from sessions_app.access.policy import principal_of
+from sessions_app.masking.mask import mask_value
 from sessions_app.models import Role
+from sessions_app.values import JsonObject
 
 router = Router(tags=["rules"])
 
@@ -39,7 +39,7 @@ class BacktestResult(BaseModel):
 @router.get("/agents/{name}/rules", response=Rules)
 def list_rules(request: HttpRequest, name: str) -> Rules:
     """A secret in a rule is masked, except for an admin."""
-    principal = asking(request)
+    principal = principal_of(request)
     return _rules_of(agent_for(principal, name), masked=not principal.is_admin)
 
 
@@ -62,8 +62,8 @@ def remove_rule(request: HttpRequest, name: str, key: str) -> Rules:
 @router.post("/agents/{name}/backtests", response=BacktestResult)
 def backtest_rule(request: HttpRequest, name: str, rule: Rule) -> BacktestResult:
     """Which of the agent's past calls would this rule have stopped? Nothing is saved."""
-    agent = agent_for(asking(request), name, Role.OPERATOR)
-    require_backtests(asking(request))
+    agent = agent_for(principal_of(request), name, Role.OPERATOR)
+    require_backtests(principal_of(request))
     result = backtest(agent, rule)
     stopped = [
         StoppedCall(
@@ -79,7 +79,7 @@ def backtest_rule(request: HttpRequest, name: str, rule: Rule) -> BacktestResult
 
 
 def _change(request: HttpRequest, name: str, key: str | None, new: Rule | None) -> Rules:
-    principal = asking(request)
+    principal = principal_of(request)
     agent = agent_for(principal, name, Role.ADMIN)
     replace_rule(agent, find_rule(agent, key) if key else None, new, actor=principal.actor)
     # The answer to a write may be stored, for a retry.

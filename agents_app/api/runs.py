@@ -8,17 +8,16 @@ from pydantic import BaseModel, Field, JsonValue
 
 from agents_app.access import agent_for, agents_for, run_for
 from agents_app.events import Trigger
+from agents_app.loop.end import cancel_run
 from agents_app.models import Run
-from agents_app.running.endings import cancel_run
-from agents_app.runs import run_now
-from agents_app.triggers import fire_trigger
-from sessions_app.access.policy import Principal, asking
+from agents_app.runs.queue import run_now
+from agents_app.triggers.watch import fire_trigger
+from sessions_app.access.policy import Principal, principal_of
 from sessions_app.api.forms import Body, Cursor, PageSize, page_of
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Draft, new_id
-from sessions_app.log.exchange import Identifier, ServedEvent, check_id, served
+from sessions_app.log.schemas import Identifier, ServedEvent, check_id, served
 from sessions_app.models import Role
+from sessions_app.values import JsonObject, dumps
 
 router = Router(tags=["runs"])
 
@@ -66,7 +65,7 @@ class RunPage(BaseModel):
 @router.post("/agents/{name}/runs", response=ServedRun)
 def start_run(request: HttpRequest, name: str, body: NewRun = NewRun()) -> ServedRun:  # noqa: B008
     """Start a run at once, or join the one under way."""
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require_writer()
     agent = agent_for(principal, name)
     session = principal.session(body.session) if body.session else None
@@ -84,7 +83,7 @@ def list_runs(
     limit: PageSize = 100,
 ) -> RunPage:
     """Oldest first. Pass `next` as `after` until it is null."""
-    principal = asking(request)
+    principal = principal_of(request)
     given = {"agent__name": agent, "session__name": session, "status": status}
     rows = Run.objects.filter(agent__in=agents_for(principal), pk__gt=after)
     rows = rows.filter(**{key: value for key, value in given.items() if value})
@@ -94,13 +93,13 @@ def list_runs(
 
 @router.get("/runs/{run_id}", response=ServedRun)
 def get_run(request: HttpRequest, run_id: str) -> ServedRun:
-    principal = asking(request)
+    principal = principal_of(request)
     return ServedRun.of(principal, run_for(principal, run_id))
 
 
 @router.post("/runs/{run_id}/cancel", response=ServedRun)
 def cancel(request: HttpRequest, run_id: str) -> ServedRun:
-    principal = asking(request)
+    principal = principal_of(request)
     cancel_run(run_for(principal, run_id, Role.OPERATOR), actor=principal.actor)
     return ServedRun.of(principal, run_for(principal, run_id))
 
@@ -108,7 +107,7 @@ def cancel(request: HttpRequest, run_id: str) -> ServedRun:
 @router.post("/agents/{name}/triggers", response={202: ServedEvent})
 def trigger(request: HttpRequest, name: str, body: NewTrigger = NewTrigger()) -> Status:  # noqa: B008
     """Wake the agent. A burst of triggers becomes one run, which sees all of them."""
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require_writer()
     check_id(body.event_id, "event_id")
     given = {} if body.payload is None else body.payload

@@ -12,8 +12,8 @@ from agents_app.definition.fields import Duration, Name, Variable
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
 from memory_app.learning.review import Review
-from sessions_app.context.limits import Limits
-from sessions_app.llm.types import Value
+from sessions_app.log.payloads.limits import Limits
+from sessions_app.values import Value
 
 
 class Budget(Value):

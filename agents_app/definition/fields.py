@@ -7,8 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from sessions_app.durations import UNITS, seconds_in
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import storable
+from sessions_app.values import JsonObject, storable
 
 
 def _seconds(value: Any) -> Any:
@@ -69,3 +68,8 @@ Variable = Annotated[
 ]
 HeaderName = Annotated[str, _matching(r"[A-Za-z0-9_-]{1,100}", "a header's name")]
 HeaderValue = Annotated[str, _matching(r"[ -~]{0,8000}", "one line of ASCII")]
+
+
+def split_addresses(listed: str) -> list[str]:
+    """The Apprise URLs in a variable. One may hold commas and spaces of its own."""
+    return re.split(r"[\s,]+(?=[A-Za-z][A-Za-z0-9+.-]*://)", listed)

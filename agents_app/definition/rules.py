@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from agents_app.definition.fields import Duration
 from agents_app.expressions import check_expression
-from sessions_app.llm.types import Value
+from sessions_app.values import Value
 
 RULE_VARIABLES = ("args", "tool", "observation", "state", "calls")
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from agents_app.definition.agent import AgentDefinition
-from sessions_app import vault
+from sessions_app.masking import vault
 
 
 def dump_definition(definition: AgentDefinition) -> str:

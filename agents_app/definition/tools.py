@@ -16,7 +16,7 @@ from agents_app.definition.fields import (
     ToolName,
     Variable,
 )
-from sessions_app.llm.types import JsonObject, Value
+from sessions_app.values import JsonObject, Value
 
 Effect = Literal["read", "write", "destructive"]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -38,7 +38,7 @@ def _web_address(url: str) -> str:
 WebAddress = Annotated[str, Field(max_length=4000), AfterValidator(_web_address)]
 
 
-class Reach(Value):
+class ToolSettings(Value):
     """What tools and MCP servers have in common."""
 
     url: WebAddress | None = None
@@ -49,7 +49,7 @@ class Reach(Value):
     keep_keys: tuple[str, ...] = ()
 
 
-class ToolDefinition(Reach):
+class ToolDefinition(ToolSettings):
     name: ToolName
     description: str = ""
     python: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
@@ -104,7 +104,7 @@ class ToolDefinition(Reach):
         return self.effect or by_method.get(self.method, "write")
 
 
-class McpServer(Reach):
+class McpServer(ToolSettings):
     name: str
     command: tuple[str, ...] | None = Field(None, min_length=1)
     start_timeout: Duration = Field(30, gt=0, le=3600)

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 
-from agents_app.gateway.events import Held
-from agents_app.gateway.incoming import RESULT_ROLES, SYSTEM_ROLES
+from agents_app.gateway.events import MessageRef
+from agents_app.gateway.request import RESULT_ROLES, SYSTEM_ROLES
 
 
-def align(earlier: Sequence[Held], gists: Sequence[str]) -> dict[int, int]:
+def align(earlier: Sequence[MessageRef], gists: Sequence[str]) -> dict[int, int]:
     """For each position of the new history that repeats a message, its position in `earlier`."""
     positions = [position for position, held in enumerate(earlier) if not held.is_note]
     known = [earlier[position].gist for position in positions]
@@ -21,19 +21,19 @@ def align(earlier: Sequence[Held], gists: Sequence[str]) -> dict[int, int]:
 
 def place_notes(
     roles: Sequence[str],
-    earlier: Sequence[Held],
+    earlier: Sequence[MessageRef],
     repeats: Mapping[int, int],
-    pending: Sequence[Held],
-) -> dict[int, list[Held]]:
+    pending: Sequence[MessageRef],
+) -> dict[int, list[MessageRef]]:
     """The notes that go before each position of the history, or after its end.
 
     A note stays behind the nearest message that it followed and that the client still holds.
     """
     now_at = {old: new for new, old in repeats.items()}
     preamble = next((n for n, role in enumerate(roles) if role not in SYSTEM_ROLES), len(roles))
-    notes: dict[int, list[Held]] = defaultdict(list)
+    notes: dict[int, list[MessageRef]] = defaultdict(list)
 
-    def put(note: Held, place: int) -> None:
+    def put(note: MessageRef, place: int) -> None:
         place = max(place, preamble, *notes)
         while place < len(roles) and roles[place] in RESULT_ROLES:
             place += 1

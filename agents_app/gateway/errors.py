@@ -3,7 +3,7 @@
 from django.http import JsonResponse
 
 from sessions_app.errors import Refusal, TooOften, Unavailable
-from sessions_app.llm.types import JsonObject
+from sessions_app.values import JsonObject
 
 
 class WrongMethod(Refusal):

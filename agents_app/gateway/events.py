@@ -2,8 +2,8 @@
 
 from typing import Self
 
-from sessions_app.llm.types import JsonObject, Value
 from sessions_app.log.registry import Payload, register
+from sessions_app.values import JsonObject, Value
 
 
 class Patch(Value):
@@ -25,7 +25,7 @@ def patched(old: JsonObject, patch: Patch | None) -> JsonObject:
     return {key: value for key, value in (old | patch.put).items() if key not in patch.drop}
 
 
-class Held(Value):
+class MessageRef(Value):
     """One message of a request: events `first` to `last`."""
 
     first: int
@@ -61,7 +61,7 @@ class GatewayRequest(Payload):
     inline_chars = None
 
     base: int | None = None
-    messages: tuple[Kept | Held, ...]
+    messages: tuple[Kept | MessageRef, ...]
     parameters: Patch | None = None
     alternating: bool = False
     """Whether notes are set off by assistant turns, for a model that demands it."""

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from agents_app.gateway.alignment import align, place_notes
-from agents_app.gateway.events import Held, Patch
-from agents_app.gateway.incoming import RESULT_ROLES, SYSTEM_ROLES, ClientMessage, ClientRequest
-from agents_app.gateway.layout import Layout, archived_among, as_changes, events_of, layout_at
-from agents_app.gateway.wording import masked, plain_message, shown_message, with_notes
-from sessions_app.llm.types import JsonObject
+from agents_app.gateway.events import MessageRef, Patch
+from agents_app.gateway.render import masked, plain_message, shown_message, with_notes
+from agents_app.gateway.request import RESULT_ROLES, SYSTEM_ROLES, ClientMessage, ClientRequest
+from agents_app.gateway.request_log import (
+    LoggedRequest,
+    archived_among,
+    as_changes,
+    events_of,
+    request_at,
+)
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.packing import stored_form
@@ -24,20 +29,21 @@ from sessions_app.log.payloads import (
 from sessions_app.log.read import read_backwards, read_events, rows_of
 from sessions_app.log.registry import Payload
 from sessions_app.models import Session
+from sessions_app.values import JsonObject
 
 
 @dataclass(frozen=True)
-class Precedent:
+class BaseRequest:
     """The earlier request that a new one is compared with."""
 
-    layout: Layout | None = None
-    messages: list[Held] = field(default_factory=list)
+    layout: LoggedRequest | None = None
+    messages: list[MessageRef] = field(default_factory=list)
     """Those that it held, and then its reply."""
     repeats: dict[int, int] = field(default_factory=dict)
     """From a position in the new history to the same message's in `messages`."""
 
 
-def replies_to(session: Session, request: Event) -> list[Held]:
+def replies_to(session: Session, request: Event) -> list[MessageRef]:
     """The unarchived replies to a request: several, if the client sent it again."""
     calls = read_events(
         session,
@@ -47,21 +53,21 @@ def replies_to(session: Session, request: Event) -> list[Held]:
         payload__isnull=False,
     )
     inputs = (call.body.inputs for call in calls if isinstance(call.body, ModelCall))
-    return [Held(**each["reply"]) for each in inputs if "reply" in each]
+    return [MessageRef(**each["reply"]) for each in inputs if "reply" in each]
 
 
-def find_precedent(session: Session, gists: Sequence[str], related: set[int]) -> Precedent:
+def find_base_request(session: Session, gists: Sequence[str], related: set[int]) -> BaseRequest:
     """Of the latest request and the related ones, that which shares most with the history."""
-    latest = layout_at(session, session.last_seq)
+    latest = request_at(session, session.last_seq)
     older = related - {latest.event.seq} if latest else related
-    earlier = (layout_at(session, seq) for seq in sorted(older, reverse=True))
+    earlier = (request_at(session, seq) for seq in sorted(older, reverse=True))
     found = []
     for layout in filter(None, (latest, *earlier)):
         replies = replies_to(session, layout.event)
         taken = [reply for reply in replies if reply.gist in gists] or replies
         messages = layout.messages + taken[-1:]
-        found.append(Precedent(layout, messages, align(messages, gists)))
-    best = max(found, key=lambda precedent: len(precedent.repeats), default=Precedent())
+        found.append(BaseRequest(layout, messages, align(messages, gists)))
+    best = max(found, key=lambda precedent: len(precedent.repeats), default=BaseRequest())
     if best.layout is latest:
         return best  # Archiving leaves its messages alone.
     archived = archived_among(session, best.messages)
@@ -73,7 +79,7 @@ class HistoryWriter:
     """Logs one request. Use it under the session's lock."""
 
     def __init__(
-        self, session: Session, request: ClientRequest, precedent: Precedent, actor: str
+        self, session: Session, request: ClientRequest, precedent: BaseRequest, actor: str
     ) -> None:
         self.session = session
         self.request = request
@@ -88,7 +94,7 @@ class HistoryWriter:
         self._log_revision()
         own = self._log_messages()
 
-        layout: list[Held] = []
+        layout: list[MessageRef] = []
         pieces: list[JsonObject | Event] = []
         events = events_of(self.session, (note for run in notes.values() for note in run))
         for place in range(len(sent) + 1):
@@ -119,14 +125,16 @@ class HistoryWriter:
                 return base.event.run_id, base.record.step + 1
         return new_id(), 1
 
-    def _notes(self) -> dict[int, list[Held]]:
+    def _notes(self) -> dict[int, list[MessageRef]]:
         base = self.precedent.layout
         since = base.event.seq if base else 0
         news = list(read_events(self.session, since, event_type__in=("FEEDBACK", "ORDER_RETIRED")))
         # An order that came and went between two requests is not worth a word.
         placed = {event.slot for event in news if isinstance(event.body, Feedback)}
         moot = {event.slot for event in news if isinstance(event.body, OrderRetired)} & placed
-        pending = [Held(first=e.seq, last=e.seq) for e in news if e.body and e.slot not in moot]
+        pending = [
+            MessageRef(first=e.seq, last=e.seq) for e in news if e.body and e.slot not in moot
+        ]
 
         roles = [message.role for message in self.request.messages]
         notes = place_notes(roles, self.precedent.messages, self.precedent.repeats, pending)
@@ -160,7 +168,7 @@ class HistoryWriter:
             action = "The client rewrote its history" if inserted else "The client cut its history"
             self._log(SystemAction(action=action, details={"removed": removed, "added": inserted}))
 
-    def _log_messages(self) -> list[Held]:
+    def _log_messages(self) -> list[MessageRef]:
         sent, preamble = self.request.messages, self.request.preamble
         briefing = self._log_instructions()
         earlier = {
@@ -172,9 +180,9 @@ class HistoryWriter:
         spans = dict(earlier)
         for place, payloads in fresh.items():
             own = list(islice(logged, len(payloads)))
-            spans[place] = Held(first=own[0].seq, last=own[-1].seq)
+            spans[place] = MessageRef(first=own[0].seq, last=own[-1].seq)
         for place in range(preamble):
-            spans.setdefault(place, Held(first=briefing, last=briefing))
+            spans.setdefault(place, MessageRef(first=briefing, last=briefing))
 
         reworded = {place: held for place, held in spans.items() if held.exact != sent[place].exact}
         events = events_of(self.session, reworded.values())

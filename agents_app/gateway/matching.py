@@ -10,7 +10,7 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agents_app.gateway.incoming import ClientRequest, fingerprint
+from agents_app.gateway.request import ClientRequest, fingerprint
 from agents_app.models import Waypoint
 from sessions_app.log.read import rows_of
 from sessions_app.models import Session
@@ -22,7 +22,7 @@ LIVE = (Waypoint.State.OPEN, Waypoint.State.FAILED)
 
 
 @dataclass(frozen=True)
-class Trail:
+class HistoryHashes:
     """A history as hashes, which are equal only within one agent and one user."""
 
     scope: str
@@ -33,7 +33,7 @@ class Trail:
     """The positions of the latest assistant messages, newest first."""
 
     @classmethod
-    def of(cls, agent: str, request: ClientRequest) -> "Trail":
+    def of(cls, agent: str, request: ClientRequest) -> "HistoryHashes":
         # The name of a session is all that identifies an anonymous customer who gives one.
         scope = fingerprint(agent, request.user, "" if request.user else request.session_name)
         gists = [message.gist for message in request.messages]
@@ -57,7 +57,7 @@ class Trail:
         return Waypoint.objects.filter(mark=self.marks[-1], exchange=None)
 
 
-def find_conversation(trail: Trail, request: ClientRequest) -> Session | None:
+def find_conversation(trail: HistoryHashes, request: ClientRequest) -> Session | None:
     recent = trail.attempts().filter(created_at__gte=timezone.now() - RETRY_WINDOW)
     failed = recent.filter(state=Waypoint.State.FAILED)
     if request.is_retry:
@@ -77,21 +77,23 @@ def find_conversation(trail: Trail, request: ClientRequest) -> Session | None:
     return None
 
 
-def related_requests(session: Session, trail: Trail) -> set[int]:
+def related_requests(session: Session, trail: HistoryHashes) -> set[int]:
     """The requests that this one may build on, where a session holds several histories."""
     kinds = (trail.last_exchange(), trail.attempts())
     latest = (rows.filter(session=session).order_by("-pk").first() for rows in kinds)
     return {waypoint.request_seq for waypoint in latest if waypoint}
 
 
-def note_request(session: Session, trail: Trail, seq: int) -> Waypoint:
+def note_request(session: Session, trail: HistoryHashes, seq: int) -> Waypoint:
     """The conversation has moved on from all but the other attempts at this same request."""
     live = Waypoint.objects.filter(session=session, state__in=LIVE)
     live.exclude(request_seq=seq, state=Waypoint.State.OPEN).update(state=Waypoint.State.PASSED)
     return Waypoint.objects.create(session=session, request_seq=seq, mark=trail.marks[-1])
 
 
-def note_outcome(attempt: Waypoint, trail: Trail, replies: Sequence[str], *, failed: bool) -> None:
+def note_outcome(
+    attempt: Waypoint, trail: HistoryHashes, replies: Sequence[str], *, failed: bool
+) -> None:
     """`replies` holds the gist of each choice that the client was sent."""
     try:
         attempt.refresh_from_db(fields=["state"])
@@ -114,7 +116,7 @@ def note_outcome(attempt: Waypoint, trail: Trail, replies: Sequence[str], *, fai
     )
 
 
-def _extended(trail: Trail, request: ClientRequest) -> QuerySet[Waypoint]:
+def _extended(trail: HistoryHashes, request: ClientRequest) -> QuerySet[Waypoint]:
     """Where conversations stand now, at or past the last reply that was given to this history."""
     answered = Waypoint.objects.filter(exchange__isnull=False)
     for place in trail.replies:

@@ -1,34 +1,34 @@
 """Logs how a forwarded call ended: its reply, its usage and its cost, in one transaction."""
 
-from agents_app.gateway.admission import Admitted
-from agents_app.gateway.answer import Answer
-from agents_app.gateway.events import GatewayRequest, Held
+from agents_app.gateway.admit import Admitted
+from agents_app.gateway.events import GatewayRequest, MessageRef
 from agents_app.gateway.history import replies_to
-from agents_app.gateway.incoming import reply_gist
-from agents_app.gateway.layout import REBUILDER, forwarded_request
 from agents_app.gateway.matching import note_outcome
+from agents_app.gateway.reply import UpstreamReply
+from agents_app.gateway.request import reply_hash
+from agents_app.gateway.request_log import REBUILDER, forwarded_request
 from agents_app.oversight.budgets import DailyBudget
 from sessions_app.context import projection
-from sessions_app.context.calls import digest_of
+from sessions_app.context.model_calls import digest_of
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.errors import AccessRefused
-from sessions_app.llm.types import JsonObject, Reply, Usage
+from sessions_app.llm.protocols.chat_completions.parse import MAX_ID_CHARS
 from sessions_app.log.append import append, locked
-from sessions_app.log.canonical import well_formed
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import AssistantMsg, ModelCall, ToolCall
 from sessions_app.log.registry import Payload
-from sessions_app.log.tokens import estimate
-from sessions_app.transfer.chat_messages import MAX_ID_CHARS
+from sessions_app.log.token_count import estimate
+from sessions_app.messages import Reply, Usage
+from sessions_app.values import JsonObject, well_formed
 from sessions_app.warnings import warn
 
 
-def record_answer(call: Admitted, answer: Answer, latency_ms: int) -> None:
+def record_answer(call: Admitted, answer: UpstreamReply, latency_ms: int) -> None:
     """Only the first choice is logged. Another is logged when a client sends it back."""
     session, spec, failed = call.session, call.connection.spec, answer.error is not None
     replies = [choice.reply(spec.model) for choice in answer.choices.values()]
     choices = [_payloads(reply, failed=failed) for reply in replies]
-    gists = [reply_gist(payloads) for payloads in choices if payloads]
+    gists = [reply_hash(payloads) for payloads in choices if payloads]
     reply, payloads = replies[0], choices[0]
     usage = reply.usage or (_usage_until_cut(call, reply) if failed and answer.streamed else None)
     facts: JsonObject = {
@@ -52,7 +52,7 @@ def record_answer(call: Admitted, answer: Answer, latency_ms: int) -> None:
             payloads = []  # A retry was given the same reply.
         if payloads:
             first = session.last_seq + 2  # They follow the record of the call.
-            held = Held(first=first, last=first + len(payloads) - 1, gist=gists[0])
+            held = MessageRef(first=first, last=first + len(payloads) - 1, gist=gists[0])
             inputs["reply"] = held.model_dump(exclude_defaults=True)
         record = ModelCall(**facts, inputs=inputs)
         run_id = call.event.run_id

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import httpx2
 
+from sessions_app.errors import ModelError
 from sessions_app.llm import transport
-from sessions_app.llm.errors import ModelError
 from sessions_app.llm.spec import Connection
 
 _PASSED_ON = ("content-type", "retry-after", "x-should-retry", "x-request-id", "x-ratelimit-")

@@ -8,15 +8,15 @@ from django.core.exceptions import RequestDataTooBig
 from django.core.handlers.asgi import ASGIHandler
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 
-from agents_app.gateway.admission import Admitted, admit, authorise
+from agents_app.gateway.admit import Admitted, admit, authorise
 from agents_app.gateway.errors import WrongMethod, error_response, refusal_response
-from agents_app.gateway.incoming import ClientRequest, read_request
-from agents_app.gateway.relay import Relay, in_thread
+from agents_app.gateway.proxy import ProxiedCall, in_thread
+from agents_app.gateway.request import ClientRequest, read_request
 from agents_app.models import Agent
-from sessions_app.access.reception import receive
-from sessions_app.connections import read_spec
+from sessions_app.access.rate_limit import receive
+from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
 from sessions_app.errors import NotFound, Refusal, TooLarge
-from sessions_app.storage_failures import STORAGE_FAILURES, as_refusal
+from sessions_app.llm.connections import read_spec
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ async def _answer(request: HttpRequest) -> HttpResponseBase:
     routed = await in_thread(_route, request)
     if not isinstance(routed, Admitted):
         return routed
-    response = await Relay(routed).respond()
+    response = await ProxiedCall(routed).respond()
     response[SESSION_HEADER] = routed.session.name.encode().decode("latin-1")
     return response
 

@@ -16,7 +16,7 @@ from sessions_app.errors import Conflict, Invalid
 from sessions_app.log.append import CONSOLE, append, locked
 from sessions_app.log.event import Draft, Event
 from sessions_app.log.read import get_event
-from sessions_app.log.tokens import clip
+from sessions_app.log.token_count import clip
 from sessions_app.models import Session
 
 MAX_TEXT_CHARS = 4_000

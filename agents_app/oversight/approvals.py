@@ -7,23 +7,22 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from agents_app.definition.arguments import mistake_in
 from agents_app.events import Decision
 from agents_app.models import Approval, Run
 from agents_app.oversight.inbox import keep_keys_of, record_decision
 from agents_app.oversight.notifications import notify
-from agents_app.runs import dispatch
-from agents_app.tools.tool import mistake_in
-from sessions_app.access.audit import audit
+from agents_app.runs.queue import dispatch
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.errors import Conflict, Invalid, NotFound
-from sessions_app.llm.types import JsonObject
 from sessions_app.log.append import CONSOLE, locked
-from sessions_app.log.canonical import dumps, storable
-from sessions_app.log.masking import contains_mask, mask_value
+from sessions_app.log.audit import audit
 from sessions_app.log.table import lock_head
+from sessions_app.masking.mask import contains_mask, mask_value
 from sessions_app.models import Job, Session
+from sessions_app.values import JsonObject, dumps, storable
 from sessions_app.work import jobs
-from sessions_app.work.offers import URGENT
+from sessions_app.work.dispatch import URGENT
 
 Choice = Literal["approve", "deny", "happened", "did_not_happen"]
 MAX_NOTE_CHARS = 10_000

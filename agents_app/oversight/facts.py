@@ -12,13 +12,13 @@ from agents_app.events import ToolStarted
 from agents_app.models import Agent
 from agents_app.oversight.rules import Facts, PastCall
 from sessions_app.context.window import in_force, load_window
-from sessions_app.llm.types import JsonObject
-from sessions_app.log import blobs
 from sessions_app.log.event import Event
+from sessions_app.log.files import blobs
+from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.payloads import Observation, State, ToolResult
 from sessions_app.log.read import read_backwards, to_events
-from sessions_app.log.stores import Unreadable
 from sessions_app.models import EventRow, Session
+from sessions_app.values import JsonObject
 
 RECENT_EVENTS = 500
 """`calls` holds all of this run's calls, and those among so many events before."""

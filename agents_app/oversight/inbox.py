@@ -10,14 +10,13 @@ from agents_app.models import Agent, Approval, Run
 from agents_app.oversight.facts import latest_observation
 from agents_app.oversight.notifications import notify
 from agents_app.oversight.rules import Judgement
-from agents_app.running.progress import CallState
-from agents_app.running.shift import log_in_run
-from sessions_app.llm.types import JsonObject
+from agents_app.runs.progress import CallState, log_in_run
+from sessions_app.db.prepared import prepared
 from sessions_app.log.append import CONSOLE, append
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.payloads import ToolResult
 from sessions_app.log.read import get_event
-from sessions_app.prepared import prepared
+from sessions_app.values import JsonObject
 from sessions_app.work import jobs
 
 

@@ -7,21 +7,21 @@ from typing import Literal
 from django.conf import settings
 from django.utils import timezone
 
-from agents_app.definition.secrets import split_addresses
+from agents_app.definition.fields import split_addresses
 from agents_app.events import ApprovalRequested
 from agents_app.models import Agent, Alert, Approval
-from agents_app.tools.http import client_options
-from sessions_app import vault
 from sessions_app.access.links import absolute
 from sessions_app.errors import Conflict, Refusal
-from sessions_app.log.canonical import dumps
-from sessions_app.log.masking import mask_text
+from sessions_app.llm.transport import client_options
 from sessions_app.log.read import get_event
-from sessions_app.log.tokens import clip
+from sessions_app.log.token_count import clip
+from sessions_app.masking import vault
+from sessions_app.masking.mask import mask_text
+from sessions_app.masking.vault import SecretMissing
 from sessions_app.models import Job, Session
-from sessions_app.vault import SecretMissing
+from sessions_app.values import dumps
 from sessions_app.work import jobs
-from sessions_app.work.offers import URGENT
+from sessions_app.work.dispatch import URGENT
 
 HEARTBEAT_INTERVAL = timedelta(minutes=1)
 

@@ -6,13 +6,13 @@ from django.utils import timezone
 
 from agents_app.models import Agent
 from agents_app.oversight.alerts import raise_alert
-from agents_app.runs import start_afresh
+from agents_app.runs.queue import clear_failures
+from sessions_app.actions.sessions import set_paused
 from sessions_app.errors import Conflict
 from sessions_app.log.append import CONSOLE, append, locked
-from sessions_app.log.masking import mask_text
 from sessions_app.log.payloads import SystemAction
+from sessions_app.masking.mask import mask_text
 from sessions_app.models import Session
-from sessions_app.sessions import set_paused
 
 
 def pause_agent(
@@ -40,7 +40,7 @@ def resume_agent(agent: Agent, *, actor: str) -> None:
             # Runs that a pause put off were not missed.
             now = timezone.now()
             Agent.objects.filter(pk=agent.pk, next_run_at__lt=now).update(next_run_at=now)
-            start_afresh(agent.runs.all())
+            clear_failures(agent.runs.all())
     agent.refresh_from_db()
 
 

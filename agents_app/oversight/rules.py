@@ -7,11 +7,10 @@ from typing import Any, Literal
 from agents_app.definition.fields import spoken
 from agents_app.definition.rules import Rule
 from agents_app.events import ApprovalRequested
-from agents_app.expressions import Unevaluable, evaluate, holds
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps
-from sessions_app.log.masking import mask_value
+from agents_app.expressions import Unevaluable, evaluate, is_true
 from sessions_app.log.registry import REDACTED
+from sessions_app.masking.mask import mask_value
+from sessions_app.values import JsonObject, dumps
 
 Then = Literal["allow", "ask", "deny"]
 _STRICTNESS: tuple[Then, ...] = ("allow", "ask", "deny")
@@ -80,7 +79,7 @@ def judge(rules: Sequence[Rule], facts: Facts, ask_by_default: str = "") -> Judg
 
 def _match(rule: Rule, facts: Facts) -> tuple[Then, str] | None:
     try:
-        if rule.when and not holds(rule.when, _variables(facts)):
+        if rule.when and not is_true(rule.when, _variables(facts)):
             return None
         broken = list(_broken_bounds(rule, facts))
     except Unevaluable as cause:

@@ -1,7 +1,7 @@
 """A run's verdict, read from its calls and compared with what it did. Pure."""
 
 from agents_app.definition.agent import AgentDefinition
-from agents_app.running.progress import CallState, Progress
+from agents_app.runs.progress import CallState, Progress
 from sessions_app.log.payloads import Notice, Verdict
 
 REMINDER = Notice(kind="verdict", text="You have not given a verdict. Call the verdict tool now.")

@@ -6,21 +6,21 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from agents_app.access import administrator, agent_for, agents_for, run_for
+from agents_app.loop.end import cancel_run
 from agents_app.oversight.notifications import send_test
 from agents_app.oversight.pausing import pause_agent, resume_agent, set_all_paused
-from agents_app.retirement import reinstate_agent, retire_agent
-from agents_app.running.endings import cancel_run
-from agents_app.runs import run_now
-from sessions_app.access.policy import asking
+from agents_app.runs.queue import run_now
+from agents_app.setup.retire import reinstate_agent, retire_agent
+from sessions_app.access.policy import principal_of
+from sessions_app.actions.sessions import open_conversation
 from sessions_app.models import Role
 from sessions_app.pages.responses import done, go_to
-from sessions_app.sessions import open_conversation
 
 
 @require_POST
 def start_run(request: HttpRequest, name: str) -> HttpResponse:
     """With `?open`, go on to the thread."""
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name, Role.OPERATOR)
     run_now(agent_for(principal, session.agent), actor=principal.actor, session=session)
     answer = go_to if "open" in request.GET else done
@@ -29,14 +29,14 @@ def start_run(request: HttpRequest, name: str) -> HttpResponse:
 
 @require_POST
 def start_conversation(request: HttpRequest, name: str) -> HttpResponse:
-    agent = agent_for(asking(request), name, Role.OPERATOR)
+    agent = agent_for(principal_of(request), name, Role.OPERATOR)
     session = open_conversation(agent.name, request.user.get_username())
     return go_to(request, session.get_absolute_url())
 
 
 @require_POST
 def pause(request: HttpRequest, name: str, paused: bool) -> HttpResponse:
-    principal = asking(request)
+    principal = principal_of(request)
     agent = agent_for(principal, name, Role.OPERATOR)
     (pause_agent if paused else resume_agent)(agent, actor=principal.actor)
     return done(request, agent.main_session.get_absolute_url())
@@ -44,7 +44,7 @@ def pause(request: HttpRequest, name: str, paused: bool) -> HttpResponse:
 
 @require_POST
 def pause_all(request: HttpRequest, paused: bool) -> HttpResponse:
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require(Role.OPERATOR)
     set_all_paused(agents_for(principal), paused, actor=principal.actor)
     return done(request, reverse("home"))
@@ -67,7 +67,7 @@ def reinstate(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 def cancel(request: HttpRequest, run_id: str) -> HttpResponse:
     """By id, so that a late press cannot cancel the run that came next."""
-    principal = asking(request)
+    principal = principal_of(request)
     run = run_for(principal, run_id, Role.OPERATOR)
     cancel_run(run, actor=principal.actor)
     return done(request, run.session.get_absolute_url())
@@ -75,5 +75,5 @@ def cancel(request: HttpRequest, run_id: str) -> HttpResponse:
 
 @require_POST
 def test_notification(request: HttpRequest, name: str) -> HttpResponse:
-    sent = send_test(agent_for(asking(request), name, Role.OPERATOR))
+    sent = send_test(agent_for(principal_of(request), name, Role.OPERATOR))
     return render(request, "agents/sent.html", {"sent": sent})

@@ -14,12 +14,12 @@ from django.views.decorators.http import require_safe
 from agents_app.access import agents_for
 from agents_app.analytics import rollups
 from agents_app.analytics.charts import PURPOSES, charts_for
-from agents_app.analytics.drawing import Drawing, Frame
-from agents_app.analytics.following import EVENTS_PER_BATCH
+from agents_app.analytics.consumer import EVENTS_PER_BATCH
 from agents_app.analytics.periods import PERIODS, Period, find_period, find_zone
 from agents_app.analytics.report import report, subject_of
-from agents_app.runs import find_agent
-from sessions_app.access.policy import asking
+from agents_app.analytics.svg import ChartLayout, Frame
+from agents_app.runs.queue import find_agent
+from sessions_app.access.policy import principal_of
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.errors import Invalid
 
@@ -29,7 +29,7 @@ ZONE_COOKIE = "harness_zone"
 @require_safe
 @never_cache
 def show(request: HttpRequest) -> HttpResponse:
-    principal, agent = asking(request), request.GET.get("agent", "")
+    principal, agent = principal_of(request), request.GET.get("agent", "")
     key = request.GET.get("period")
     period = find_period(key) if key else _fitting_period(subject_of(principal, agent))
     found = report(principal, agent, period, _readers_zone(request))
@@ -48,7 +48,7 @@ def show(request: HttpRequest) -> HttpResponse:
         "totals": found.totals,
         "is_behind": found.uncounted_events > EVENTS_PER_BATCH,
         "frame": frame,
-        "drawings": [Drawing(chart, frame) for chart in charts],
+        "drawings": [ChartLayout(chart, frame) for chart in charts],
         "purposes": [(key, PURPOSES.get(key, key), use) for key, use in uses.items()],
         "tools": sorted(tools.items(), key=lambda tool: (-tool[1].errors, -tool[1].calls)),
     }

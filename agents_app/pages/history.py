@@ -9,12 +9,12 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST, require_safe
 
 from agents_app.access import administrator
-from agents_app.definition.editing import go_back
-from agents_app.definition.export import export_agent
-from agents_app.definition.history import change_in, latest_version
 from agents_app.models import Agent
 from agents_app.pages.wording import in_the_forms_words
-from agents_app.runs import find_agent
+from agents_app.runs.queue import find_agent
+from agents_app.setup.edit import go_back
+from agents_app.setup.export import export_agent
+from agents_app.setup.versions import change_in, latest_version
 from sessions_app.pages.forms import SeqField, cleaned
 from sessions_app.pages.responses import go_to
 

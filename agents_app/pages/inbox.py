@@ -14,7 +14,7 @@ from agents_app.models import Alert, Approval
 from agents_app.oversight.alerts import open_alerts
 from agents_app.oversight.approvals import pending
 from agents_app.pages.cards import AlertCard, ApprovalCard
-from sessions_app.access.policy import Principal, asking
+from sessions_app.access.policy import Principal, principal_of
 
 MAX_CARDS = 50
 MAX_DECIDED = 10
@@ -67,7 +67,7 @@ class Inbox:
 @require_safe
 @never_cache
 def show(request: HttpRequest) -> HttpResponse:
-    principal = asking(request)
+    principal = principal_of(request)
     return render(request, "inbox/page.html", {"principal": principal, "inbox": Inbox(principal)})
 
 

@@ -9,13 +9,9 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from agents_app.access import administrator
-from agents_app.definition.concealing import HIDDEN
-from agents_app.definition.export import as_toml
-from agents_app.definition.file import tables_in
-from agents_app.definition.tables import shown_model
 from agents_app.models import Agent
 from agents_app.pages.wording import in_the_forms_words
-from agents_app.setup.catalogue import offered_models
+from agents_app.setup.agent_file import tables_in
 from agents_app.setup.checkup import MAX_SECONDS, check_model
 from agents_app.setup.connecting import (
     model_names,
@@ -24,13 +20,16 @@ from agents_app.setup.connecting import (
     save_model,
     trial_connection,
 )
+from agents_app.setup.export import as_toml
+from agents_app.setup.hide_secrets import HIDDEN
+from agents_app.setup.model_list import offered_models
 from agents_app.setup.presets import OLLAMA, OTHER, PRESETS, Preset, preset_at
-from sessions_app.connections import read_spec
-from sessions_app.errors import Invalid
-from sessions_app.llm.errors import ModelError
-from sessions_app.llm.types import JsonObject
+from agents_app.setup.tables import shown_model
+from sessions_app.errors import Invalid, ModelError
+from sessions_app.llm.connections import read_spec
 from sessions_app.pages.forms import cleaned
 from sessions_app.pages.responses import go_to
+from sessions_app.values import JsonObject
 
 _LABELS = {
     "base_url": "Address",

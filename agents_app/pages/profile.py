@@ -6,18 +6,18 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from agents_app.access import agent_for
-from agents_app.definition.editing import key_of
 from agents_app.oversight.budgets import WARN_AT, spent_today
 from agents_app.pages.status import status_of
+from agents_app.setup.edit import key_of
 from agents_app.tools.inventory import tools_of
-from sessions_app.access.policy import asking
-from sessions_app.log.masking import mask_text, mask_value
+from sessions_app.access.policy import principal_of
+from sessions_app.masking.mask import mask_text, mask_value
 
 
 @require_safe
 @never_cache
 def show(request: HttpRequest, name: str) -> HttpResponse:
-    principal = asking(request)
+    principal = principal_of(request)
     agent = agent_for(principal, name)
     definition = agent.definition
     page = {

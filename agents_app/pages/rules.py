@@ -10,14 +10,14 @@ from django.views.decorators.http import require_http_methods, require_POST
 from pydantic import ValidationError
 
 from agents_app.access import agent_for, require_backtests
-from agents_app.definition.editing import find_rule, replace_rule
 from agents_app.definition.fields import typed_duration
 from agents_app.definition.rules import Rule
 from agents_app.oversight.backtest import MAX_CALLS, backtest
+from agents_app.setup.edit import find_rule, replace_rule
 from agents_app.tools.inventory import tools_of
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.errors import Invalid, explain
-from sessions_app.log.masking import mask_value
+from sessions_app.masking.mask import mask_value
 from sessions_app.models import Role
 from sessions_app.pages.forms import cleaned
 from sessions_app.pages.responses import done, go_to
@@ -54,7 +54,7 @@ class RuleForm(forms.Form):
 @require_http_methods(["GET", "POST"])
 def edit(request: HttpRequest, name: str, key: str = "") -> HttpResponse:
     """An operator may try a rule. Only an admin may save it."""
-    principal = asking(request)
+    principal = principal_of(request)
     saving = "save" in request.POST
     agent = agent_for(principal, name, Role.ADMIN if saving else Role.OPERATOR)
     page: dict[str, Any] = {"principal": principal, "agent": agent}
@@ -79,7 +79,7 @@ def edit(request: HttpRequest, name: str, key: str = "") -> HttpResponse:
 
 @require_POST
 def remove(request: HttpRequest, name: str, key: str) -> HttpResponse:
-    principal = asking(request)
+    principal = principal_of(request)
     agent = agent_for(principal, name, Role.ADMIN)
     replace_rule(agent, find_rule(agent, key), None, actor=principal.actor)
     return done(request, reverse("agent", args=[name]))

@@ -11,21 +11,21 @@ from django.views.decorators.http import require_http_methods
 
 from agents_app.access import administrator
 from agents_app.definition.agent import AgentDefinition
-from agents_app.definition.editing import change_agent, create_agent
 from agents_app.definition.fields import typed_duration
-from agents_app.definition.history import find_version, latest_version
-from agents_app.definition.tables import shown_agent
 from agents_app.models import Agent
 from agents_app.pages.wording import in_the_forms_words
-from agents_app.runs import find_agent
+from agents_app.runs.queue import find_agent
 from agents_app.setup.connecting import model_names
+from agents_app.setup.edit import change_agent, create_agent
+from agents_app.setup.tables import shown_agent
+from agents_app.setup.versions import find_version, latest_version
 from agents_app.tools.tool import unfit_to_observe
 from agents_app.tools.toolbox import declared_tools
-from sessions_app.connections import read_spec
-from sessions_app.llm.types import JsonObject
+from sessions_app.actions.sessions import open_conversation
+from sessions_app.llm.connections import read_spec
 from sessions_app.pages.forms import SeqField, TypedText, cleaned
 from sessions_app.pages.responses import go_to
-from sessions_app.sessions import open_conversation
+from sessions_app.values import JsonObject
 
 _LABELS = {
     "instructions": "Instructions",

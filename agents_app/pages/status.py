@@ -5,9 +5,9 @@ from datetime import datetime
 from functools import cached_property
 
 from agents_app.models import Agent, Run
-from agents_app.runs import active_run, latest_runs
-from sessions_app.connections import read_spec
+from agents_app.runs.queue import active_run, latest_runs
 from sessions_app.errors import NotFound
+from sessions_app.llm.connections import read_spec
 from sessions_app.log.read import rows_of
 from sessions_app.models import Session
 
@@ -30,7 +30,7 @@ class Skips:
 
 
 @dataclass(frozen=True)
-class Status:
+class AgentStatus:
     agent: Agent
     session: Session
     state: str
@@ -62,7 +62,7 @@ class Status:
         return Skips(alike.count(), last.created_at, last.error)
 
 
-def status_of(agent: Agent, session: Session) -> Status:
+def status_of(agent: Agent, session: Session) -> AgentStatus:
     runs = iter(latest_runs(session.pk))
     run, retry_at = next(runs, None), None
     if run and run.is_pending_retry:
@@ -88,4 +88,4 @@ def status_of(agent: Agent, session: Session) -> Status:
     scheduled = session.name == agent.name and tone != "waiting"
     times = [agent.next_run_at if scheduled else None, None if paused else retry_at]
     next_run_at = min(filter(None, times), default=None)
-    return Status(agent, session, state, tone, model, label, trouble, next_run_at)
+    return AgentStatus(agent, session, state, tone, model, label, trouble, next_run_at)

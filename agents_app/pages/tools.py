@@ -10,18 +10,18 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from agents_app.access import administrator
-from agents_app.definition.editing import find_tool, replace_tool
 from agents_app.definition.fields import typed_duration
-from agents_app.definition.history import find_version, latest_version
 from agents_app.definition.tools import PLACEHOLDER, Method
 from agents_app.pages.history import VersionForm
 from agents_app.pages.wording import in_the_forms_words
-from agents_app.runs import find_agent
+from agents_app.runs.queue import find_agent
+from agents_app.setup.edit import find_tool, replace_tool
 from agents_app.setup.tool_trial import Unconfirmed, try_tool
+from agents_app.setup.versions import find_version, latest_version
 from sessions_app.errors import Forbidden
-from sessions_app.llm.types import JsonObject
 from sessions_app.pages.forms import MAX_STATE_CHARS, TypedText, cleaned, json_object
 from sessions_app.pages.responses import go_to
+from sessions_app.values import JsonObject
 
 _LABELS = {
     "name": "Name",

@@ -5,15 +5,16 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from agents_app.setup.catalogue import stated_window
+from agents_app.setup.model_list import stated_window
 from agents_app.setup.presets import Preset
-from sessions_app.access.audit import audit
+from sessions_app.errors import ModelError
 from sessions_app.llm.client import complete
-from sessions_app.llm.errors import ContextOverflow, ModelError
+from sessions_app.llm.errors import ContextOverflow
 from sessions_app.llm.spec import Connection
-from sessions_app.llm.types import Call, Message, Reply, Request, ToolSpec
-from sessions_app.log.masking import mask_text
-from sessions_app.log.tokens import clip
+from sessions_app.log.audit import audit
+from sessions_app.log.token_count import clip
+from sessions_app.masking.mask import mask_text
+from sessions_app.messages import Call, Message, Reply, Request, ToolSpec
 
 MAX_SECONDS = 90
 """For all its requests together. A local server may spend most of it loading the model."""

@@ -4,19 +4,18 @@ from hashlib import sha256
 
 from django.db import transaction
 
-from agents_app.definition.apply import apply_file
-from agents_app.definition.custody import refuse_overreach
-from agents_app.definition.file import agent_file_from
-from agents_app.definition.tables import shown_model, stored_tables
 from agents_app.models import Agent
-from sessions_app import vault
-from sessions_app.access.audit import audit
+from agents_app.setup.agent_file import agent_file_from
+from agents_app.setup.apply import apply_file
+from agents_app.setup.secret_guard import refuse_overreach
+from agents_app.setup.tables import shown_model, stored_tables
 from sessions_app.errors import Conflict, NotFound
 from sessions_app.llm.spec import Connection
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps
-from sessions_app.log.masking import hold_secret
+from sessions_app.log.audit import audit
+from sessions_app.masking import vault
+from sessions_app.masking.mask import register_secret
 from sessions_app.models import ModelConnection, Session
+from sessions_app.values import JsonObject, dumps
 
 
 def model_names() -> list[str]:
@@ -65,5 +64,5 @@ def trial_connection(name: str, table: JsonObject) -> Connection:
         key = vault.from_environment(entry.api_key_env)
     elif key is None:
         key = stored_tables(models=[name])["models"].get(name, {}).get("api_key")
-    hold_secret(key or "")
+    register_secret(key or "")
     return Connection(name, entry.spec, key or "")

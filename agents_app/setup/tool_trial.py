@@ -3,23 +3,23 @@
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from agents_app.definition.custody import refuse_overreach
-from agents_app.definition.file import agent_file_from
-from agents_app.definition.secrets import hold_secrets_of
+from agents_app.definition.arguments import mistake_in
 from agents_app.definition.tools import ToolDefinition
 from agents_app.models import Agent
+from agents_app.setup.agent_file import agent_file_from
+from agents_app.setup.known_secrets import register_secrets_of
+from agents_app.setup.secret_guard import refuse_overreach
 from agents_app.tools.http import http_tool
-from agents_app.tools.tool import Invocation, Outcome, invoke, mistake_in
-from sessions_app.access.audit import audit
-from sessions_app.connections import read_spec, request_room
+from agents_app.tools.tool import Invocation, Outcome, invoke
 from sessions_app.context.entries import Entry, entry_for
 from sessions_app.errors import Conflict, Invalid
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps
+from sessions_app.llm.connections import read_spec, request_room
+from sessions_app.log.audit import audit
 from sessions_app.log.event import Draft
 from sessions_app.log.packing import MAX_PAYLOAD_CHARS, pack
 from sessions_app.log.payloads import Observation, ToolResult
-from sessions_app.log.tokens import estimate
+from sessions_app.log.token_count import estimate
+from sessions_app.values import JsonObject, dumps
 
 MAX_SECONDS = 60
 
@@ -81,7 +81,7 @@ def _vetted(agent: Agent, table: JsonObject) -> ToolDefinition:
     holder = {"model": agent.definition.model, "instructions": "-", "tools": [table]}
     file = agent_file_from({"agents": {agent.name: holder}})
     refuse_overreach(file)
-    hold_secrets_of(file.agents[agent.name])
+    register_secrets_of(file.agents[agent.name])
     tool = file.agents[agent.name].tools[0]
     return tool.model_copy(update={"timeout": min(tool.timeout, MAX_SECONDS)})
 

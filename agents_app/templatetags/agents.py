@@ -4,9 +4,9 @@ from django import template
 from django.http import QueryDict
 
 from agents_app.definition.fields import spoken
-from agents_app.pages.roster import Roster
-from agents_app.pages.status import Status, status_of
-from agents_app.runs import find_agent
+from agents_app.pages.agent_list import AgentList
+from agents_app.pages.status import AgentStatus, status_of
+from agents_app.runs.queue import find_agent
 from sessions_app.access.policy import Principal
 from sessions_app.models import Session
 
@@ -15,10 +15,10 @@ register.filter("spoken", spoken)
 
 
 @register.simple_tag
-def agent_status(session: Session) -> Status | None:
+def agent_status(session: Session) -> AgentStatus | None:
     return status_of(find_agent(session.agent), session) if session.agent else None
 
 
 @register.simple_tag
-def roster_of(principal: Principal, query: QueryDict) -> Roster:
-    return Roster(principal, query.get("state"), query.get("agents"))
+def roster_of(principal: Principal, query: QueryDict) -> AgentList:
+    return AgentList(principal, query.get("state"), query.get("agents"))

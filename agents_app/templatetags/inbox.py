@@ -10,7 +10,7 @@ from agents_app.pages.inbox import Inbox
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
 from sessions_app.models import Session, User
-from sessions_app.pages.pairing import Row
+from sessions_app.pages.pairing import ThreadRow
 
 register = template.Library()
 
@@ -21,7 +21,7 @@ def inbox_of(user: User) -> Inbox:
 
 
 @register.simple_tag
-def approval_card(principal: Principal, session: Session, row: Row) -> ApprovalCard:
+def approval_card(principal: Principal, session: Session, row: ThreadRow) -> ApprovalCard:
     return ApprovalCard(principal, session, row.event, row.answer)
 
 

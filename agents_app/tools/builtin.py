@@ -6,12 +6,12 @@ from typing import Any
 
 from agents_app.oversight.alerts import raise_alert
 from agents_app.tools.tool import Invocation, Outcome, Tool
+from sessions_app.actions.state import update_state
 from sessions_app.context.derive import instructions_in, now_in_force
-from sessions_app.llm.types import ToolSpec
-from sessions_app.log import blobs
+from sessions_app.log.files import blobs
 from sessions_app.log.read import get_event
+from sessions_app.messages import ToolSpec
 from sessions_app.search.history import search_history, snippet
-from sessions_app.state import update_state
 
 PAGE_CHARS = 4_000
 SEARCH_HITS = 8

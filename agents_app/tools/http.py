@@ -1,19 +1,18 @@
 """Tools that are HTTP APIs."""
 
 import codecs
-import re
-import ssl
 import time
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
-from agents_app.definition.tools import PLACEHOLDER, Reach, ToolDefinition
+from agents_app.definition.tools import PLACEHOLDER, ToolDefinition, ToolSettings
 from agents_app.tools.tool import Invocation, Outcome, Tool, timed_out, too_large
-from sessions_app import vault
 from sessions_app.errors import Invalid
-from sessions_app.llm.types import JsonObject, ToolSpec
-from sessions_app.log.canonical import dumps
+from sessions_app.llm.transport import client_options
+from sessions_app.masking import vault
+from sessions_app.messages import ToolSpec
+from sessions_app.values import JsonObject, dumps
 
 if TYPE_CHECKING:
     import httpx2
@@ -33,7 +32,7 @@ def http_tool(definition: ToolDefinition) -> Tool:
     )
 
 
-def headers_for(reach: Reach) -> dict[str, str]:
+def headers_for(reach: ToolSettings) -> dict[str, str]:
     headers = {"user-agent": "harness-console", "accept-encoding": "identity"}
     headers |= {name.lower(): value.strip() for name, value in reach.headers.items()}
     if reach.bearer_env:
@@ -42,12 +41,6 @@ def headers_for(reach: Reach) -> dict[str, str]:
             raise Invalid(f"The token in {reach.bearer_env} is not one line of ASCII.")
         headers["authorization"] = f"Bearer {token}"
     return headers
-
-
-def client_options(url: str) -> dict[str, Any]:
-    """A proxy in the environment is for the outside world, not for this machine."""
-    is_local = re.fullmatch(r"localhost|::1|127(\.\d+){3}", urlsplit(url).hostname or "")
-    return {"verify": _tls(), "trust_env": not is_local}
 
 
 def _request(definition: ToolDefinition, invocation: Invocation) -> Outcome:
@@ -150,11 +143,3 @@ def _escaped(name: str, arguments: JsonObject, in_path: bool) -> str:
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value)
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    """Loading the certificates takes tens of milliseconds, so it is done once."""
-    import httpx2
-
-    return httpx2.create_ssl_context()

@@ -6,7 +6,7 @@ from agents_app.models import Agent
 from agents_app.tools.toolbox import declared_tools
 from sessions_app.access.policy import Principal
 from sessions_app.context.derive import instructions_in, now_in_force
-from sessions_app.log.masking import mask_text
+from sessions_app.masking.mask import mask_text
 
 BUILT_IN = "built in"
 

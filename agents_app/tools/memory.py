@@ -2,8 +2,8 @@
 
 from agents_app.tools.builtin import builtin
 from agents_app.tools.tool import Invocation, Outcome
-from memory_app.learning.asked import remember_for_agent
 from memory_app.learning.consolidation import MAX_PROPOSAL_CHARS
+from memory_app.learning.explicit import remember_for_agent
 from memory_app.placement.pinned import budget
 from memory_app.placement.quoting import fit, note_sightings
 from memory_app.retrieval.search import search_memories

@@ -15,8 +15,8 @@ from pydantic_core import to_json
 from agents_app.definition.tools import ToolDefinition
 from agents_app.tools.tool import Invocation, Outcome, Tool, timed_out, too_large
 from sessions_app.errors import Invalid
-from sessions_app.llm.types import ToolSpec
-from sessions_app.log.canonical import well_formed
+from sessions_app.messages import ToolSpec
+from sessions_app.values import well_formed
 
 
 def python_tool(definition: ToolDefinition, folders: Sequence[str]) -> Tool:

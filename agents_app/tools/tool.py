@@ -1,27 +1,27 @@
 """What every kind of tool looks like to the loop, and the limits that all of them run under."""
 
-import re
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jmespath
 import orjson
 from django.db import connections
 
+from agents_app.definition.arguments import mistake_in
 from agents_app.definition.fields import spoken
 from agents_app.definition.tools import Effect
 from sessions_app.errors import Refusal
-from sessions_app.llm.types import JsonObject, ToolSpec
-from sessions_app.log.canonical import dumps, well_formed
 from sessions_app.log.event import Event
 from sessions_app.log.packing import MAX_PAYLOAD_CHARS
-from sessions_app.log.tokens import clip
+from sessions_app.log.token_count import clip
+from sessions_app.messages import ToolSpec
 from sessions_app.models import Session
-from sessions_app.work.core import waiting
+from sessions_app.values import JsonObject, dumps, well_formed
+from sessions_app.work.cpu_turns import waiting
 
 if TYPE_CHECKING:
     from agents_app.models import Agent
@@ -58,34 +58,6 @@ class Tool:
     transactional: bool = False
     """It changes only the console's own database, in the transaction that logs its result."""
     why_ask: str = "The tool is destructive."
-
-
-def validator_class(schema: JsonObject) -> Any:
-    """For the draft that the schema names, by default the latest."""
-    from jsonschema.validators import Draft202012Validator, validator_for
-
-    return validator_for({"$schema": str(schema.get("$schema"))}, default=Draft202012Validator)
-
-
-def mistake_in(spec: ToolSpec, arguments: JsonObject) -> str | None:
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    # An empty registry keeps a `$ref` in a schema from fetching anything.
-    validator = validator_class(spec.parameters)(spec.parameters, registry=Registry())
-    try:
-        error = best_match(validator.iter_errors(arguments))
-    except Unresolvable as unresolvable:
-        return f"The tool's own schema cannot be read: {unresolvable.ref} is missing."
-    except RecursionError:
-        return "The tool's own schema cannot be read: it refers to itself without end."
-    except re.error:
-        return None  # An MCP server's pattern in another dialect, which the server checks itself.
-    if error is None:
-        return None
-    place = error.json_path.replace("$", "arguments", 1)
-    return f"The arguments do not fit the schema. {place}: {error.message[:500]}"
 
 
 def invoke(tool: Tool, invocation: Invocation) -> Outcome:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from agents_app.definition.apply import apply_file
-from agents_app.definition.file import parse_agent_file
 from agents_app.events import ToolStarted
 from agents_app.models import Agent
+from agents_app.setup.agent_file import parse_agent_file
+from agents_app.setup.apply import apply_file
 from benchmarks.live.outside import REMARK, host_report
 from memory_app import store
 from memory_app.content import Content

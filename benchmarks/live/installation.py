@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from django.db import connection
 
-from agents_app.runs import runs_under_way
+from agents_app.runs.queue import runs_under_way
 from sessions_app.errors import Conflict, Invalid
 from sessions_app.work.jobs import backlog
 

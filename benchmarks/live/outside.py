@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from sessions_app.log.tokens import estimate
+from sessions_app.log.token_count import estimate
 
 CALL_SECONDS = 1.0
 REMARK = (

@@ -26,7 +26,7 @@ from benchmarks.live.fleet import make_agents
 from benchmarks.live.installation import Installation
 from benchmarks.live.outside import REMARK, outside
 from benchmarks.results import percentile, report, tell
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
 from sessions_app.access.users import add_user
 from sessions_app.log.append import CONSOLE, append
 from sessions_app.log.payloads import AssistantMsg

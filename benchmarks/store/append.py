@@ -12,9 +12,9 @@ from benchmarks.store.logs import converse, payload_of
 from benchmarks.store.peers import Peer, peers, tell_durability
 from benchmarks.store.race import race, timed
 from benchmarks.store.talk import Said, Talk
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.models import Session
-from sessions_app.sessions import open_session
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -19,7 +19,8 @@ from benchmarks.results import report
 from benchmarks.store.logs import BATCH, payload_of
 from benchmarks.store.race import race, timed
 from benchmarks.store.talk import Said, Talk
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
+from sessions_app.actions.sessions import open_session
 from sessions_app.errors import Conflict
 from sessions_app.log import chain, table
 from sessions_app.log.append import CONSOLE, append
@@ -27,7 +28,6 @@ from sessions_app.log.event import Draft
 from sessions_app.log.packing import pack
 from sessions_app.log.read import head_seq
 from sessions_app.models import Role, Session
-from sessions_app.sessions import open_session
 from tests.support.servers import Postgres, postgres_programs
 
 AIM = "the aim is 100,000 events/s"

@@ -12,10 +12,10 @@ from benchmarks.store import logs
 from benchmarks.store.peers import LangGraph, peers
 from benchmarks.store.race import race, timed
 from benchmarks.store.talk import Said, Talk
+from sessions_app.actions.sessions import open_session
 from sessions_app.context.derive import derive_context, derive_messages, request_for
-from sessions_app.llm.types import Request
+from sessions_app.messages import Request
 from sessions_app.models import Session
-from sessions_app.sessions import open_session
 
 
 def add_arguments(parser: ArgumentParser) -> None:

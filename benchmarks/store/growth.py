@@ -17,11 +17,11 @@ from benchmarks.store import logs
 from benchmarks.store.race import race, timed
 from benchmarks.store.talk import Talk
 from sessions_app.access.users import add_user
+from sessions_app.actions.sessions import open_session
 from sessions_app.context.derive import derive_context, request_for
 from sessions_app.errors import Conflict
 from sessions_app.log.append import CONSOLE
 from sessions_app.models import Role, Session
-from sessions_app.sessions import open_session
 
 SMALL = 1000
 RUNS_TO_A_SUMMARY = 38

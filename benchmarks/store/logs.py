@@ -6,12 +6,11 @@ from itertools import islice
 from agents_app.events import ToolStarted
 from benchmarks.store.talk import Said, Talk
 from sessions_app.context import projection
-from sessions_app.context.calls import digest_of
 from sessions_app.context.checkpoints import record_checkpoint
 from sessions_app.context.derive import derive_context, request_for
+from sessions_app.context.model_calls import digest_of
 from sessions_app.context.window import latest_checkpoint
 from sessions_app.llm.client import request_body
-from sessions_app.llm.types import ModelProfile, ToolSpec, Usage
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft, new_id
 from sessions_app.log.payloads import (
@@ -26,6 +25,7 @@ from sessions_app.log.payloads import (
     UserMsg,
 )
 from sessions_app.log.registry import Payload
+from sessions_app.messages import ModelProfile, ToolSpec, Usage
 from sessions_app.models import Session
 
 BATCH = 1000

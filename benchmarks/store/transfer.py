@@ -13,8 +13,8 @@ from benchmarks.live.installation import HARNESS
 from benchmarks.results import report
 from benchmarks.store import logs
 from benchmarks.store.talk import Talk
+from sessions_app.actions.sessions import open_session
 from sessions_app.errors import Invalid
-from sessions_app.sessions import open_session
 
 # A child's peak memory starts from its parent's, so the parent has to be small.
 MEASURING = """

@@ -8,16 +8,17 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from agents_app.definition.agent import AgentDefinition, Budget
-from agents_app.definition.apply import apply_file
-from agents_app.definition.file import AgentFile, parse_agent_file
+from agents_app.definition.whole_file import AgentFile
 from agents_app.models import Agent
 from agents_app.oversight.pausing import pause_agent, resume_agent
+from agents_app.setup.agent_file import parse_agent_file
+from agents_app.setup.apply import apply_file
 from agents_app.tools.python import described
 from harness_site.demo import tools
 from harness_site.demo.stand_in.server import StandIn
 from harness_site.demo.world import demo_folder, open_world, write_whole
-from sessions_app.connections import connect, read_spec, save_connection
 from sessions_app.errors import Conflict, Refusal
+from sessions_app.llm.connections import connect, read_spec, save_connection
 from sessions_app.llm.spec import ModelSpec
 from sessions_app.log.append import CONSOLE
 from sessions_app.models import ModelConnection, Session

@@ -11,11 +11,11 @@ from django.views.decorators.http import require_POST, require_safe
 
 from agents_app.events import Trigger
 from agents_app.models import Agent
-from agents_app.triggers import fire_trigger
+from agents_app.triggers.watch import fire_trigger
 from harness_site.demo.install import AGENT, MODEL, is_demo
 from harness_site.demo.simulation import Fleet
 from harness_site.demo.world import open_world
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.errors import NotFound
 from sessions_app.log.event import Draft
 from sessions_app.models import Role, Session
@@ -64,11 +64,13 @@ def cause_mishap(request: HttpRequest, name: str) -> HttpResponse:
         raise NotFound(f"The demo's mishaps are {', '.join(MISHAPS)}.")
     with open_world() as world:
         MISHAPS[name].happen(world.fleet)
-    fire_trigger(agent, Draft(Trigger(reason=MISHAPS[name].report)), actor=asking(request).actor)
+    fire_trigger(
+        agent, Draft(Trigger(reason=MISHAPS[name].report)), actor=principal_of(request).actor
+    )
     return done(request, agent.main_session.get_absolute_url())
 
 
 def _agent_for(request: HttpRequest, role: Role) -> Agent:
-    if agent := demo_agent_of(asking(request).session(AGENT, role)):
+    if agent := demo_agent_of(principal_of(request).session(AGENT, role)):
         return agent
     raise NotFound("The demo is not set up here. Start the console with --demo.")

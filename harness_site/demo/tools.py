@@ -2,7 +2,7 @@
 
 from harness_site.demo.market import CAPACITIES, offers_at
 from harness_site.demo.world import open_world
-from sessions_app.llm.types import JsonObject
+from sessions_app.values import JsonObject
 
 
 def get_status() -> JsonObject:

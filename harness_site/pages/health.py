@@ -6,7 +6,7 @@ from django.db import DatabaseError
 from django.http import HttpRequest, JsonResponse
 
 from harness_site.processes import roster
-from sessions_app import redis_server
+from sessions_app.db import redis
 from sessions_app.models import Session
 from sessions_app.work.leases import winding_down
 
@@ -32,7 +32,7 @@ def readyz(request: HttpRequest) -> JsonResponse:
         missing = [role for role, count in roster.headcount().items() if not count]
     except DatabaseError:
         return _unavailable(_NO_DATABASE)
-    if settings.HARNESS_REDIS_URL and redis_server.trouble():
+    if settings.HARNESS_REDIS_URL and redis.trouble():
         missing.append("redis")
     return JsonResponse({"status": "degraded" if missing else "ok", "missing": missing})
 

@@ -8,9 +8,9 @@ from django.db import connection
 from django.utils import timezone
 
 from harness_site.models import Process
-from sessions_app import redis_server
+from sessions_app.db import redis
 from sessions_app.errors import Conflict
-from sessions_app.work.offers import QUEUES
+from sessions_app.work.dispatch import QUEUES
 
 SPARE_CONNECTIONS = 4
 """Beyond one for each worker thread: for renewing leases, the sweep and the roster."""
@@ -34,7 +34,7 @@ def require_fit(roles: Sequence[str]) -> None:
 
 def warnings(running: Sequence[Process]) -> Iterator[str]:
     """These do not stop a process: they may pass, or do no harm yet."""
-    if settings.HARNESS_REDIS_URL and (trouble := redis_server.trouble()):
+    if settings.HARNESS_REDIS_URL and (trouble := redis.trouble()):
         yield f"No work starts until Redis answers. Check HARNESS_REDIS_URL. {trouble}"
 
     wanted = sum(process.connections for process in running)

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 from django.conf import settings
 from django.core.management import CommandError
 
-from harness_site.processes.life import Part, live
+from harness_site.processes.life import Service, live
 from sessions_app.management.base import ConsoleCommand
 
 
@@ -18,7 +18,7 @@ class PartCommand(ConsoleCommand):
             )
         return super().execute(*args, **options)
 
-    def run_part(self, part: Part, ready_line: str) -> NoReturn:
+    def run_part(self, part: Service, ready_line: str) -> NoReturn:
         def announce() -> None:
             self.stdout.write(ready_line)
             self.stdout.flush()

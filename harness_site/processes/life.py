@@ -13,9 +13,9 @@ from django.conf import settings
 from django.db import connection
 
 from harness_site.processes import roster
-from sessions_app.live.relay import start_relay
+from sessions_app.live.partial_relay import start_relay
+from sessions_app.work.dispatch import start_dispatching
 from sessions_app.work.leases import give_back_all, winding_down
-from sessions_app.work.offers import start_delivering
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ PARTING_SECONDS = 3
 """For the last words to the database, which may be down."""
 
 
-class Part(Protocol):
+class Service(Protocol):
     @property
     def roles(self) -> Sequence[str]:
         """`web`, `beat`, or the queues that it works on."""
@@ -35,7 +35,7 @@ class Part(Protocol):
         """Take no new work, and return when what is under way is done."""
 
 
-def live(parts: Sequence[Part], on_ready: Callable[[], None]) -> NoReturn:
+def live(parts: Sequence[Service], on_ready: Callable[[], None]) -> NoReturn:
     """SIGTERM lets the work under way finish. Ctrl-C does not, and neither does a second signal."""
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -44,7 +44,7 @@ def live(parts: Sequence[Part], on_ready: Callable[[], None]) -> NoReturn:
     roles = [role for part in parts for role in part.roles]
     roster.join(roles)
     connection.close()
-    start_delivering()
+    start_dispatching()
     if roles != ["beat"]:
         start_relay(listening="web" in roles)
     readiness = [threading.Event() for _ in parts]

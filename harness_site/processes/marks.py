@@ -9,8 +9,8 @@ from django.utils.crypto import salted_hmac
 
 from harness_site.models import Process
 from sessions_app.errors import Conflict
-from sessions_app.log.canonical import dumps
-from sessions_app.log.stores import STORES, Store, Unreachable
+from sessions_app.log.files.stores import STORES, Store, Unreachable
+from sessions_app.values import dumps
 
 MARK_FILE = ".mark"
 """A path does not tell: hosts have different folders at one path, and one folder at several."""

@@ -18,8 +18,8 @@ from harness_site.models import Process
 from harness_site.processes import checks
 from harness_site.processes.marks import marks, require_same_marks
 from sessions_app.management.base import command_starting, preparing_alone
+from sessions_app.work.dispatch import QUEUES
 from sessions_app.work.leases import shared_now, winding_down
-from sessions_app.work.offers import QUEUES
 
 logger = logging.getLogger(__name__)
 

@@ -12,14 +12,14 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents_app.oversight.notifications import keep_heartbeat
-from agents_app.runs import runnable, sessions_in_mid_run
-from agents_app.schedule import queue_due_runs
+from agents_app.runs.queue import runnable, sessions_in_mid_run
+from agents_app.triggers.schedule import queue_due_runs
 from sessions_app.archiving.schedule import schedule_archiving
+from sessions_app.db.prepared import prepared
 from sessions_app.models import Leased
-from sessions_app.prepared import prepared
+from sessions_app.work.dispatch import RUNS, dispatch_task
 from sessions_app.work.jobs import TASKS, follow_logs, jobs_in
 from sessions_app.work.leases import claimable, winding_down
-from sessions_app.work.offers import RUNS, offer
 from sessions_app.work.stalls import watch_for_stalls
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class Scheduler:
         for task, queue, due in self._queues:
             for row in due(timezone.now()):
                 if (key := (task, row.pk, row.generation)) not in self._offered:
-                    offer(task, row.pk, queue)
+                    dispatch_task(task, row.pk, queue)
                     self._offered[key] = time.monotonic()
 
 

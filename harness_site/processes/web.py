@@ -23,7 +23,7 @@ class Web:
 
         # Not at the top, since importing Daphne installs Twisted's reactor.
         from harness_site.asgi import application
-        from harness_site.server import Server
+        from harness_site.http.server import Server
 
         interface = bound.replace(":", r"\:")
         self._server = Server(

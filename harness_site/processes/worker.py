@@ -12,8 +12,8 @@ from django.db import connection
 
 from harness_site.celery import app
 from sessions_app.work import jobs
+from sessions_app.work.dispatch import QUEUES
 from sessions_app.work.leases import holds_any
-from sessions_app.work.offers import QUEUES
 
 logger = logging.getLogger(__name__)
 

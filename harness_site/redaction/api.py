@@ -9,12 +9,13 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from harness_site.models import Redaction
+from harness_site.redaction.actions import forget, redact
 from harness_site.redaction.leads import MAX_LEADS
 from harness_site.redaction.places import Place, by_session
-from harness_site.redaction.planning import MAX_TARGETS, Plan, plan_forgetting, plan_redaction
-from harness_site.redaction.redacting import forget, redact
+from harness_site.redaction.plan import MAX_TARGETS, Plan, plan_forgetting, plan_redaction
 from harness_site.redaction.reports import Item, find_redaction, items_of, redactor, review_of
-from sessions_app.api.forms import Body, PageSize, Seq, page_of
+from sessions_app.api.forms import Body, PageSize, page_of
+from sessions_app.log.schemas import Seq
 from sessions_app.models import Session
 
 router = Router(tags=["redaction"])

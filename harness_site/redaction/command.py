@@ -8,9 +8,10 @@ from django.core.management import CommandError
 from harness_site.models import Redaction
 from harness_site.redaction.leads import MAX_LEADS
 from harness_site.redaction.places import Place
-from harness_site.redaction.planning import Plan
+from harness_site.redaction.plan import Plan
 from harness_site.redaction.reports import Item, items_at, items_of, review_of
-from sessions_app.management.base import ConsoleCommand, inert
+from sessions_app.management.base import ConsoleCommand
+from sessions_app.values import inert
 
 NOTHING = "Nothing is held about that user."
 

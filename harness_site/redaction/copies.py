@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from agents_app.events import Trigger
-from agents_app.gateway.events import GatewayRequest, Held
-from agents_app.triggers import trigger_id
+from agents_app.gateway.events import GatewayRequest, MessageRef
+from agents_app.triggers.watch import trigger_id
 from harness_site.redaction.places import Place, events_in
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, OrderRetired, RunEnded, ToolCall, ToolResult
@@ -111,7 +111,9 @@ def _quoted_by(event: Event) -> Iterable[int]:
         case ToolResult(paged=True, text=text):
             return map(int, _LOOKED_UP.findall(text))
         case GatewayRequest(messages=messages):
-            return (seq for m in messages if isinstance(m, Held) and m.patch for seq in m.seqs)
+            return (
+                seq for m in messages if isinstance(m, MessageRef) and m.patch for seq in m.seqs
+            )
     return ()
 
 

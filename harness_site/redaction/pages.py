@@ -8,9 +8,9 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from harness_site.models import Redaction
-from harness_site.redaction import redacting
+from harness_site.redaction import actions
 from harness_site.redaction.places import Place
-from harness_site.redaction.planning import Plan, plan_forgetting, plan_redaction
+from harness_site.redaction.plan import Plan, plan_forgetting, plan_redaction
 from harness_site.redaction.reports import find_redaction, items_at, redactor, review_of
 from sessions_app.errors import Invalid
 from sessions_app.pages.responses import go_to
@@ -53,7 +53,7 @@ def redact(request: HttpRequest) -> HttpResponse:
     if request.method == "GET":
         return _confirmation(request, plan_redaction(events, memories), targets)
     reason = request.POST.get("reason", "")
-    redaction = redacting.redact(events, memories, actor=actor, reason=reason)
+    redaction = actions.redact(events, memories, actor=actor, reason=reason)
     return go_to(request, redaction.get_absolute_url())
 
 
@@ -64,7 +64,7 @@ def forget(request: HttpRequest) -> HttpResponse:
     scope = "user:" + request.POST.get("user", "")
     if "confirmed" not in request.POST:
         return _confirmation(request, plan_forgetting(scope), [])
-    redaction = redacting.forget(scope, actor=actor, reason=request.POST.get("reason", ""))
+    redaction = actions.forget(scope, actor=actor, reason=request.POST.get("reason", ""))
     return go_to(request, redaction.get_absolute_url())
 
 
@@ -87,6 +87,6 @@ def _confirmation(request: HttpRequest, plan: Plan, targets: list[str]) -> HttpR
         "targets": targets,
         "sessions": plan.sessions[:MOST_SHOWN],
         "erased": items_at(sorted(plan.events)[:MOST_SHOWN], sorted(plan.memories)[:MOST_SHOWN]),
-        "max_reason": redacting.MAX_REASON_CHARS,
+        "max_reason": actions.MAX_REASON_CHARS,
     }
     return render(request, "redaction/confirm.html", page)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from sessions_app.log import blobs
 from sessions_app.log.event import Event
+from sessions_app.log.files import blobs
+from sessions_app.log.files.stores import Damaged
 from sessions_app.log.read import events_at
-from sessions_app.log.stores import Damaged
 from sessions_app.log.tombstones import tombstone
 from sessions_app.models import Session
 

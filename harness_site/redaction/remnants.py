@@ -9,15 +9,15 @@ from django.db.models.functions import Cast, Concat
 from agents_app.models import Agent, Alert, Run
 from memory_app.models import Cursor
 from memory_app.retrieval.words import word_index
-from sessions_app.log.canonical import dumps
+from sessions_app.actions.sessions import as_title
 from sessions_app.log.erasure import purge
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import RunEnded, UserMsg
 from sessions_app.log.registry import REDACTED
 from sessions_app.models import AnsweredRequest, Job, Session
-from sessions_app.search.catalogue import catalogue_index
+from sessions_app.search.global_index import global_index
 from sessions_app.search.indexing import history_index
-from sessions_app.sessions import as_title
+from sessions_app.values import dumps
 
 MAX_BYTES_TO_REWRITE = 1_000_000_000
 """Writers wait while SQLite rewrites its file, and give up after a minute."""
@@ -56,7 +56,7 @@ def clear_files() -> None:
     """Blobs, archive segments, and what SQLite's files keep of deleted rows."""
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
-            for index in (history_index(), catalogue_index(), word_index()):
+            for index in (history_index(), global_index(), word_index()):
                 # FTS5 deletes by writing the terms once more. Only a merge drops them.
                 cursor.execute(f"INSERT INTO {index.table} ({index.table}) VALUES ('optimize')")
             cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")

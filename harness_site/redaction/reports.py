@@ -10,7 +10,7 @@ from harness_site.models import Redaction
 from harness_site.redaction.leads import Lead
 from harness_site.redaction.places import Place, events_in, words_of
 from memory_app.models import Memory
-from sessions_app.access.policy import Principal, asking
+from sessions_app.access.policy import Principal, principal_of
 from sessions_app.errors import NotFound
 from sessions_app.log.event import Event
 from sessions_app.models import Role, Session
@@ -49,7 +49,7 @@ class Item:
 
 
 def redactor(request: HttpRequest) -> Principal:
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require_every_agent("A redaction", Role.ADMIN)
     return principal
 

@@ -11,11 +11,11 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {
         "masked": {
-            "class": "sessions_app.log.masking.MaskingFormatter",
+            "class": "sessions_app.masking.mask.MaskingFormatter",
             "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
         }
     },
-    "filters": {"outages": {"()": "harness_site.outages.OutageFilter"}},
+    "filters": {"outages": {"()": "harness_site.operations.outages.OutageFilter"}},
     "handlers": {
         "stderr": {"class": "logging.StreamHandler", "formatter": "masked", "filters": ["outages"]}
     },

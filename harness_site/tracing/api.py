@@ -6,9 +6,9 @@ from django.http import HttpRequest
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from harness_site.tracing.following import Start, trace
 from harness_site.tracing.graph import Edge
-from sessions_app.access.policy import asking
+from harness_site.tracing.traverse import Start, trace
+from sessions_app.access.policy import principal_of
 
 router = Router(tags=["search"])
 
@@ -36,7 +36,7 @@ class Trace(BaseModel):
 @router.get("/trace", response=Trace)
 def get_trace(request: HttpRequest, start: Query[Start]) -> Trace:
     """What led to an event, a run, a correlation id or a memory, and what came of it."""
-    graph = trace(asking(request), start)
+    graph = trace(principal_of(request), start)
     nodes = [
         TraceNode(**asdict(node) | {"timestamp": str(node.timestamp)}) for node in graph.in_order()
     ]

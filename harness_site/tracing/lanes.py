@@ -11,33 +11,33 @@ MAX_WIDTH = 91
 
 
 @dataclass(frozen=True)
-class Line:
+class LaneEdge:
     x: int
     kind: str
     """That of the node which the lane comes from."""
 
 
 @dataclass
-class Row:
+class LaneRow:
     number: int
     node: Node
-    ties: list[tuple[Relation, "Row"]] = field(default_factory=list)
+    ties: list[tuple[Relation, "LaneRow"]] = field(default_factory=list)
     """The earlier rows that it has an edge with."""
     x: int = 0
-    passing: list[Line] = field(default_factory=list)
+    passing: list[LaneEdge] = field(default_factory=list)
     """The lanes that go on to later rows."""
-    joining: list[Line] = field(default_factory=list)
+    joining: list[LaneEdge] = field(default_factory=list)
     continues: bool = False
 
 
 @dataclass(frozen=True)
-class Drawing:
-    rows: list[Row]
+class LaneLayout:
+    rows: list[LaneRow]
     width: int
 
 
-def draw(graph: Graph) -> Drawing:
-    rows = {node.id: Row(number, node) for number, node in enumerate(graph.in_order(), 1)}
+def draw(graph: Graph) -> LaneLayout:
+    rows = {node.id: LaneRow(number, node) for number, node in enumerate(graph.in_order(), 1)}
     last_tie: dict[int, int] = defaultdict(int)
     for edge in graph.edges.values():
         earlier, later = sorted((rows[edge.source], rows[edge.target]), key=lambda row: row.number)
@@ -47,20 +47,20 @@ def draw(graph: Graph) -> Drawing:
     lanes = _lanes(list(rows.values()), last_tie)
     count = max(lanes.values(), default=0) + 1
     spacing = min(LANE, MAX_WIDTH / count)
-    held: list[Row] = []
+    held: list[LaneRow] = []
     for row in rows.values():
         row.x = round(LANE / 2 + spacing * lanes[row.number])
         row.ties.sort(key=lambda tie: tie[1].number)
-        row.joining = [Line(earlier.x, earlier.node.kind) for _, earlier in row.ties]
+        row.joining = [LaneEdge(earlier.x, earlier.node.kind) for _, earlier in row.ties]
         held = [earlier for earlier in held if last_tie[earlier.number] > row.number]
-        row.passing = [Line(earlier.x, earlier.node.kind) for earlier in held]
+        row.passing = [LaneEdge(earlier.x, earlier.node.kind) for earlier in held]
         if last_tie[row.number]:
             row.continues = True
             held.append(row)
-    return Drawing(list(rows.values()), round(LANE + 1 + spacing * (count - 1)))
+    return LaneLayout(list(rows.values()), round(LANE + 1 + spacing * (count - 1)))
 
 
-def _lanes(rows: list[Row], last_tie: dict[int, int]) -> dict[int, int]:
+def _lanes(rows: list[LaneRow], last_tie: dict[int, int]) -> dict[int, int]:
     """A row holds its lane until its last tie. It takes one that ends at it, or the first free."""
     lanes: dict[int, int] = {}
     busy_until: dict[int, int] = {}

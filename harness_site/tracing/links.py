@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from agents_app.events import Trigger
 from agents_app.models import Agent
-from agents_app.triggers import trigger_id
+from agents_app.triggers.watch import trigger_id
 from memory_app.models import Memory, Sighting, Source
 from memory_app.placement.readers import runs_that_saw
 from memory_app.scopes import may_see
@@ -27,7 +27,7 @@ REACH = 1000
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedEvent:
     session: Session
     event: Event
 
@@ -56,20 +56,20 @@ class Links:
     def __init__(self, principal: Principal) -> None:
         self.principal = principal
 
-    def placed(self, session: Session, events: Iterable[Event]) -> list[Placed]:
-        return [Placed(session, event) for event in self.principal.visible(session, events)]
+    def placed(self, session: Session, events: Iterable[Event]) -> list[PlacedEvent]:
+        return [PlacedEvent(session, event) for event in self.principal.visible(session, events)]
 
-    def matching(self, limit: int, **where: Any) -> list[Placed]:
+    def matching(self, limit: int, **where: Any) -> list[PlacedEvent]:
         """The first such events of any session. A fork's copies would tell each story twice."""
         rows = EventRow.objects.filter(**where).exclude(origin="forked").order_by("timestamp")
         return self._at(rows, limit)
 
-    def events_of(self, run: RunOf, limit: int, **where: Any) -> list[Placed]:
+    def events_of(self, run: RunOf, limit: int, **where: Any) -> list[PlacedEvent]:
         # Unless it is ordered by run, SQLite walks the whole session instead of the runs' index.
         rows = rows_of(run.session).filter(run_id=run.run_id, **where).order_by("run_id", "seq")
         return self.placed(run.session, to_events(rows[:limit]))
 
-    def step_that_read(self, given: Placed) -> Placed | None:
+    def step_that_read(self, given: PlacedEvent) -> PlacedEvent | None:
         """A correlation id cannot say this: input may join a run that is under way."""
         session, seq = given.session, given.event.seq
         if given.event.run_id or given.event.event_type not in INPUTS:
@@ -78,7 +78,7 @@ class Links:
         steps = (step for call in calls for step in self.placed(session, [call]))
         return next((step for step in steps if built_at(step) >= seq), None)
 
-    def inputs_of(self, steps: list[Placed], limit: int) -> list[Placed]:
+    def inputs_of(self, steps: list[PlacedEvent], limit: int) -> list[PlacedEvent]:
         """The newest of what these steps of one run were the first to read."""
         session, first = steps[0].session, steps[0].event.seq
         floor = max(first - REACH, 0)
@@ -92,7 +92,7 @@ class Links:
         )
         return self.placed(session, to_events(rows.order_by("-seq")[:limit]))
 
-    def held_by(self, step: Placed) -> tuple[list[Placed], list[Memory]]:
+    def held_by(self, step: PlacedEvent) -> tuple[list[PlacedEvent], list[Memory]]:
         """The standing orders in its context, and the memories that earlier runs left there."""
         try:
             entries = derive_context(step.session, built_at(step)).entries
@@ -105,14 +105,16 @@ class Links:
         earlier = [each for each in held if each.run != step.run]
         return orders, [memory for _, memory in reversed(self.recalled_in(earlier))]
 
-    def origin_of(self, effect: Placed) -> list[Placed]:
+    def origin_of(self, effect: PlacedEvent) -> list[PlacedEvent]:
         """The event in another agent's session that a trigger passes on."""
         body = effect.event.body
         if not (isinstance(body, Trigger) and body.source and effect.event.caused_by):
             return []
         return self.matching(1, session__name=body.source, event_id=effect.event.caused_by)
 
-    def triggers_from(self, causes: list[Placed], limit: int) -> list[tuple[Placed, Placed]]:
+    def triggers_from(
+        self, causes: list[PlacedEvent], limit: int
+    ) -> list[tuple[PlacedEvent, PlacedEvent]]:
         """Each with the trigger that passed it on to another agent."""
         ids = {trigger_id(cause.session, cause.event): cause for cause in causes}
         agents = Session.objects.filter(name__in=Agent.objects.values("name"))
@@ -120,16 +122,16 @@ class Links:
         pairs = ((ids[trigger.event.event_id], trigger) for trigger in found)
         return [(cause, to) for cause, to in pairs if to.event.caused_by == cause.event.event_id]
 
-    def learned_from(self, events: list[Placed]) -> list[tuple[Placed, Memory]]:
+    def learned_from(self, events: list[PlacedEvent]) -> list[tuple[PlacedEvent, Memory]]:
         return self._memories(Source.objects.all(), events)
 
-    def recalled_in(self, events: list[Placed]) -> list[tuple[Placed, Memory]]:
+    def recalled_in(self, events: list[PlacedEvent]) -> list[tuple[PlacedEvent, Memory]]:
         return self._memories(Sighting.objects.all(), events)
 
-    def sources_of(self, memory: Memory, limit: int) -> list[Placed]:
+    def sources_of(self, memory: Memory, limit: int) -> list[PlacedEvent]:
         return self._at(memory.sources.all(), limit)
 
-    def readers_of(self, memory: Memory) -> Iterator[Placed]:
+    def readers_of(self, memory: Memory) -> Iterator[PlacedEvent]:
         """A step of each run that saw it, newest first."""
         for reader in runs_that_saw(memory):
             if not self.principal.is_confined or reader.session.agent == self.principal.agent:
@@ -139,8 +141,8 @@ class Links:
         return self.principal.may_read("MEMORIES_RECALLED") and may_see(self.principal, memory)
 
     def _memories(
-        self, rows: QuerySet[Source] | QuerySet[Sighting], events: Collection[Placed]
-    ) -> list[tuple[Placed, Memory]]:
+        self, rows: QuerySet[Source] | QuerySet[Sighting], events: Collection[PlacedEvent]
+    ) -> list[tuple[PlacedEvent, Memory]]:
         places = {(each.session.pk, each.event.seq): each for each in events}
         near = rows.filter(session__in={pk for pk, _ in places}, seq__in={seq for _, seq in places})
         return [
@@ -149,7 +151,7 @@ class Links:
             if (placed := places.get((row.session_id, row.seq))) and self.may_know(row.memory)
         ]
 
-    def _at(self, rows: QuerySet[EventRow] | QuerySet[Source], limit: int) -> list[Placed]:
+    def _at(self, rows: QuerySet[EventRow] | QuerySet[Source], limit: int) -> list[PlacedEvent]:
         """The events that the first of these rows name, of those in the principal's sessions."""
         within_reach = rows.filter(session__in=self.principal.sessions())
         places = list(within_reach.values_list("session_id", "seq")[:limit])
@@ -160,7 +162,7 @@ class Links:
         return sorted(found, key=lambda each: each.event.timestamp)
 
 
-def built_at(step: Placed) -> int:
+def built_at(step: PlacedEvent) -> int:
     """The last event that an agent's step read, or 0 if this is not one that was answered."""
     body = step.event.body
     return body.built_at if isinstance(body, ModelCall) and body.is_answered_step else 0

@@ -5,10 +5,10 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from harness_site.tracing.following import Start, trace
 from harness_site.tracing.lanes import draw
-from sessions_app.access.policy import asking
-from sessions_app.pages.narrowing import read_query
+from harness_site.tracing.traverse import Start, trace
+from sessions_app.access.policy import principal_of
+from sessions_app.pages.filter_controls import read_query
 
 
 @require_safe
@@ -17,7 +17,7 @@ def show(request: HttpRequest) -> HttpResponse:
     start = read_query(Start, request.GET)
     if not start.model_fields_set:
         return render(request, "finding/trace_start.html")
-    graph = trace(asking(request), start)
+    graph = trace(principal_of(request), start)
     sessions = {node.session for node in graph.nodes.values()} - {""}
     page = {
         "start": start,

@@ -4,10 +4,10 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from harness_site.tracing.graph import Graph, Node
-from harness_site.tracing.links import Links, Placed, RunOf
+from harness_site.tracing.links import Links, PlacedEvent, RunOf
 from memory_app.models import Memory, Status
-from sessions_app.gist import gist
 from sessions_app.log.payloads import RunEnded
+from sessions_app.log.preview import preview
 from sessions_app.templatetags.prose import one_line
 
 TEXT_CHARS = 300
@@ -24,9 +24,9 @@ class Sketch:
     def __init__(self, links: Links) -> None:
         self.graph = Graph()
         self._links = links
-        self._events: dict[str, Placed] = {}
+        self._events: dict[str, PlacedEvent] = {}
 
-    def event(self, placed: Placed) -> str:
+    def event(self, placed: PlacedEvent) -> str:
         if placed.id in self._events:
             return placed.id
         if placed.run:
@@ -36,7 +36,7 @@ class Sketch:
         node = Node(
             placed.id,
             event.event_type,
-            one_line(gist(event), TEXT_CHARS),
+            one_line(preview(event), TEXT_CHARS),
             event.timestamp,
             event.time,
             f"{session.get_absolute_url()}?at={event.seq}",
@@ -55,7 +55,7 @@ class Sketch:
         [first] = self._links.events_of(run, 1)
         ends = self._links.events_of(run, 1, event_type=RunEnded.event_type)
         ending = ends[0].event.body if ends else None
-        words = [gist(end.event) for end in ends] or ["No end is logged yet"]
+        words = [preview(end.event) for end in ends] or ["No end is logged yet"]
         if isinstance(ending, RunEnded) and ending.trigger in _STARTED_BY:
             words.insert(0, _STARTED_BY[ending.trigger])
         node = Node(
@@ -98,7 +98,7 @@ class Sketch:
         """
         drawn = sorted(self._events.values(), key=lambda placed: placed.event.timestamp)
         calls: dict[tuple[int, str], str] = {}
-        earlier: dict[str, Placed] = {}
+        earlier: dict[str, PlacedEvent] = {}
         correlated: dict[str | None, str] = {}
         for placed in drawn:
             session, event = placed.session, placed.event

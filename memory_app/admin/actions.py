@@ -11,10 +11,10 @@ from django.http import HttpRequest, HttpResponse
 from memory_app import store
 from memory_app.admin.forms import MergeForm, ScopeForm
 from memory_app.admin.pages import show
+from memory_app.curation import MAX_AT_ONCE, VERBS
 from memory_app.models import Memory
 from memory_app.transfer import export_lines
-from memory_app.verbs import MAX_AT_ONCE, VERBS
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.errors import Refusal, TooLarge
 from sessions_app.pages.responses import attachment
 
@@ -27,7 +27,7 @@ def _change_each(
     try:
         with store.writing():
             for memory in memories:
-                change(memory, actor=asking(request).actor)
+                change(memory, actor=principal_of(request).actor)
     except Refusal as refusal:
         messages.error(request, f"{refusal} Nothing was changed.")
     else:
@@ -59,7 +59,9 @@ def merge(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> Htt
     )
     if form.is_valid():
         try:
-            whole = store.merge(memories, form.cleaned_data["text"], actor=asking(request).actor)
+            whole = store.merge(
+                memories, form.cleaned_data["text"], actor=principal_of(request).actor
+            )
         except Refusal as refusal:
             form.add_error(None, str(refusal))
         else:
@@ -84,7 +86,7 @@ def move(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> Http
 
 @admin.action(description="Export as JSON Lines")
 def export(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> HttpResponse:
-    lines = export_lines(rows, actor=asking(request).actor)
+    lines = export_lines(rows, actor=principal_of(request).actor)
     return attachment("".join(lines), "application/jsonl", "memories.jsonl")
 
 

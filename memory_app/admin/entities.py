@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 
 from memory_app.admin.pages import PAGE, show
 from memory_app.models import Entity, Sighting, Source
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.admin.base import ConsoleAdmin
 from sessions_app.errors import NotFound
 
@@ -36,7 +36,7 @@ class EntityAdmin(ConsoleAdmin):
         memories = entity.memories.select_related("scope").order_by("status", "-pk")
         wrote = Source.objects.filter(memory__entities=entity).values("session")
         read = Sighting.objects.filter(memory__entities=entity).values("session")
-        sessions = asking(request).sessions().filter(Q(pk__in=wrote) | Q(pk__in=read))
+        sessions = principal_of(request).sessions().filter(Q(pk__in=wrote) | Q(pk__in=read))
         beside = Entity.objects.filter(memories__entities=entity).exclude(pk=entity.pk)
         return show(
             request,

@@ -16,7 +16,7 @@ from memory_app.admin.actions import ACTIONS
 from memory_app.admin.forms import MemoryForm
 from memory_app.models import Memory, Scope
 from memory_app.placement.readers import runs_that_saw
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.admin.base import ConsoleAdmin
 
 RECENT_RUNS = 5
@@ -93,7 +93,7 @@ class MemoryAdmin(ConsoleAdmin):
         return super().render_change_form(request, context, *args, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: Memory, form: Any, change: bool) -> None:
-        actor = asking(request).actor
+        actor = principal_of(request).actor
         if change:
             store.revise(obj, actor=actor, **form.changes())
         else:

@@ -13,12 +13,12 @@ from django.views.decorators.http import require_POST, require_safe
 
 from memory_app import store
 from memory_app.admin.forms import QueryForm
+from memory_app.curation import VERBS
 from memory_app.models import Entity, Memory, Revision, Scope, Status
 from memory_app.placement.readers import runs_that_saw
 from memory_app.retrieval.search import search_memories
 from memory_app.scopes import SHARED
-from memory_app.verbs import VERBS
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.errors import NotFound, Refusal
 from sessions_app.log.event import Event
 from sessions_app.log.read import events_at
@@ -42,7 +42,7 @@ class Cited:
 
 
 def cited_by(request: HttpRequest, memory: Memory) -> list[Cited]:
-    principal = asking(request)
+    principal = principal_of(request)
     sources = memory.sources.select_related("session").order_by("-pk")[:SOURCES_SHOWN]
     return [
         Cited(source.session, event)
@@ -78,7 +78,7 @@ def act(request: HttpRequest, memory_id: int, verb: str) -> HttpResponse:
         raise NotFound("There is no such action.")
     memory, (change, done) = store.find_memory(memory_id), VERBS[verb]
     try:
-        change(memory, actor=asking(request).actor)
+        change(memory, actor=principal_of(request).actor)
         messages.success(request, f"{done} memory {memory.pk}.")
         if verb == "restore" and (newer := memory.superseded_by) and newer.status == Status.ACTIVE:
             text = f"Memory {newer.pk}, which had superseded it, is still active. Retract it if "

@@ -10,16 +10,14 @@ from typing import Any, get_args
 
 from django.utils import timezone
 
-from memory_app.content import MAX_ENTITIES, Content, storable_text
+from memory_app.content import MAX_ENTITIES, Content, storable_text, substance
 from memory_app.events import Outcome
 from memory_app.learning.consolidation import MAX_PROPOSAL_CHARS, Proposal, Relation
-from memory_app.learning.grounding import substance
 from memory_app.models import Kind
 from memory_app.scopes import SHARED, own_scope
-from sessions_app.errors import Invalid
-from sessions_app.llm.errors import ModelError
-from sessions_app.llm.types import Reply
+from sessions_app.errors import Invalid, ModelError
 from sessions_app.log.event import Event
+from sessions_app.messages import Reply
 from sessions_app.models import Session
 from sessions_app.search.terms import fold
 
@@ -33,7 +31,7 @@ class BadAnswer(ModelError):
 
 
 @dataclass(frozen=True)
-class Reader:
+class AnswerParser:
     session: Session
     events: Mapping[int, Event]
     known: Collection[int]

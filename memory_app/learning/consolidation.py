@@ -9,6 +9,7 @@ from django.utils import timezone
 from memory_app import store
 from memory_app.content import MAX_ENTITIES, Content, content_of, fingerprint
 from memory_app.events import Outcome, Result
+from memory_app.learning.authorship import vouches
 from memory_app.learning.grounding import (
     Evidence,
     adds_nothing,
@@ -16,7 +17,6 @@ from memory_app.learning.grounding import (
     is_grounded,
 )
 from memory_app.learning.review import Review, why_review
-from memory_app.learning.voices import vouches
 from memory_app.models import Memory, Status
 from memory_app.scopes import SHARED, scopes_of
 from sessions_app.log.event import Event

@@ -12,28 +12,34 @@ from django.db.models import F
 from django.utils import timezone
 
 from memory_app import store
-from memory_app.content import MAX_CHARS, Content
+from memory_app.content import MAX_CHARS, Content, substance
 from memory_app.events import MemoriesWritten, Outcome, Quoted
-from memory_app.learning.answers import BadAnswer, Reader
+from memory_app.learning.answers import AnswerParser, BadAnswer
+from memory_app.learning.authorship import PEOPLE, has_read_outside_text, vouches
 from memory_app.learning.consolidation import Consolidator, outcome_of
-from memory_app.learning.grounding import substance
-from memory_app.learning.request import PROMPT, PURPOSE, Batch, lines_of, request_of, source_lines
+from memory_app.learning.request import (
+    PROMPT,
+    PURPOSE,
+    ExtractionBatch,
+    lines_of,
+    request_of,
+    source_lines,
+)
 from memory_app.learning.review import Review
-from memory_app.learning.voices import PEOPLE, has_read_outside_text, vouches
 from memory_app.models import Cursor, Memory, Status
 from memory_app.placement.quoting import fit, last_seen, texts_seen
 from memory_app.retrieval.search import search_memories
 from memory_app.scopes import own_scope, scopes_of
-from sessions_app.connections import request_room
-from sessions_app.context.calls import Attempt, Meter, call_model
-from sessions_app.context.counting import size_of_text
+from sessions_app.context.model_calls import Attempt, Meter, call_model
+from sessions_app.context.size import size_of_text
 from sessions_app.context.transcript import Line
+from sessions_app.llm.connections import request_room
 from sessions_app.llm.errors import ContextOverflow
 from sessions_app.llm.spec import Connection
 from sessions_app.log.append import CONSOLE, append, locked
 from sessions_app.log.packing import stored_form
 from sessions_app.log.read import events_at, head_seq, read_backwards
-from sessions_app.log.tokens import estimate
+from sessions_app.log.token_count import estimate
 from sessions_app.models import Session
 from sessions_app.warnings import warn
 
@@ -86,13 +92,13 @@ class Extractor:
             return spoken[0].time
         return spoken[-1].time + self.idle
 
-    def _batch(self, connection: Connection, cursor: Cursor, through: int) -> Batch:
+    def _batch(self, connection: Connection, cursor: Cursor, through: int) -> ExtractionBatch:
         window = request_room(connection.spec) or 2 * BATCH_TOKENS
         free = int(window * 0.9) - size_of_text(PROMPT + cursor.complaint).ceiling - 50
         # A model that failed on a long batch may do better with a shorter one.
         room = max(MIN_ROOM, min(BATCH_TOKENS, free * 3 // 4) >> min(cursor.bad_answers // 2, 2))
         lines, full = _take(self.session, cursor.seq, through, room)
-        batch = Batch(
+        batch = ExtractionBatch(
             after=cursor.seq,
             sources=tuple(line.event.seq for line in lines),
             through=lines[-1].event.seq if full else through,
@@ -101,7 +107,7 @@ class Extractor:
             complaint=cursor.complaint,
         )
         # The request is rebuilt from what the log holds, which is masked.
-        return Batch.model_validate(stored_form(batch))
+        return ExtractionBatch.model_validate(stored_form(batch))
 
     def _known(self, lines: Sequence[Line], tokens: int) -> tuple[Quoted, ...]:
         """The memories that these events are most likely to repeat or contradict."""
@@ -117,7 +123,7 @@ class Extractor:
         ranked = [*places.pop(0, []), *recalled, *(m for rest in places.values() for m in rest)]
         return tuple(quoted for _, quoted in fit(dict.fromkeys(ranked), tokens))
 
-    def _extract(self, connection: Connection, cursor: Cursor, batch: Batch) -> None:
+    def _extract(self, connection: Connection, cursor: Cursor, batch: ExtractionBatch) -> None:
         lines = lines_of(self.session, batch)
         attempt = self._ask(connection, batch, lines)
         try:
@@ -129,7 +135,7 @@ class Extractor:
                 raise attempt.error
             assert attempt.reply is not None
             events = {line.event.seq: line.event for line in lines}
-            reader = Reader(self.session, events, {known.id for known in batch.known})
+            reader = AnswerParser(self.session, events, {known.id for known in batch.known})
             proposals, rejections = reader.read(attempt.reply)
         except BadAnswer as complaint:
             if cursor.bad_answers + 1 >= MAX_BAD_ANSWERS:
@@ -148,7 +154,9 @@ class Extractor:
         )
         self._commit(batch, lambda: [*map(consolidator.settle, proposals), *rejections])
 
-    def _ask(self, connection: Connection, batch: Batch, lines: Sequence[Line]) -> Attempt:
+    def _ask(
+        self, connection: Connection, batch: ExtractionBatch, lines: Sequence[Line]
+    ) -> Attempt:
         request = request_of(connection.profile, batch, lines)
         size = estimate(request.system) + estimate(request.messages[0].text)
         self.meter.permit(size)
@@ -165,7 +173,9 @@ class Extractor:
             self.meter.charge(attempt.record)
         return attempt
 
-    def _hand_to_a_person(self, batch: Batch, lines: Sequence[Line], complaint: str) -> None:
+    def _hand_to_a_person(
+        self, batch: ExtractionBatch, lines: Sequence[Line], complaint: str
+    ) -> None:
         """Asking for ever would cost for ever, and hold up every later batch."""
         spoken = [line.event for line in lines if line.event.event_type in PEOPLE]
         reason = "The model gave no usable answer, so this is the message as it was written."
@@ -190,7 +200,7 @@ class Extractor:
             "waits in the review queue. A stronger summary_model may do better.",
         )
 
-    def _commit(self, batch: Batch, write: Callable[[], list[Outcome]]) -> None:
+    def _commit(self, batch: ExtractionBatch, write: Callable[[], list[Outcome]]) -> None:
         with locked(self.session):
             if self._is_overtaken(batch):
                 return
@@ -199,7 +209,7 @@ class Extractor:
                 written = MemoriesWritten(outcomes=tuple(outcomes))
                 append(self.session, written, actor=f"agent:{self.session.agent}")
 
-    def _is_overtaken(self, batch: Batch) -> bool:
+    def _is_overtaken(self, batch: ExtractionBatch) -> bool:
         """Whether something that the model was shown has been redacted meanwhile."""
         known = Memory.objects.filter(pk__in=[memory.id for memory in batch.known])
         sources = events_at(self.session, batch.sources)

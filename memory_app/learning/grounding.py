@@ -8,16 +8,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sessions_app.search.english import STOP_WORDS, stem
-from sessions_app.search.terms import fold, terms_of
+from memory_app.content import NEGATIONS, substance
+from sessions_app.search.terms import fold
 
-_FRAMING = """
-    user operator agent person customer prefer preference like want wish ask say state mention
-    tell remember note name call must please now currently instead use
-"""
-_NEGATIONS = "no not never nor none cannot without avoid"
-_EMPTY = frozenset(map(stem, (*STOP_WORDS, *_FRAMING.split(), *_NEGATIONS.split())))
-_NEGATED = re.compile(rf"\b(?:{'|'.join(_NEGATIONS.split())}|dont)\b|n['’]t\b")
+_NEGATED = re.compile(rf"\b(?:{'|'.join(NEGATIONS.split())}|dont)\b|n['’]t\b")
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|\n+")
 
 MAX_OWN_WORDS = 2
@@ -29,11 +23,6 @@ class Evidence:
     """The messages of people that the memory rests on."""
     outside: frozenset[str] | None
     """The terms of all else that the model read. None if the session never held tool output."""
-
-
-def substance(text: str) -> frozenset[str]:
-    """The terms that carry a statement, without those that only frame it."""
-    return terms_of(text) - _EMPTY
 
 
 def is_negated(text: str) -> bool:

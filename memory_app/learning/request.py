@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from memory_app.events import Quoted
-from memory_app.learning.voices import FROM_OUTSIDE, PEOPLE
-from sessions_app.context.limits import Limits
-from sessions_app.context.replay import rebuilder
+from memory_app.learning.authorship import FROM_OUTSIDE, PEOPLE
+from sessions_app.context.rebuild import rebuilder
 from sessions_app.context.transcript import Line, transcript
-from sessions_app.llm.types import Message, ModelProfile, Request, Value
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ModelCall, ToolCall, ToolResult
+from sessions_app.log.payloads.limits import Limits
 from sessions_app.log.read import events_at, read_events
-from sessions_app.log.tokens import clip_tokens, estimate
+from sessions_app.log.token_count import clip_tokens, estimate
+from sessions_app.messages import Message, ModelProfile, Request
 from sessions_app.models import Session
+from sessions_app.values import Value
 
 PURPOSE = "memory"
 # Past requests are rebuilt with these words, so to change them is a new `projection.VERSION`.
@@ -38,7 +39,7 @@ _LOOK_UPS = frozenset({"remember", "recall", "search_history", "read_event", "ve
 _LIMITS = Limits()
 
 
-class Batch(Value):
+class ExtractionBatch(Value):
     """All that a request depends on besides the log. It is logged with the call."""
 
     after: int
@@ -77,7 +78,7 @@ def _sources(session: Session, after: int, through: int) -> Iterator[Event]:
             yield event
 
 
-def request_of(profile: ModelProfile, batch: Batch, lines: Sequence[Line]) -> Request:
+def request_of(profile: ModelProfile, batch: ExtractionBatch, lines: Sequence[Line]) -> Request:
     parts = ["Known memories:", *(memory.line for memory in batch.known), ""] if batch.known else []
     if lines:
         parts.append(f"Events, up to {lines[-1].event.time:%A %Y-%m-%d}:")
@@ -88,12 +89,12 @@ def request_of(profile: ModelProfile, batch: Batch, lines: Sequence[Line]) -> Re
     return Request(profile, PROMPT, (Message("user", "\n".join(parts)),))
 
 
-def lines_of(session: Session, batch: Batch) -> list[Line]:
+def lines_of(session: Session, batch: ExtractionBatch) -> list[Line]:
     return list(_lines(events_at(session, batch.sources), batch.room))
 
 
 @rebuilder(PURPOSE)
 def _rebuild(session: Session, call: ModelCall) -> Request:
     assert call.profile is not None
-    batch = Batch.model_validate(call.inputs)
+    batch = ExtractionBatch.model_validate(call.inputs)
     return request_of(call.profile, batch, lines_of(session, batch))

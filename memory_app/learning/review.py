@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from typing import Literal
 
-from memory_app.content import Content
-from memory_app.learning.grounding import substance
-from memory_app.learning.voices import has_strangers
+from memory_app.content import Content, substance
+from memory_app.learning.authorship import has_strangers
 from memory_app.models import Memory
 from memory_app.scopes import SHARED, own_scope
 from sessions_app.models import Session

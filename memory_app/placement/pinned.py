@@ -10,14 +10,14 @@ from memory_app.events import PINNED, MemoriesPinned
 from memory_app.models import Memory, Sighting
 from memory_app.placement.quoting import fit, note_sightings
 from memory_app.scopes import scopes_of
-from sessions_app.context.counting import size_of_frame, size_of_text
 from sessions_app.context.derive import instructions_in, now_in_force
+from sessions_app.context.size import size_of_frame, size_of_text
+from sessions_app.db.prepared import prepared
 from sessions_app.log.append import locked
 from sessions_app.log.event import Event
 from sessions_app.log.packing import stored_form
 from sessions_app.log.registry import Payload
 from sessions_app.models import Session
-from sessions_app.prepared import prepared
 
 Log = Callable[[Payload], list[Event]]
 MAX_CONSIDERED = 500

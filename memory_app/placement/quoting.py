@@ -7,9 +7,9 @@ from django.utils import timezone
 from memory_app.events import Quoted
 from memory_app.models import Memory, Sighting
 from memory_app.scopes import scopes_of
-from sessions_app.context.counting import size_of_text
+from sessions_app.context.size import size_of_text
 from sessions_app.log.event import Event
-from sessions_app.log.tokens import clip_tokens
+from sessions_app.log.token_count import clip_tokens
 from sessions_app.models import Session
 
 HEADING_TOKENS = 25

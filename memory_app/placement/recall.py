@@ -14,11 +14,11 @@ from memory_app.scopes import own_scope, scopes_of
 from sessions_app.context.derive import now_in_force
 from sessions_app.context.projection import Context
 from sessions_app.context.window import covered_by
+from sessions_app.db.prepared import prepared
 from sessions_app.log.append import locked
 from sessions_app.log.payloads import Notice, ToolResult
-from sessions_app.log.tokens import clip
+from sessions_app.log.token_count import clip
 from sessions_app.models import Session
-from sessions_app.prepared import prepared
 
 MAX_CUES = 3
 CUE_CHARS = 1_500

@@ -7,19 +7,19 @@ from django.db.models import F, Q, QuerySet, prefetch_related_objects
 from django.utils import timezone
 
 from memory_app import store
+from memory_app.content import substance
 from memory_app.events import MemoryWithdrawn, Reason
-from memory_app.learning.grounding import substance
 from memory_app.models import Memory, Sighting, Status
 from memory_app.placement.quoting import note_sightings, quote
 from memory_app.scopes import scopes_of
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.context.window import covered_by, latest_checkpoint
+from sessions_app.db.prepared import prepared
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import CHECKPOINT, Summary
 from sessions_app.log.read import head_seq, read_backwards, read_events
 from sessions_app.models import Job, Session
-from sessions_app.prepared import prepared
 from sessions_app.work import jobs
 
 QUOTE_TOKENS = 300

@@ -12,7 +12,7 @@ from typing import Any
 from django.conf import settings
 from platformdirs import user_cache_path
 
-from sessions_app.log.masking import hold_secret, mask_text
+from sessions_app.masking.mask import mask_text, register_secret
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ MAX_CHARS = 1_500
 Vectors = Sequence[Sequence[float]]
 
 
-class Unavailable(Exception):
+class EmbedderUnavailable(Exception):
     """There are no vectors for now. The message says why, in a sentence."""
 
 
@@ -46,13 +46,13 @@ class Embedder(ABC):
 
     def _check_rested(self) -> None:
         if time.monotonic() < self._resting_until:
-            raise Unavailable(self._trouble)
+            raise EmbedderUnavailable(self._trouble)
 
-    def _failed(self, trouble: str) -> Unavailable:
+    def _failed(self, trouble: str) -> EmbedderUnavailable:
         self._trouble = mask_text(trouble)[:300]
         self._resting_until = time.monotonic() + self.rest_seconds
         logger.warning("%s Memory is searched by words alone.", self._trouble)
-        return Unavailable(self._trouble)
+        return EmbedderUnavailable(self._trouble)
 
 
 class LocalEmbedder(Embedder):
@@ -73,10 +73,10 @@ class LocalEmbedder(Embedder):
         self._check_rested()
         if not self._loading.locked():
             threading.Thread(target=self._load_quietly, name="embeddings", daemon=True).start()
-        raise Unavailable("The embedding model is still loading.")
+        raise EmbedderUnavailable("The embedding model is still loading.")
 
     def _load_quietly(self) -> None:
-        with suppress(Unavailable):
+        with suppress(EmbedderUnavailable):
             self._load()
 
     def _load(self) -> None:
@@ -110,7 +110,7 @@ class EndpointEmbedder(Embedder):
         import httpx2
 
         super().__init__(model)
-        hold_secret(key)
+        register_secret(key)
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._client = httpx2.Client(base_url=url, headers=headers)
 

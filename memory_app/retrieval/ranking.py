@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from memory_app.retrieval.words import is_entity
-from sessions_app.search.index import Entry
+from sessions_app.search.index import IndexEntry
 from sessions_app.search.ranking import NEIGHBOURS, worth_of
 
 LENGTH_PENALTY = 0.3
@@ -43,7 +43,7 @@ class Score:
 
 
 def score_all(
-    entries: Mapping[int, Entry],
+    entries: Mapping[int, IndexEntry],
     weights: Mapping[str, float],
     identifiers: frozenset[str],
     cosines: Mapping[int, float],
@@ -86,9 +86,9 @@ def link_score(strength: float, holders: int) -> float:
     return LINK * min(strength, 1) / max(1, holders - 1) ** 0.5
 
 
-def entities_of(entry: Entry) -> list[str]:
+def entities_of(entry: IndexEntry) -> list[str]:
     return sorted(term for term in entry.terms if is_entity(term))
 
 
-def _together(one: Entry, other: Entry) -> bool:
+def _together(one: IndexEntry, other: IndexEntry) -> bool:
     return abs(one.source - other.source) <= TOGETHER_SECONDS

@@ -12,16 +12,16 @@ from django.utils import timezone
 
 from memory_app.models import Memory, Scope
 from memory_app.retrieval import ranking, words
-from memory_app.retrieval.embedders import Unavailable, current_embedder
+from memory_app.retrieval.embedders import EmbedderUnavailable, current_embedder
 from memory_app.retrieval.ranking import Score
 from memory_app.scopes import checked_scope
+from sessions_app.db.prepared import prepared
 from sessions_app.errors import Invalid
-from sessions_app.log.canonical import well_formed
-from sessions_app.prepared import prepared
 from sessions_app.search.english import STOP_WORDS, stem
-from sessions_app.search.index import Entry
+from sessions_app.search.index import IndexEntry
 from sessions_app.search.ranking import NEIGHBOURS, rarity
 from sessions_app.search.terms import Query, parse_query
+from sessions_app.values import well_formed
 
 if TYPE_CHECKING:
     from memory_app.retrieval.vectors import Similarities
@@ -49,7 +49,7 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Found:
+class MemoryResults:
     hits: list[Hit]
     note: str = ""
     """Why the search was not by meaning too, or not over every memory."""
@@ -59,7 +59,7 @@ class Found:
 @dataclass
 class _Candidates:
     near: Mapping[Scope, "Similarities"]
-    entries: dict[int, Entry] = field(default_factory=dict)
+    entries: dict[int, IndexEntry] = field(default_factory=dict)
     scopes: dict[int, int] = field(default_factory=dict)
     cosines: dict[int, float] = field(default_factory=dict)
 
@@ -80,7 +80,7 @@ def stocked_scopes(names: list[str]) -> QuerySet[Scope]:
     return Scope.objects.filter(name__in=names, size__gt=0)
 
 
-def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found:
+def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> MemoryResults:
     """The `k` active memories of these scopes that best match the plain text, best first."""
     if not 1 <= k <= MAX_RESULTS:
         raise Invalid(f"A search returns from 1 to {MAX_RESULTS} memories.")
@@ -88,7 +88,9 @@ def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found
     names = [checked_scope(name) for name in scope_names]
     scopes = stocked_scopes(names) if names else []
     if not scopes or not text.strip():
-        return Found([], "There was nothing to search." if text.strip() else "The query is empty.")
+        return MemoryResults(
+            [], "There was nothing to search." if text.strip() else "The query is empty."
+        )
 
     near, note = _by_meaning(text, scopes)
     holders = {scope: words.count_holders(scope, query.terms) for scope in scopes}
@@ -116,7 +118,7 @@ def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Found
         relevant = _is_relevant(query, terms, telling, cosine)
         hits.append(Hit(memory, score, matched, cosine, through.get(memory.pk, ()), relevant))
     hits.sort(key=lambda hit: (hit.score.total, hit.memory.pk), reverse=True)
-    return Found(hits[:k], note, by_meaning=bool(near))
+    return MemoryResults(hits[:k], note, by_meaning=bool(near))
 
 
 def _by_meaning(text: str, scopes: Sequence[Scope]) -> tuple[dict[Scope, "Similarities"], str]:
@@ -125,7 +127,7 @@ def _by_meaning(text: str, scopes: Sequence[Scope]) -> tuple[dict[Scope, "Simila
         return {}, "Searched by words alone. Embeddings are turned off."
     try:
         vector = embedder.embed_query(text)
-    except Unavailable as trouble:
+    except EmbedderUnavailable as trouble:
         return {}, f"Searched by words alone. {trouble}"
 
     from memory_app.retrieval.vectors import similarities

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from heapq import nlargest
 
 from memory_app.models import Memory, Scope
-from sessions_app.search.index import Entry, TextIndex, text_index
+from sessions_app.search.index import IndexEntry, TextIndex, text_index
 from sessions_app.search.terms import terms_of
 
 TABLE = "memory_words"
@@ -32,7 +32,7 @@ def add(scope: Scope, memories: Sequence[Memory]) -> None:
     for memory_id, entity in mentions.values_list("memory_id", "entity_id"):
         about[memory_id].add(f"@{entity}")
     entries = (
-        Entry(each.pk, int(each.created_at.timestamp()), terms_of(each.text) | about[each.pk])
+        IndexEntry(each.pk, int(each.created_at.timestamp()), terms_of(each.text) | about[each.pk])
         for each in memories
     )
     word_index().add(scope.pk, entries)
@@ -69,6 +69,6 @@ def shortlist(
     return best
 
 
-def entries(scope: Scope, keys: Collection[int]) -> list[Entry]:
+def entries(scope: Scope, keys: Collection[int]) -> list[IndexEntry]:
     """The key of another scope's memory yields no terms here, and so no entry."""
     return [entry for entry in word_index().entries(scope.pk, keys) if entry.terms]

@@ -6,12 +6,12 @@ from typing import Annotated
 from django.db.models import Q
 from pydantic import BaseModel, Field
 
-from sessions_app.access.audit import audit_log
 from sessions_app.access.policy import Principal
-from sessions_app.log.canonical import dumps
+from sessions_app.log.audit import audit_log
 from sessions_app.log.event import Event
 from sessions_app.log.read import rows_of, to_events
 from sessions_app.models import Role
+from sessions_app.values import dumps
 
 Words = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 Day = Annotated[date, Field(ge=date(1970, 1, 1), le=date(2200, 1, 1))]

@@ -1,10 +1,10 @@
 """Contexts and rebuilt requests, for whoever may read every event that is in them."""
 
+from sessions_app.access.event_types import also_needed_for, grantable_types
 from sessions_app.access.policy import Principal
-from sessions_app.access.reading import also_needed_for, grantable_types
 from sessions_app.context.derive import derive_context
 from sessions_app.context.projection import Context
-from sessions_app.context.replay import Rebuilt, rebuild
+from sessions_app.context.rebuild import Rebuilt, rebuild
 from sessions_app.log.payloads import ModelCall
 from sessions_app.models import Session
 

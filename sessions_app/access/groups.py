@@ -7,9 +7,9 @@ from django.contrib.auth.models import Group, Permission
 from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
 
-from sessions_app.access.audit import audit
-from sessions_app.access.reading import check_types, needed_for
+from sessions_app.access.event_types import check_types, needed_for
 from sessions_app.errors import Conflict, Invalid, NotFound
+from sessions_app.log.audit import audit
 from sessions_app.models import EventRow, Role, Token, User
 
 _READ = "read_"

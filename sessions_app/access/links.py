@@ -3,9 +3,9 @@
 from django.conf import settings
 from django.urls import reverse
 
-from sessions_app.access.audit import audit
-from sessions_app.access.credentials import new_sign_in_secret
+from sessions_app.access.tokens import new_sign_in_secret
 from sessions_app.errors import Conflict
+from sessions_app.log.audit import audit
 from sessions_app.models import User
 
 ADDRESS_FILE = "address"

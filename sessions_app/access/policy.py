@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from sessions_app.access.credentials import live_tokens
+from sessions_app.access.event_types import also_needed_for, grantable_types, readable_with
 from sessions_app.access.groups import granted_to
-from sessions_app.access.reading import also_needed_for, grantable_types, readable_with
+from sessions_app.access.tokens import live_tokens
 from sessions_app.errors import Forbidden
 from sessions_app.log.event import Event
+from sessions_app.log.read import find_session
 from sessions_app.log.withheld import withhold
 from sessions_app.models import Role, Session, Token, User
-from sessions_app.sessions import find_session
 
 _RANKS = {Role.AGENT: 0, Role.VIEWER: 0, Role.OPERATOR: 1, Role.ADMIN: 2}
 OPERATORS_ONLY = frozenset({"FEEDBACK", "SUMMARY"})
@@ -123,7 +123,7 @@ class Principal:
         return session
 
 
-def asking(request: HttpRequest) -> Principal:
+def principal_of(request: HttpRequest) -> Principal:
     """The principal behind a request that has passed the API's or the pages' authentication."""
     if not hasattr(request, "principal"):
         request.principal = Principal.of(_holder(request))  # type: ignore[attr-defined]
@@ -137,9 +137,9 @@ def require_unchanged(request: HttpRequest) -> None:
     valid = live_tokens() if isinstance(holder, Token) else User.objects.filter(is_active=True)
     now = valid.filter(pk=holder.pk).first()
     if now is None:
-        raise Forbidden(f"The access of {asking(request).actor} is no longer valid.")
-    if Principal.of(now) != asking(request):
-        raise Forbidden(f"The rights of {asking(request).actor} have changed. Ask again.")
+        raise Forbidden(f"The access of {principal_of(request).actor} is no longer valid.")
+    if Principal.of(now) != principal_of(request):
+        raise Forbidden(f"The rights of {principal_of(request).actor} have changed. Ask again.")
 
 
 def _holder(request: HttpRequest) -> User | Token:

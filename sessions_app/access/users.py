@@ -5,9 +5,9 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from sessions_app.access.audit import audit
 from sessions_app.access.groups import check_name, group_names, groups_for
 from sessions_app.errors import Conflict, NotFound
+from sessions_app.log.audit import audit
 from sessions_app.models import Role, SignInLink, User
 
 

@@ -9,7 +9,7 @@ from django.urls import URLPattern
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_safe
 
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.admin.base import AccessAdmin
 from sessions_app.admin.forms import EventsForm
 from sessions_app.errors import NotFound
@@ -45,7 +45,7 @@ class EventAdmin(AccessAdmin):
         self, request: HttpRequest, object_id: str, *args: Any, **options: Any
     ) -> HttpResponse:
         row = self.find(request, object_id)
-        [event] = asking(request).visible(row.session, [get_event(row.session, row.seq)])
+        [event] = principal_of(request).visible(row.session, [get_event(row.session, row.seq)])
         page = {"session": row.session, "event": event, "hash": bytes(row.hash).hex()}
         title = f"Event {row.seq} of {row.session.name}"
         return self.page(request, "access/event.html", title, **page)
@@ -58,7 +58,7 @@ class EventAdmin(AccessAdmin):
         if type:
             rows, key = rows.filter(event_type=type), "timestamp"
         if session:
-            rows, key = rows.filter(session=asking(request).session(session)), "seq"
+            rows, key = rows.filter(session=principal_of(request).session(session)), "seq"
         if before:
             place = rows.filter(pk=before).values_list(key, flat=True).first()
             if place is None:

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import Group
 
-from sessions_app.access.reading import grantable_types
+from sessions_app.access.event_types import grantable_types
 from sessions_app.models import Role
 
 

@@ -8,9 +8,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.text import Truncator
 
+from sessions_app.access.event_types import grantable_types
 from sessions_app.access.groups import members_of, remove_group, save_group, shortfalls, types_of
-from sessions_app.access.policy import asking
-from sessions_app.access.reading import grantable_types
+from sessions_app.access.policy import principal_of
 from sessions_app.admin.base import AccessAdmin, posted, submitted
 from sessions_app.admin.forms import NewGroupForm, TypesForm
 
@@ -36,7 +36,7 @@ class GroupAdmin(AccessAdmin):
     ) -> HttpResponse:
         group = self.find(request, object_id)
         if "remove" in request.POST:
-            remove_group(group.name, actor=asking(request).actor)
+            remove_group(group.name, actor=principal_of(request).actor)
             messages.success(request, f"Removed {group}.")
             return redirect("admin:auth_group_changelist")
         form = TypesForm(posted(request), initial={"types": list(types_of(group))})
@@ -46,6 +46,6 @@ class GroupAdmin(AccessAdmin):
 
 
 def _save(request: HttpRequest, name: str, types: list[str]) -> HttpResponse:
-    group = save_group(name, types, actor=asking(request).actor)
+    group = save_group(name, types, actor=principal_of(request).actor)
     messages.success(request, f"Saved {group}.")
     return redirect("admin:auth_group_change", group.pk)

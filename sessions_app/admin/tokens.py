@@ -8,9 +8,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
 
-from sessions_app.access.credentials import create_token, revoke_token
 from sessions_app.access.groups import group_names
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
+from sessions_app.access.tokens import create_token, revoke_token
 from sessions_app.admin.base import AccessAdmin, posted, submitted
 from sessions_app.admin.forms import TokenForm
 from sessions_app.errors import Conflict
@@ -41,7 +41,7 @@ class TokenAdmin(AccessAdmin):
 
     def add_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
         def add(values: dict[str, Any]) -> HttpResponse:
-            secret = create_token(**values, actor=asking(request).actor)
+            secret = create_token(**values, actor=principal_of(request).actor)
             advice = "Copy the token now. Only its hash is stored, so it cannot be shown again."
             name = values["name"]
             return self.page(request, "access/secret.html", name, secret=secret, advice=advice)
@@ -60,6 +60,6 @@ class TokenAdmin(AccessAdmin):
             return self.page(request, "access/token.html", token.name, **facts)
         if token.revoked_at:  # Its name may be a newer token's by now.
             raise Conflict(f"The token {token} has been revoked already.")
-        revoke_token(token.name, actor=asking(request).actor)
+        revoke_token(token.name, actor=principal_of(request).actor)
         messages.success(request, f"Revoked {token}.")
         return redirect("admin:sessions_app_token_changelist")

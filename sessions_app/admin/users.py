@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 
 from sessions_app.access.groups import group_names
 from sessions_app.access.links import make_link_for, sign_in_link
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.access.users import add_user, change_user
 from sessions_app.admin.base import AccessAdmin, posted, submitted
 from sessions_app.admin.forms import NewUserForm, UserForm
@@ -44,7 +44,7 @@ class UserAdmin(AccessAdmin):
 
     def add_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
         def add(values: dict[str, Any]) -> HttpResponse:
-            user = add_user(**values, actor=asking(request).actor)
+            user = add_user(**values, actor=principal_of(request).actor)
             return self._show_link(request, user, sign_in_link(user))
 
         form = NewUserForm(posted(request))
@@ -59,7 +59,7 @@ class UserAdmin(AccessAdmin):
     def change_view(
         self, request: HttpRequest, object_id: str, *args: Any, **options: Any
     ) -> HttpResponse:
-        user, actor = self.find(request, object_id), asking(request).actor
+        user, actor = self.find(request, object_id), principal_of(request).actor
         if "link" in request.POST:
             return self._show_link(request, user, make_link_for(user, actor=actor))
 

@@ -5,17 +5,17 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from sessions_app.access.contexts import context_for, rebuilt_for
-from sessions_app.access.policy import asking
-from sessions_app.api.forms import Body, Seq
+from sessions_app.access.policy import principal_of
+from sessions_app.api.forms import Body
 from sessions_app.context.checkpoints import correct_summary, request_summary, reset_context
 from sessions_app.context.compaction import dropped_identifiers
 from sessions_app.context.derive import chat_messages
 from sessions_app.errors import NotFound
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.exchange import ServedEvent, served
 from sessions_app.log.payloads import ModelCall, Summary
 from sessions_app.log.read import get_event
+from sessions_app.log.schemas import Seq, ServedEvent, served
 from sessions_app.models import Role
+from sessions_app.values import JsonObject
 
 router = Router(tags=["context"])
 
@@ -45,7 +45,7 @@ class Correction(Body):
 @router.get("/sessions/{name}/context", response=ServedContext)
 def get_context(request: HttpRequest, name: str, at: Seq | None = None) -> ServedContext:
     """What a model would be sent once event `at` was stored, in Chat Completions form."""
-    principal = asking(request)
+    principal = principal_of(request)
     context = context_for(principal, principal.session(name), at)
     return ServedContext(
         messages=chat_messages(context),
@@ -60,7 +60,7 @@ def get_context(request: HttpRequest, name: str, at: Seq | None = None) -> Serve
 @router.get("/sessions/{name}/events/{seq}/request", response=ServedRequest)
 def get_request(request: HttpRequest, name: str, seq: int) -> ServedRequest:
     """The exact request of a model call, rebuilt from the log and checked against its digest."""
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name)
     call = principal.require_seeing(get_event(session, seq)).body
     if not isinstance(call, ModelCall):
@@ -72,14 +72,14 @@ def get_request(request: HttpRequest, name: str, seq: int) -> ServedRequest:
 @router.post("/sessions/{name}/summaries", response=ServedEvent)
 def summarise_now(request: HttpRequest, name: str) -> ServedEvent:
     """Ask for a summary, which is written in the background."""
-    principal = asking(request)
+    principal = principal_of(request)
     return served(request_summary(principal.session(name, Role.OPERATOR), actor=principal.actor))
 
 
 @router.get("/sessions/{name}/summaries/{seq}/dropped", response=Dropped)
 def dropped(request: HttpRequest, name: str, seq: int) -> Dropped:
     """The ids, hosts and paths that a summary's source named and the summary does not."""
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name)
     event = principal.require_seeing(get_event(session, seq))
     if not isinstance(event.body, Summary):
@@ -89,7 +89,7 @@ def dropped(request: HttpRequest, name: str, seq: int) -> Dropped:
 
 @router.post("/sessions/{name}/summaries/{seq}/correction", response=ServedEvent)
 def correct(request: HttpRequest, name: str, seq: int, body: Correction) -> ServedEvent:
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name, Role.OPERATOR)
     principal.require_reading("A correction", "SUMMARY")
     return served(correct_summary(session, seq, body.text, actor=principal.actor))
@@ -98,5 +98,5 @@ def correct(request: HttpRequest, name: str, seq: int, body: Correction) -> Serv
 @router.post("/sessions/{name}/reset", response=ServedEvent)
 def reset(request: HttpRequest, name: str) -> ServedEvent:
     """Start the context afresh. The log, standing orders and state stay."""
-    principal = asking(request)
+    principal = principal_of(request)
     return served(reset_context(principal.session(name, Role.OPERATOR), actor=principal.actor))

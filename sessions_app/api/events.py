@@ -6,14 +6,14 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from sessions_app.access.policy import asking
-from sessions_app.api.filters import EventFilter
-from sessions_app.api.forms import Body, PageSize, Seq
-from sessions_app.log import blobs
+from sessions_app.access.policy import principal_of
+from sessions_app.api.forms import Body, PageSize
 from sessions_app.log.append import append
 from sessions_app.log.event import Event
-from sessions_app.log.exchange import PostedEvent, ServedEvent, served
+from sessions_app.log.files import blobs
 from sessions_app.log.read import get_event, read_events
+from sessions_app.log.schemas import PostedEvent, Seq, ServedEvent, served
+from sessions_app.search.filters import EventFilter
 
 router = Router(tags=["events"])
 
@@ -37,7 +37,7 @@ class EventPage(BaseModel):
 @router.post("/sessions/{name}/events", response=Appended)
 def post_events(request: HttpRequest, name: str, body: Batch) -> Appended:
     """Append all of the events or none. An id that is already stored adds nothing."""
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require_writer(event.event_type for event in body.events)
     session = principal.session(name)
     drafts = [event.draft(f"events[{index}]") for index, event in enumerate(body.events)]
@@ -54,7 +54,7 @@ def list_events(
     limit: PageSize = 100,
 ) -> EventPage:
     """Oldest first, with whole payloads. Pass `next` as `after` until it is null."""
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name)
     matching = read_events(session, after, **filters.where())
     found = principal.visible(session, islice(matching, limit + 1))
@@ -65,7 +65,7 @@ def list_events(
 
 @router.get("/sessions/{name}/events/{seq}", response=ServedEvent)
 def one_event(request: HttpRequest, name: str, seq: int) -> ServedEvent:
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name)
     return served(principal.visible(session, [get_event(session, seq)])[0])
 
@@ -76,7 +76,7 @@ def one_event(request: HttpRequest, name: str, seq: int) -> ServedEvent:
 )
 def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse:
     """One of a message's images, counting from 0."""
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name)
     event = principal.require_seeing(get_event(session, seq))
     return HttpResponse(*blobs.image_of(event, index))

@@ -5,7 +5,6 @@ from typing import Annotated, Any, TypeVar
 from django.db.models import Model, QuerySet
 from pydantic import BaseModel, ConfigDict, Field
 
-Seq = Annotated[int, Field(ge=0, lt=2**63)]
 Cursor = Annotated[str, Field(pattern=r"^[0-9a-f-]{0,36}$")]
 PageSize = Annotated[int, Field(ge=1, le=1000)]
 

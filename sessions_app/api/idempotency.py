@@ -12,7 +12,7 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.utils import timezone
 
-from sessions_app.access.credentials import find_token
+from sessions_app.access.tokens import find_token
 from sessions_app.models import AnsweredRequest, Token
 
 HEADER = "Idempotency-Key"

@@ -6,10 +6,10 @@ from django.http import HttpRequest
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.api.events import served_within_a_page
-from sessions_app.log.exchange import ServedEvent
-from sessions_app.search.everywhere import Search, search_everywhere
+from sessions_app.log.schemas import ServedEvent
+from sessions_app.search.global_search import Search, search_everywhere
 from sessions_app.search.history import MAX_RESULTS, search_history
 
 router = Router(tags=["search"])
@@ -44,7 +44,7 @@ def search_all(
     limit: Annotated[int, Field(ge=1, le=MAX_RESULTS)] = 20,
 ) -> Matches:
     """The events of every session, newest first. Pass `next` as `before` until it is null."""
-    found = search_everywhere(asking(request), search, limit)
+    found = search_everywhere(principal_of(request), search, limit)
     results = [
         Match(
             session=hit.session.name,
@@ -66,7 +66,7 @@ def search_all(
 @router.get("/sessions/{name}/search", response=Found)
 def search(request: HttpRequest, name: str, q: str, k: int = 10) -> Found:
     """Up to `k` events, best first, with whole payloads. `q` is plain text."""
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name)
 
     found = search_history(session, q, k, principal.searchable)

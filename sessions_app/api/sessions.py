@@ -6,11 +6,11 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel
 
-from sessions_app.access.policy import Principal, asking
-from sessions_app.api.forms import Body, PageSize, Seq, page_of
-from sessions_app.log.exchange import Identifier
+from sessions_app.access.policy import Principal, principal_of
+from sessions_app.actions.sessions import fork_session, open_session, set_paused
+from sessions_app.api.forms import Body, PageSize, page_of
+from sessions_app.log.schemas import Identifier, Seq
 from sessions_app.models import Role, Session
-from sessions_app.sessions import fork_session, open_session, set_paused
 from sessions_app.signals import user_claimed
 
 router = Router(tags=["sessions"])
@@ -62,7 +62,7 @@ class SessionPage(BaseModel):
 @router.post("/sessions", response=ServedSession)
 def create_session(request: HttpRequest, body: NewSession) -> ServedSession:
     """Open a session. Repeating the request returns the same one."""
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require_writer()
     agent = body.agent or principal.agent
     principal.require_agent(agent)
@@ -80,7 +80,7 @@ def list_sessions(
     limit: PageSize = 100,
 ) -> SessionPage:
     """Oldest first. Pass `next` as `after` until it is null."""
-    principal = asking(request)
+    principal = principal_of(request)
     rows = principal.sessions().filter(pk__gt=after).select_related("forked_from")
     rows = rows.filter(**{key: value for key, value in (("agent", agent), ("user", user)) if value})
     page, following = page_of(rows, limit)
@@ -90,14 +90,14 @@ def list_sessions(
 
 @router.get("/sessions/{name}", response=ServedSession)
 def get_session(request: HttpRequest, name: str) -> ServedSession:
-    principal = asking(request)
+    principal = principal_of(request)
     return ServedSession.of(principal, principal.session(name))
 
 
 @router.post("/sessions/{name}/forks", response=ServedSession)
 def fork(request: HttpRequest, name: str, body: NewFork) -> ServedSession:
     """Copy the log up to event `at` into a new, paused session, optionally on another model."""
-    principal = asking(request)
+    principal = principal_of(request)
     source = principal.session(name, Role.OPERATOR)
     made = fork_session(source, body.at, actor=principal.actor, name=body.name, model=body.model)
     return ServedSession.of(principal, made)
@@ -114,7 +114,7 @@ def resume_session(request: HttpRequest, name: str) -> ServedSession:
 
 
 def _set_paused(request: HttpRequest, name: str, paused: bool) -> ServedSession:
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name, Role.OPERATOR)
     set_paused(session, paused, actor=principal.actor)
     return ServedSession.of(principal, session)

@@ -4,12 +4,12 @@ from django.db import connection
 from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Header, Query, Router
 
-from sessions_app.access.policy import asking
-from sessions_app.api.filters import EventFilter
-from sessions_app.api.forms import Seq
+from sessions_app.access.policy import principal_of
 from sessions_app.errors import Conflict
 from sessions_app.live.streams import Stream, follow
+from sessions_app.log.schemas import Seq
 from sessions_app.models import Token
+from sessions_app.search.filters import EventFilter
 
 router = Router(tags=["events"])
 
@@ -28,7 +28,7 @@ def stream_events(
     last_event_id: Seq | None = Header(None, alias="Last-Event-ID"),  # noqa: B008
 ) -> StreamingHttpResponse:
     """Every event after `after`, then each new one. To resume, pass the last `id` received."""
-    session = asking(request).session(name)
+    session = principal_of(request).session(name)
     cursor = after if last_event_id is None else last_event_id
     if cursor > session.last_seq:
         raise Conflict(f"There is no event {cursor}: the session ends at {session.last_seq}.")

@@ -10,8 +10,8 @@ from django.db.models import Q, QuerySet
 from sessions_app.context.projection import ContextTooLarge, project
 from sessions_app.context.window import load_window
 from sessions_app.log.event import Event
+from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.log.read import rows_of
-from sessions_app.log.segments import ArchivedEvent
 from sessions_app.models import EventRow, Session
 
 Keeper = Callable[[Session], Q]

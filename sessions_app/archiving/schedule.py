@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from sessions_app.archiving.moving import Archiver
+from sessions_app.archiving.archive import Archiver
 from sessions_app.log.append import CONSOLE
 from sessions_app.models import Job
 from sessions_app.work import jobs

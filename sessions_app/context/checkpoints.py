@@ -1,18 +1,18 @@
 """Writes the events that shorten a context: summaries, their corrections, and resets."""
 
-from sessions_app.access.audit import audit
-from sessions_app.context.counting import size_of_text
 from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import derive_context, instructions_in
-from sessions_app.context.unseen import carrying_unseen
+from sessions_app.context.size import size_of_text
+from sessions_app.context.unread_input import with_unread_input
 from sessions_app.context.window import covered_by, in_force, latest_checkpoint, load_window
 from sessions_app.errors import Conflict, Invalid
-from sessions_app.feedback import checked_message
 from sessions_app.log.append import CONSOLE, append, locked
+from sessions_app.log.audit import audit
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Checkpoint, Reset, Summary, SummaryRequested
 from sessions_app.models import Session
 from sessions_app.signals import summary_asked
+from sessions_app.values import checked_message
 
 
 def record_checkpoint(session: Session, body: Checkpoint, *, actor: str = CONSOLE) -> Event | None:
@@ -25,7 +25,7 @@ def record_checkpoint(session: Session, body: Checkpoint, *, actor: str = CONSOL
         through = session.last_seq if body.through is None else body.through
         carried = tuple(event.seq for event in slots.values())
         body = body.model_copy(update={"through": through, "in_force": carried})
-        body = carrying_unseen(session, window, body, instructions_in(slots).limits)
+        body = with_unread_input(session, window, body, instructions_in(slots).limits)
         return append(session, body, actor=actor)[0]
 
 

@@ -3,28 +3,28 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from sessions_app.connections import request_room
-from sessions_app.context.calls import Meter
 from sessions_app.context.checkpoints import record_checkpoint
 from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import derive_context, instructions_in
-from sessions_app.context.digest import make_digest
+from sessions_app.context.fallback_summary import make_fallback_summary
+from sessions_app.context.model_calls import Meter
 from sessions_app.context.projection import Context
 from sessions_app.context.summariser import (
-    Overtaken,
-    Part,
     Summariser,
+    SummaryPart,
     SummaryRejected,
+    SummarySuperseded,
     previous_text,
 )
 from sessions_app.context.transcript import Line, identifiers, transcript
 from sessions_app.context.window import covered_by, in_force, load_window
+from sessions_app.llm.connections import request_room
 from sessions_app.llm.spec import Connection
 from sessions_app.log.append import locked
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Summary
 from sessions_app.log.read import get_event, read_events
-from sessions_app.log.tokens import estimate
+from sessions_app.log.token_count import estimate
 from sessions_app.log.tombstones import is_redacted_since
 from sessions_app.models import Session
 from sessions_app.warnings import warn
@@ -33,7 +33,7 @@ from sessions_app.warnings import warn
 def compact(session: Session, connect: Callable[[], Connection], meter: Meter) -> None:
     """Write summaries until none is needed."""
     while (through := find_cut(context := derive_context(session))) is not None:
-        with suppress(Overtaken):
+        with suppress(SummarySuperseded):
             _summarise(Summariser(session, connect(), meter, context.at), context, through)
 
 
@@ -42,7 +42,7 @@ def _summarise(summariser: Summariser, context: Context, through: int) -> None:
     summary = _plan(session, context, through)
     cap = context.limits.max_tokens
     room = min(cap, request_room(summariser.connection.spec) or cap)
-    source = Part(
+    source = SummaryPart(
         after=covered_by(context.checkpoint),
         through=through,
         room=int(room / context.ratio * 0.95),
@@ -62,13 +62,13 @@ def _record(session: Session, context: Context, summary: Summary) -> Event | Non
         return None if is_stale else record_checkpoint(session, summary)
 
 
-def write_digest(session: Session, context: Context, through: int, because: str) -> None:
+def write_fallback_summary(session: Session, context: Context, through: int, because: str) -> None:
     """Hold the cap without a model."""
     summary = _plan(session, context, through)
     limits = context.limits
     room = min(limits.summary_tokens, limits.max_tokens // 10, (summary.tokens_before or 0) // 2)
     previous = previous_text(session, summary.previous)
-    text = make_digest(previous, _source(session, context, through), room)
+    text = make_fallback_summary(previous, _source(session, context, through), room)
     with locked(session):
         digest = summary.model_copy(update={"text": text, "method": "digest"})
         if _record(session, context, digest):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from sessions_app.context.counting import Size, size_of, size_of_frame
 from sessions_app.context.projection import Context
+from sessions_app.context.size import Size, size_of, size_of_frame
 from sessions_app.context.turns import Turn
 from sessions_app.context.window import covered_by
 

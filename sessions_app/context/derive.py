@@ -9,20 +9,23 @@ from sessions_app.context.projection import Context, project
 from sessions_app.context.turns import messages_of
 from sessions_app.context.window import in_force, load_window
 from sessions_app.errors import Invalid
-from sessions_app.llm.chat_completions import wire_messages
-from sessions_app.llm.types import JsonObject, Message, ModelProfile, Picture, Request
-from sessions_app.log import blobs
+from sessions_app.llm.protocols.chat_completions.request import wire_messages
 from sessions_app.log.event import Event
+from sessions_app.log.files import blobs
+from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.payloads import Instructions
 from sessions_app.log.read import head_seq
-from sessions_app.log.stores import Unreadable
-from sessions_app.log.tail import Tail
+from sessions_app.log.tail_cache import TailCache
+from sessions_app.messages import Message, ModelProfile, Picture, Request
 from sessions_app.models import Session
+from sessions_app.values import JsonObject
 
 PLAIN = ModelProfile(name="plain", protocol="openai", model="")
 
 
-def derive_context(session: Session, at: int | None = None, tail: Tail | None = None) -> Context:
+def derive_context(
+    session: Session, at: int | None = None, tail: TailCache | None = None
+) -> Context:
     """The context once event `at` had been stored; by default, now.
 
     Passing the same `tail` each time spares reading the same events again.

@@ -3,11 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from sessions_app.context.limits import Limits
-from sessions_app.llm.types import Call, Message, Thinking
-from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Event
-from sessions_app.log.masking import contains_mask
 from sessions_app.log.packing import EXCERPT_GAP
 from sessions_app.log.payloads import (
     AssistantMsg,
@@ -18,8 +14,12 @@ from sessions_app.log.payloads import (
     ToolResult,
     UserMsg,
 )
+from sessions_app.log.payloads.limits import Limits
 from sessions_app.log.registry import REDACTED
-from sessions_app.log.tokens import ceiling, clip, clip_tokens, estimate, fits
+from sessions_app.log.token_count import ceiling, clip, clip_tokens, estimate, fits
+from sessions_app.masking.mask import contains_mask
+from sessions_app.messages import Call, Message, Thinking
+from sessions_app.values import dumps
 
 MESSAGE_OVERHEAD = 5
 CALL_OVERHEAD = 20

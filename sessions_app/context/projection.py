@@ -12,10 +12,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from sessions_app.context import counting
-from sessions_app.context.counting import Size, size_of
 from sessions_app.context.entries import Entry, entry_for, remark
-from sessions_app.context.limits import Limits
+from sessions_app.context.size import (
+    Size,
+    ratio_of,
+    reported_input,
+    size_of,
+    size_of_frame,
+    size_of_text,
+    size_of_tools,
+)
 from sessions_app.context.turns import Turn, arrange, entries_of
 from sessions_app.context.window import Window, covered_by, in_force
 from sessions_app.errors import Conflict
@@ -29,6 +35,7 @@ from sessions_app.log.payloads import (
     ModelCall,
     SummaryRequested,
 )
+from sessions_app.log.payloads.limits import Limits
 
 VERSION = 1
 
@@ -70,8 +77,8 @@ class Context:
 
     def tokens_by_section(self) -> dict[str, int]:
         sections = Counter(
-            instructions=counting.size_of_text(self.instructions.text).tokens,
-            tools=counting.size_of_tools(self.instructions).tokens,
+            instructions=size_of_text(self.instructions.text).tokens,
+            tools=size_of_tools(self.instructions).tokens,
         )
         for entry in self.entries:
             sections[entry.section] += entry.tokens
@@ -98,7 +105,7 @@ def project(window: Window) -> Context:
     instructions = setup.as_a(Instructions) if setup else Instructions(text="")
     limits = instructions.limits
     epoch = _start_of_epoch(window, setup)
-    frame = counting.size_of_frame(instructions)
+    frame = size_of_frame(instructions)
 
     recent = _read_recent(window, limits, epoch, model_since=setup.seq if setup else 0)
     turns = arrange(recent.history, max(epoch, recent.images_dropped_at), recent.whole)
@@ -136,7 +143,7 @@ def _start_of_epoch(window: Window, setup: Event | None) -> int:
 def _measure(frame: Size, entries: list[Entry], anchor: ModelCall | None, ratio: float) -> Size:
     if anchor is None:
         return (frame + size_of(entries)).times(ratio)
-    reported = counting.reported_input(anchor) or 0
+    reported = reported_input(anchor) or 0
     added = [entry for entry in entries if not entry.event or entry.event.seq > anchor.built_at]
     return Size(reported, reported) + size_of(added).times(ratio)
 
@@ -154,8 +161,8 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
             continue
         if event.event_type == "MODEL_CALL":
             call = event.body if recent.ratio is None else None
-            if isinstance(call, ModelCall) and counting.reported_input(call):
-                recent.ratio = counting.ratio_of(call) if call.built_at >= model_since else 1
+            if isinstance(call, ModelCall) and reported_input(call):
+                recent.ratio = ratio_of(call) if call.built_at >= model_since else 1
                 recent.anchor = call if call.built_at >= epoch else None
             recent.history.append((event, None))
             continue

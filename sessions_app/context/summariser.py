@@ -4,23 +4,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from sessions_app.context.calls import Attempt, Meter, call_model, warn_if_truncated
-from sessions_app.context.counting import size_of_text
-from sessions_app.context.limits import Limits
-from sessions_app.context.replay import rebuilder
+from sessions_app.context.model_calls import Attempt, Meter, call_model, warn_if_truncated
+from sessions_app.context.rebuild import rebuilder
+from sessions_app.context.size import size_of_text
 from sessions_app.context.transcript import transcript
 from sessions_app.context.window import latest_checkpoint
-from sessions_app.llm.errors import ContextOverflow, ModelError
+from sessions_app.errors import ModelError
+from sessions_app.llm.errors import ContextOverflow
 from sessions_app.llm.spec import Connection
-from sessions_app.llm.types import Message, ModelProfile, Request, Value
 from sessions_app.log.append import append, locked
-from sessions_app.log.canonical import well_formed
-from sessions_app.log.masking import mask_text
 from sessions_app.log.payloads import ModelCall, Summary
+from sessions_app.log.payloads.limits import Limits
 from sessions_app.log.read import get_event, head_seq, read_events
-from sessions_app.log.tokens import clip_tokens, estimate
+from sessions_app.log.token_count import clip_tokens, estimate
 from sessions_app.log.tombstones import is_redacted_since
+from sessions_app.masking.mask import mask_text
+from sessions_app.messages import Message, ModelProfile, Request
 from sessions_app.models import Session
+from sessions_app.values import Value, well_formed
 
 # Past requests are rebuilt with these words, so to change them is a new `projection.VERSION`.
 PROMPT = """\
@@ -38,11 +39,11 @@ class SummaryRejected(ModelError):
     """The model answered, but not with something that may stand in for the source."""
 
 
-class Overtaken(Exception):
+class SummarySuperseded(Exception):
     """Another checkpoint or a redaction came first, so this summary is no longer wanted."""
 
 
-class Part(Value):
+class SummaryPart(Value):
     """One request's share of the source. It is logged, so that the request can be rebuilt."""
 
     after: int
@@ -61,7 +62,7 @@ class Summariser:
     meter: Meter
     built_at: int
 
-    def summarise(self, source: Part) -> str:
+    def summarise(self, source: SummaryPart) -> str:
         """Fold the source into one summary, a part at a time."""
         rest = source
         while True:
@@ -75,12 +76,12 @@ class Summariser:
                 return text
             rest = rest.model_copy(update={"after": part.through, "so_far": text})
 
-    def _ask(self, part: Part) -> Attempt:
+    def _ask(self, part: SummaryPart) -> Attempt:
         request = _request(self.session, self.connection.profile, part)
         size = estimate(request.system) + estimate(request.messages[0].text)
         latest = latest_checkpoint(self.session, head_seq(self.session))
         if (latest and latest.seq) != part.checkpoint:
-            raise Overtaken
+            raise SummarySuperseded
         self.meter.permit(size)
         attempt = call_model(
             self.connection,
@@ -95,7 +96,7 @@ class Summariser:
             append(self.session, attempt.draft(blank=is_stale))
             self.meter.charge(attempt.record)
         if is_stale:
-            raise Overtaken
+            raise SummarySuperseded
         warn_if_truncated(self.session, attempt.record)
         return attempt
 
@@ -119,12 +120,12 @@ def _accepted(attempt: Attempt, limits: Limits) -> str:
     return text
 
 
-def _lines(session: Session, part: Part) -> Iterator[tuple[int, str]]:
+def _lines(session: Session, part: SummaryPart) -> Iterator[tuple[int, str]]:
     for line in transcript(read_events(session, part.after, part.through), part.limits):
         yield line.event.seq, clip_tokens(line.text, part.room // 3, " […] ")
 
 
-def _end_of_part(session: Session, rest: Part) -> int:
+def _end_of_part(session: Session, rest: SummaryPart) -> int:
     """The last event that fits. A part holds at least one line, so the work always advances."""
     empty = _words(session, rest, [])
     room = rest.room - sum(size_of_text(text).ceiling for text in empty)
@@ -137,7 +138,7 @@ def _end_of_part(session: Session, rest: Part) -> int:
     return rest.through
 
 
-def _words(session: Session, part: Part, lines: Sequence[str]) -> tuple[str, str]:
+def _words(session: Session, part: SummaryPart, lines: Sequence[str]) -> tuple[str, str]:
     previous = part.so_far or previous_text(session, part.checkpoint)
     opening = ["Previous summary:", clip_tokens(previous, part.room // 3, " […] "), ""]
     source = chain(opening if previous else [], ["History:"], lines, ["", "Write the summary."])
@@ -145,7 +146,7 @@ def _words(session: Session, part: Part, lines: Sequence[str]) -> tuple[str, str
     return PROMPT.format(words=words), "\n".join(source)
 
 
-def _request(session: Session, profile: ModelProfile, part: Part) -> Request:
+def _request(session: Session, profile: ModelProfile, part: SummaryPart) -> Request:
     system, source = _words(session, part, [line for _, line in _lines(session, part)])
     return Request(profile, system, (Message("user", source),))
 
@@ -153,4 +154,4 @@ def _request(session: Session, profile: ModelProfile, part: Part) -> Request:
 @rebuilder("summary")
 def _rebuild(session: Session, call: ModelCall) -> Request:
     assert call.profile is not None
-    return _request(session, call.profile, Part.model_validate(call.inputs))
+    return _request(session, call.profile, SummaryPart.model_validate(call.inputs))

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from sessions_app.context.entries import entry_for
-from sessions_app.context.limits import Limits
-from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import UserMsg
+from sessions_app.log.payloads.limits import Limits
+from sessions_app.values import dumps
 
 
 @dataclass(frozen=True, slots=True)

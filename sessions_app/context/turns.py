@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from sessions_app.context.entries import Entry, remark, without_seals
-from sessions_app.llm.types import Call, Message
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ModelCall
+from sessions_app.messages import Call, Message
 
 NO_RESULT = "No result was recorded for this call."
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")

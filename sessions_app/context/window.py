@@ -17,7 +17,7 @@ from sessions_app.log.payloads import (
 )
 from sessions_app.log.read import events_at, read_backwards, read_events
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
-from sessions_app.log.tail import Tail
+from sessions_app.log.tail_cache import TailCache
 from sessions_app.models import Session
 
 PAGE = 100
@@ -75,7 +75,7 @@ def window_of(log: Sequence[Event]) -> Window:
     )
 
 
-def load_window(session: Session, at: int, tail: Tail | None = None) -> Window:
+def load_window(session: Session, at: int, tail: TailCache | None = None) -> Window:
     """From the database, at a cost that does not depend on the length of the log."""
     checkpoint = latest_checkpoint(session, at)
     since = checkpoint.seq if checkpoint else 0

@@ -11,7 +11,7 @@ from channels.db import database_sync_to_async
 
 from sessions_app.live.viewer import Message, Viewer, catch_up
 from sessions_app.live.watcher import watcher
-from sessions_app.log.tail import Tail
+from sessions_app.log.tail_cache import TailCache
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class _Audience:
         self.seats: dict[Viewer, Inbox] = {}
         self.task = asyncio.create_task(self._follow(session_id))
         self._changed = asyncio.Event()
-        self._tail = Tail()
+        self._tail = TailCache()
         self._sent_at: deque[float] = deque([0.0] * BURST, BURST)
 
     def seat(self, viewer: Viewer) -> Inbox:

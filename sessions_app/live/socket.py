@@ -14,7 +14,7 @@ from django.http.request import split_domain_port, validate_host
 from sessions_app.errors import Refusal
 from sessions_app.live.audience import joining
 from sessions_app.live.viewer import Viewer
-from sessions_app.log.canonical import dumps
+from sessions_app.values import dumps
 
 RELOAD = 4401
 """The close code for a page that can no longer be kept up to date."""

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
 
-from sessions_app.access.credentials import live_tokens
-from sessions_app.access.policy import Principal, asking, require_unchanged
+from sessions_app.access.policy import Principal, principal_of, require_unchanged
+from sessions_app.access.tokens import live_tokens
+from sessions_app.db.prepared import current
 from sessions_app.errors import NotFound, Refusal
 from sessions_app.live.watcher import watcher
-from sessions_app.log.canonical import dumps
-from sessions_app.log.exchange import served
 from sessions_app.log.read import read_events
+from sessions_app.log.schemas import served
 from sessions_app.models import Session
-from sessions_app.prepared import current
+from sessions_app.values import dumps
 
 HEARTBEAT_SECONDS = 5.0
 BATCH = 200
@@ -88,7 +88,7 @@ def _read(streams: list[Stream]) -> _Outcomes:
     batches: dict[object, _Batch] = {}
     outcomes: _Outcomes = {}
     for stream in streams:
-        principal = asking(stream.request)
+        principal = principal_of(stream.request)
         try:
             if (now := grounds[stream.token_id]) != stream.grounds:
                 require_unchanged(stream.request)

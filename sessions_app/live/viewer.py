@@ -8,16 +8,16 @@ from typing import Any
 from django.template.loader import render_to_string
 
 from sessions_app.access.policy import Principal
+from sessions_app.db.prepared import current
 from sessions_app.errors import Forbidden, Refusal
-from sessions_app.live.provisional import Unfinished, unfinished
-from sessions_app.live.sign_ins import Grounds, SignIn
-from sessions_app.log.tail import Tail
+from sessions_app.live.partial_replies import Unfinished, unfinished
+from sessions_app.live.recheck_access import AccessSnapshot, SignIn
+from sessions_app.log.tail_cache import TailCache
 from sessions_app.log.tombstones import is_redacted_since
 from sessions_app.models import Session
 from sessions_app.pages import paging
 from sessions_app.pages.overview import measure, overview
 from sessions_app.pages.rows import Piece, Thread
-from sessions_app.prepared import current
 from sessions_app.templatetags.prose import markdown
 
 Message = dict[str, Any]
@@ -43,12 +43,12 @@ class Viewer:
 
 
 def catch_up(
-    viewers: Collection[Viewer], tail: Tail, *, regions: bool
+    viewers: Collection[Viewer], tail: TailCache, *, regions: bool
 ) -> dict[Viewer, Message | Exception]:
     """For each viewer of one session, the next message, or why there will be no more."""
     moment = _Moment(next(iter(viewers)).session, tail)
     # Read after the head, so that nobody is sent what was logged after their rights ended.
-    grounds = Grounds([viewer.sign_in for viewer in viewers])
+    grounds = AccessSnapshot([viewer.sign_in for viewer in viewers])
     messages: dict[Viewer, Message | Exception] = {}
     for viewer in viewers:
         try:
@@ -62,7 +62,7 @@ def catch_up(
 class _Moment:
     """A session as it stands. Each part is drawn once, for the first viewer who needs it."""
 
-    def __init__(self, session: Session, tail: Tail) -> None:
+    def __init__(self, session: Session, tail: TailCache) -> None:
         self.session = current(Session, session.pk)
         self.tail = tail
         self.head = self.session.last_seq

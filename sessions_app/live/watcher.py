@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 
 from django.db import DatabaseError, InterfaceError, connection
 
-from sessions_app.live.provisional import unfinished
+from sessions_app.live.partial_replies import unfinished
 
 logger = logging.getLogger(__name__)
 

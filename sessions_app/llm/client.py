@@ -9,20 +9,23 @@ from dataclasses import replace
 
 import orjson
 
-from sessions_app.llm import anthropic_messages, chat_completions
-from sessions_app.llm.anthropic_reader import AnthropicReader
-from sessions_app.llm.chat_completions_reader import ChatCompletionsReader
+from sessions_app.errors import ModelError
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.diagnosis import diagnose_event
-from sessions_app.llm.draft import Draft
-from sessions_app.llm.errors import ModelError, PassingTrouble
+from sessions_app.llm.errors import TransientError
+from sessions_app.llm.protocols.anthropic import request as anthropic
+from sessions_app.llm.protocols.anthropic.reader import AnthropicReader
+from sessions_app.llm.protocols.chat_completions import request as chat
+from sessions_app.llm.protocols.chat_completions.reader import ChatCompletionsReader
+from sessions_app.llm.reader import ReplyReader
 from sessions_app.llm.replies import answer_so_far, well_formed
 from sessions_app.llm.spec import Connection
 from sessions_app.llm.transport import TICK_SECONDS, Received, exchange
-from sessions_app.llm.types import JsonObject, ModelProfile, Reply, Request
+from sessions_app.messages import ModelProfile, Reply, Request
+from sessions_app.values import JsonObject
 
-BODIES = {"openai": chat_completions.body, "anthropic": anthropic_messages.body}
-READERS: dict[str, Callable[[], Draft]] = {
+BODIES = {"openai": chat.body, "anthropic": anthropic.body}
+READERS: dict[str, Callable[[], ReplyReader]] = {
     "openai": ChatCompletionsReader,
     "anthropic": AnthropicReader,
 }
@@ -58,10 +61,10 @@ def complete(
     passes through untouched. `body` is for a caller that has the request's bytes already.
     """
     body = body or request_bytes(request)
-    return ModelCall(connection, request.profile, body, on_progress or (lambda text: None)).run()
+    return RetryingCall(connection, request.profile, body, on_progress or (lambda text: None)).run()
 
 
-class ModelCall:
+class RetryingCall:
     """Failures are returned, not raised, so that nothing `on_progress` raises is taken for one."""
 
     def __init__(
@@ -104,7 +107,7 @@ class ModelCall:
                     break
                 except ModelError as error:
                     # Once the server has said why the reply ended, only usage can be lost.
-                    if draft.finish and isinstance(error, PassingTrouble):
+                    if draft.finish and isinstance(error, TransientError):
                         break
                     return error
                 self.on_progress(answer_so_far(draft.text))
@@ -115,9 +118,9 @@ class ModelCall:
             return draft.reply(self.profile.model)
         if time.monotonic() >= self.deadline:
             return ModelError(f"No complete reply came within {self.spec.timeout:g} s (timeout).")
-        return PassingTrouble("The stream ended before the reply was complete.")
+        return TransientError("The stream ended before the reply was complete.")
 
-    def _read(self, draft: Draft, received: Received) -> bool:
+    def _read(self, draft: ReplyReader, received: Received) -> bool:
         """Add to the draft, and tell whether the server has said that nothing follows."""
         text = received.text.strip()
         if text in {"", "[DONE]"} and not received.whole:
@@ -139,7 +142,7 @@ class ModelCall:
 
     def _wait_after(self, error: ModelError) -> float | None:
         """Seconds until the next attempt, or None if there is to be none."""
-        if not isinstance(error, PassingTrouble) or self.retries >= self.spec.retries:
+        if not isinstance(error, TransientError) or self.retries >= self.spec.retries:
             return None
         backoff = FIRST_BACKOFF_SECONDS * 2**self.retries * random.uniform(0.75, 1)
         wait = min(backoff if error.retry_after is None else error.retry_after, MAX_WAIT_SECONDS)
@@ -155,7 +158,7 @@ class ModelCall:
     def _final(self, error: ModelError) -> ModelError:
         tries = f" Tried {self.retries + 1} times." if self.retries else ""
         message = f"Model {self.connection.name!r}: {error}{tries}"
-        if isinstance(error, PassingTrouble):
+        if isinstance(error, TransientError):
             error = ModelError()
         error.args = (message,)
         error.retries = self.retries

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from sessions_app.llm.spec import ModelSpec, Prices
-from sessions_app.llm.types import Usage
+from sessions_app.messages import Usage
 
 # Nobody can host these, so at an unknown address they are behind a proxy and have their maker's
 # price. An open model there may well be free, and its cost stays unknown.

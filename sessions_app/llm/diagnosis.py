@@ -8,13 +8,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from sessions_app.llm.errors import (
-    AccessRefused,
-    ContextOverflow,
-    ModelError,
-    PassingTrouble,
-    PicturesRefused,
-)
+from sessions_app.errors import ModelError
+from sessions_app.llm.errors import AccessRefused, ContextOverflow, PicturesRefused, TransientError
 from sessions_app.llm.spec import Connection, ModelSpec
 
 MAX_QUOTED_CHARS = 400
@@ -78,7 +73,7 @@ def diagnose(
     advice = next((text for sign, text in ADVICE.items() if re.search(sign, body)), "")
     # llama.cpp reports what its chat template refuses as a 500, which no retry will cure.
     if status in {408, 429} or (status >= 500 and not advice):
-        return PassingTrouble(said, _retry_after(headers))
+        return TransientError(said, _retry_after(headers))
     if status in {404, 405}:
         advice = advice or _not_found_advice(connection.spec, body)
     elif 300 <= status < 400:

@@ -1,12 +1,6 @@
 """The ways in which a model call fails, sorted by what the caller should do next."""
 
-
-class ModelError(Exception):
-    """The call failed for good. The message is a sentence for the operator."""
-
-    retries = 0
-    blames_request = False
-    """The server works, and would refuse these same messages again."""
+from sessions_app.errors import ModelError
 
 
 class ContextOverflow(ModelError):
@@ -28,7 +22,7 @@ class AccessRefused(ModelError):
     """A bad key or an exhausted quota: no call will succeed until a person acts."""
 
 
-class PassingTrouble(ModelError):
+class TransientError(ModelError):
     """Another attempt may succeed. The client retries, and its callers never see this class."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:

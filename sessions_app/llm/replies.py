@@ -5,7 +5,8 @@ import math
 import re
 from typing import Any
 
-from sessions_app.llm.types import JsonObject, ProposedCall
+from sessions_app.messages import ProposedCall
+from sessions_app.values import JsonObject
 
 OPEN, CLOSE = "<think>", "</think>"
 MAX_ARGUMENT_DEPTH = 50

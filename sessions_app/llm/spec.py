@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sessions_app.durations import seconds_in
-from sessions_app.llm.types import JsonObject, MaxTokensField, ModelProfile, SendReasoning, Value
+from sessions_app.messages import MaxTokensField, ModelProfile, SendReasoning
+from sessions_app.values import JsonObject, Value
 
 PROVIDER_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 # Anthropic requires a hard limit, and thinking counts against it, so it gets more room.

@@ -7,6 +7,7 @@ background event loop, and hand what they read to their callers through a queue.
 import asyncio
 import os
 import queue
+import re
 import socket
 import ssl
 import threading
@@ -15,14 +16,16 @@ from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 
+from sessions_app.errors import ModelError
 from sessions_app.llm.diagnosis import diagnose
-from sessions_app.llm.errors import AccessRefused, ModelError, PassingTrouble
+from sessions_app.llm.errors import AccessRefused, TransientError
 from sessions_app.llm.event_loop import start_event_loop
 from sessions_app.llm.spec import Connection, ModelSpec
-from sessions_app.llm.types import JsonObject
+from sessions_app.values import JsonObject
 
 TICK_SECONDS = 0.25
 GATHER_SECONDS = 0.1
@@ -185,20 +188,20 @@ def explain_network(spec: ModelSpec, error: BaseException) -> ModelError:
     if caused_by(httpx2.SSEError):
         return ModelError(f"One streamed event passed the limit of {MAX_EVENT_BYTES >> 20} MB.")
     if caused_by(httpx2.ConnectTimeout):
-        return PassingTrouble(f"Connecting to {spec.url} timed out. Check base_url.")
+        return TransientError(f"Connecting to {spec.url} timed out. Check base_url.")
     if caused_by(httpx2.TimeoutException):
-        return PassingTrouble(
+        return TransientError(
             f"The server was silent for {spec.stall_timeout:g} s (stall_timeout)."
         )
     if caused_by(socket.gaierror):
-        return PassingTrouble(f"The host {spec.host} was not found. Check base_url.")
+        return TransientError(f"The host {spec.host} was not found. Check base_url.")
     if caused_by(httpx2.ConnectError) and caused_by(ssl.SSLError):
-        kind = PassingTrouble if caused_by(ssl.SSLEOFError) else ModelError
+        kind = TransientError if caused_by(ssl.SSLEOFError) else ModelError
         return kind(f"No secure connection could be made to {spec.url}: {detail}.")
     if caused_by(httpx2.ConnectError):
-        return PassingTrouble(f"Could not connect to {spec.url}. Is the server running?")
+        return TransientError(f"Could not connect to {spec.url}. Is the server running?")
     if caused_by(httpx2.TransportError):
-        return PassingTrouble(f"The connection broke before the reply was complete: {detail}.")
+        return TransientError(f"The connection broke before the reply was complete: {detail}.")
     return ModelError(f"The request could not be made: {detail}.")
 
 
@@ -215,3 +218,17 @@ def _event_loop_of(process: int) -> asyncio.AbstractEventLoop:
     """A forked worker inherits neither the thread nor the right to use its connections."""
     _client.cache_clear()
     return start_event_loop()
+
+
+def client_options(url: str) -> dict[str, Any]:
+    """A proxy in the environment is for the outside world, not for this machine."""
+    is_local = re.fullmatch(r"localhost|::1|127(\.\d+){3}", urlsplit(url).hostname or "")
+    return {"verify": _tls(), "trust_env": not is_local}
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the certificates takes tens of milliseconds, so it is done once."""
+    import httpx2
+
+    return httpx2.create_ssl_context()

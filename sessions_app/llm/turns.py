@@ -7,7 +7,8 @@ same start, and prompt caches keep working.
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sessions_app.llm.types import JsonObject, Message, ModelProfile, Thinking, ToolSpec
+from sessions_app.messages import Message, ModelProfile, Thinking, ToolSpec
+from sessions_app.values import JsonObject
 
 PICTURE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 PICTURE_LEFT_OUT = "[A picture is left out: this model cannot read it.]"

@@ -9,13 +9,14 @@ from io import BytesIO
 from django.db import IntegrityError, transaction
 
 from sessions_app.errors import Conflict
-from sessions_app.log import blobs, chain, table
+from sessions_app.log import chain, table
 from sessions_app.log.event import Draft, Event, Origin
-from sessions_app.log.leftovers import PURGE
+from sessions_app.log.files import blobs
+from sessions_app.log.files.orphans import PURGE
+from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.log.packing import pack
 from sessions_app.log.read import events_by_id, rows_of
 from sessions_app.log.registry import Payload
-from sessions_app.log.segments import ArchivedEvent
 from sessions_app.models import BlobReference, Session
 from sessions_app.work.jobs import enqueue
 

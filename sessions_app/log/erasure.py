@@ -7,11 +7,12 @@ from hashlib import sha256
 from django.db import connection, transaction
 
 from sessions_app.errors import Conflict, Refusal
-from sessions_app.log import blobs, leftovers, segments, table
+from sessions_app.log import table
 from sessions_app.log.append import locked
-from sessions_app.log.leftovers import PURGE, Overtaken, Upload
+from sessions_app.log.files import blobs, orphans, segments
+from sessions_app.log.files.orphans import PURGE, Upload, UploadSuperseded
+from sessions_app.log.files.stores import ARCHIVE, Damaged
 from sessions_app.log.read import rows_of
-from sessions_app.log.stores import ARCHIVE, Damaged
 from sessions_app.models import BlobReference, Job, Segment, Session
 from sessions_app.work.jobs import enqueue, handler
 
@@ -27,7 +28,7 @@ def overwrite(session: Session, tombstones: Mapping[int, str]) -> list[int]:
         rows = rows_of(session).filter(seq__in=tombstones).exclude(salt=b"")
         segments_by_seq = dict(rows.order_by("seq").values_list("seq", "segment"))
         if erased := list(segments_by_seq):
-            table.entomb(session.pk, {seq: tombstones[seq] for seq in erased})
+            table.write_tombstones(session.pk, {seq: tombstones[seq] for seq in erased})
             Segment.objects.filter(pk__in=set(segments_by_seq.values()) - {None}).update(stale=True)
             references = BlobReference.objects.filter(session=session, seq__in=erased)
             released = set(references.values_list("sha256", flat=True))
@@ -43,7 +44,7 @@ def purge() -> None:
     It does all that it can before it raises a refusal. The queued job tries until it succeeds.
     """
     refusals = []
-    for step in (leftovers.abandon_uploads, _rewrite_stale_segments, leftovers.sweep, _empty_wal):
+    for step in (orphans.abandon_uploads, _rewrite_stale_segments, orphans.sweep, _empty_wal):
         try:
             step()
         except Refusal as refusal:
@@ -63,7 +64,7 @@ def _rewrite_stale_segments() -> None:
     stale = Segment.objects.filter(stale=True).select_related("session")
     while segment := stale.exclude(pk__in=list(damaged)).first():
         try:
-            with suppress(Overtaken):
+            with suppress(UploadSuperseded):
                 _rewrite(segment)
         except Damaged as error:
             if stale.filter(name=segment.name).exists():  # Or another purge has replaced it.
@@ -80,7 +81,7 @@ def _rewrite(segment: Segment) -> None:
     if not (seqs := list(held.all())):
         with transaction.atomic():
             if unchanged.delete()[0]:
-                leftovers.condemn(ARCHIVE, segment.name)
+                orphans.mark_for_deletion(ARCHIVE, segment.name)
         return
 
     with Upload(segments.new_name(session.pk, seqs[0])) as upload:
@@ -92,9 +93,9 @@ def _rewrite(segment: Segment) -> None:
             if list(held.all()) != seqs or not unchanged.update(
                 **file, size=len(content), stale=False
             ):
-                raise Overtaken
+                raise UploadSuperseded
             upload.keep()
-            leftovers.condemn(ARCHIVE, segment.name)
+            orphans.mark_for_deletion(ARCHIVE, segment.name)
 
 
 def _empty_wal() -> None:

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeVar
 import orjson
 from pydantic import ValidationError
 
-from sessions_app.llm.types import JsonObject
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
+from sessions_app.values import JsonObject
 
 Origin = Literal["live", "imported", "forked"]
 P = TypeVar("P", bound=Payload)

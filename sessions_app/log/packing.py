@@ -10,14 +10,14 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from sessions_app.errors import Invalid, TooLarge, explain
-from sessions_app.llm.types import JsonObject, Thinking
-from sessions_app.log import blobs
-from sessions_app.log.canonical import dumps, storable, well_formed
 from sessions_app.log.event import BLOB_KEY, Draft, Event
-from sessions_app.log.masking import mask_text, mask_value
+from sessions_app.log.files import blobs
 from sessions_app.log.payloads import IMAGE_SIGNATURES, Image
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
-from sessions_app.log.tokens import clip, estimate
+from sessions_app.log.token_count import clip, estimate
+from sessions_app.masking.mask import mask_text, mask_value
+from sessions_app.messages import Thinking
+from sessions_app.values import JsonObject, dumps, storable, well_formed
 
 MAX_PAYLOAD_CHARS = 16_000_000
 MAX_IMAGE_BYTES = 5_000_000

@@ -9,7 +9,7 @@ from sessions_app.errors import NotFound
 from sessions_app.log import table
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
-from sessions_app.log.segments import event_from
+from sessions_app.log.files.segments import event_from
 from sessions_app.models import EventRow, Session
 
 PAGE = 256
@@ -82,3 +82,10 @@ def first_events_of(session: Session, run_ids: Sequence[str]) -> list[Event]:
 def head_seq(session: Session) -> int:
     """The newest `seq` in the database, which the `session` object may not have heard of."""
     return table.last_seq(session.pk)
+
+
+def find_session(name: str) -> Session:
+    session = Session.objects.filter(name=name).first() if name.isprintable() else None
+    if session is None:
+        raise NotFound(f"There is no session {name[:128]!r}.")
+    return session

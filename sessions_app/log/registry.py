@@ -5,8 +5,7 @@ from typing import Any, ClassVar, TypeVar, get_origin
 
 from django.core.exceptions import ImproperlyConfigured
 
-from sessions_app.llm.types import JsonObject, Value
-from sessions_app.log.canonical import dumps
+from sessions_app.values import JsonObject, Value, dumps
 
 REDACTED = "[redacted]"
 """Stands in for the words that a redaction erased."""

@@ -10,7 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
-from sessions_app.log.segments import ArchivedEvent
+from sessions_app.log.files.segments import ArchivedEvent
 
 COLUMNS = ("session_id", *ENVELOPE, "payload", "salt", "digest", "hash")
 ROWS_IN_A_STATEMENT = 250
@@ -109,7 +109,7 @@ def _bulk_statement(shared: tuple[str, ...], varying: tuple[str, ...]) -> str:
     return f"INSERT INTO event ({', '.join(shared + varying)}) VALUES {rows}"
 
 
-def entomb(session_id: int, tombstones: Mapping[int, str]) -> None:
+def write_tombstones(session_id: int, tombstones: Mapping[int, str]) -> None:
     with connections["default"].cursor() as cursor:
         cursor.executemany(
             "UPDATE event SET payload = %s, salt = %s, segment_id = NULL"

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
 from sessions_app.log import chain, table
-from sessions_app.log.canonical import dumps
 from sessions_app.log.event import REDACTED_KEY, Event
 from sessions_app.log.payloads import REDACTION, Redacted
 from sessions_app.log.read import head_seq, read_events
 from sessions_app.models import Session
+from sessions_app.values import dumps
 
 
 def tombstone(event: Event) -> str:

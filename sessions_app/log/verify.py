@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sessions_app.log import blobs, chain, segments
+from sessions_app.log import chain
 from sessions_app.log.event import Event
+from sessions_app.log.files import blobs, segments
+from sessions_app.log.files.stores import Damaged
 from sessions_app.log.read import PAGE, get_event, rows_of
-from sessions_app.log.stores import Damaged
 from sessions_app.log.tombstones import PayloadCheck, redactions_after
 from sessions_app.models import Session
 

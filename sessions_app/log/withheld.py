@@ -2,8 +2,8 @@
 
 from dataclasses import fields
 
-from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Event
+from sessions_app.values import dumps
 
 
 class Withheld(Event):

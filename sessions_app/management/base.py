@@ -1,7 +1,6 @@
 """What every `harness` command shares: a ready database, and failures told in a sentence."""
 
 import os
-import re
 import sqlite3
 import sys
 from collections.abc import Iterator
@@ -15,23 +14,17 @@ from django.db.migrations.executor import MigrationExecutor
 from django.dispatch import Signal
 from filelock import FileLock
 
-from sessions_app import own_secrets
-from sessions_app.access.credentials import ensure_owner
+from sessions_app.access.tokens import ensure_owner
 from sessions_app.errors import Refusal
-from sessions_app.log.masking import mask_text
+from sessions_app.masking import known_secrets
+from sessions_app.masking.mask import mask_text
+from sessions_app.values import inert
 
 COMMAND_LINE = "command line"
 """The actor of what is done with a command."""
 
 command_starting = Signal()
 """Sent once the database is ready. A receiver may refuse."""
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def inert(text: str) -> str:
-    """Spell out the characters that would command a terminal rather than show in it."""
-    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
 class ConsoleCommand(BaseCommand):
@@ -47,7 +40,7 @@ class ConsoleCommand(BaseCommand):
             if self.prepares_database:
                 prepare_database()
                 command_starting.send(type(self))
-                own_secrets.catch_up()
+                known_secrets.refresh()
             output = super().execute(*args, **options)
             sys.stdout.flush()  # A full disk must be heard of before success is claimed.
             return output

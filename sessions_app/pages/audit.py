@@ -5,9 +5,9 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from sessions_app.access.audit_search import AuditFilter, find_entries
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.models import Session
-from sessions_app.pages.narrowing import read_query
+from sessions_app.pages.filter_controls import read_query
 
 PAGE = 50
 AREAS = {
@@ -30,7 +30,7 @@ AREAS = {
 @require_safe
 def show(request: HttpRequest) -> HttpResponse:
     wanted = read_query(AuditFilter, request.GET)
-    entries, rest = find_entries(asking(request), wanted, PAGE)
+    entries, rest = find_entries(principal_of(request), wanted, PAGE)
     subjects = [entry.payload.get("subject", "") for entry in entries]
     sessions = Session.objects.filter(name__in=filter(str.isprintable, subjects))
     page = {

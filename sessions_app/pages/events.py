@@ -7,10 +7,10 @@ from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
 from sessions_app.errors import NotFound
-from sessions_app.log import blobs
 from sessions_app.log.event import Event
-from sessions_app.log.exchange import served
+from sessions_app.log.files import blobs
 from sessions_app.log.read import get_event
+from sessions_app.log.schemas import served
 from sessions_app.models import ModelConnection
 from sessions_app.pages.responses import attachment
 from sessions_app.pages.rows import Thread

@@ -10,14 +10,13 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from pydantic import Field
 
-from sessions_app.api.filters import TypeAndTime
-from sessions_app.api.forms import Seq
-from sessions_app.log.exchange import Identifier
 from sessions_app.log.read import get_event, rows_of
+from sessions_app.log.schemas import Identifier, Seq
 from sessions_app.models import EventRow
-from sessions_app.pages.narrowing import controls, read_query
+from sessions_app.pages.filter_controls import controls, read_query
 from sessions_app.pages.rows import Thread
 from sessions_app.pages.thread import open_thread
+from sessions_app.search.filters import TypeAndTime
 
 PAGE = 50
 MAX_COUNTED = 1000

@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from sessions_app.errors import Invalid
-from sessions_app.llm.types import JsonObject
+from sessions_app.values import JsonObject
 
 LIFETIMES = {"1h": "for an hour", "8h": "for 8 hours", "1d": "for a day", "7d": "for a week"}
 MAX_STATE_CHARS = 200_000

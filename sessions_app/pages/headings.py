@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from sessions_app.actions.ratings import Rating, RunRated
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ModelCall, RunEnded
 from sessions_app.log.withheld import Withheld
-from sessions_app.ratings import Rating, RunRated
 
 IN_HEADINGS = ("MODEL_CALL", "RUN_ENDED", "RUN_RATED", "APPROVAL_REQUESTED", "APPROVAL_DECIDED")
 

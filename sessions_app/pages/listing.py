@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from sessions_app.access.policy import Principal, asking
+from sessions_app.access.policy import Principal, principal_of
 from sessions_app.log.event import Event
 from sessions_app.log.read import read_backwards
 from sessions_app.models import Session
@@ -18,7 +18,7 @@ PREVIEW_REACH = 8
 
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
-    principal = asking(request)
+    principal = principal_of(request)
     query = cleaned(SearchForm(request.GET))["q"]
     sessions = principal.sessions().order_by("-last_timestamp", "-pk")
     if query:

@@ -10,7 +10,7 @@ from sessions_app.pages.headings import is_drawn_in_heading
 
 
 @dataclass
-class Row:
+class ThreadRow:
     event: Event
     version: int
     started: Event | None = None
@@ -39,7 +39,7 @@ class Row:
         return [event.seq for event in (self.event, *parts) if event]
 
 
-def paired(events: Sequence[Event], head: int, reach: int) -> list[Row]:
+def paired(events: Sequence[Event], head: int, reach: int) -> list[ThreadRow]:
     """The rows of consecutive events. None looks for its answer more than `reach` events ahead."""
     rows = _with_results(events, reach)
     _mark_delivery([row for row in rows if isinstance(row.event.body, Feedback)], events, reach)
@@ -50,18 +50,18 @@ def paired(events: Sequence[Event], head: int, reach: int) -> list[Row]:
     return rows
 
 
-def _with_results(events: Sequence[Event], reach: int) -> list[Row]:
+def _with_results(events: Sequence[Event], reach: int) -> list[ThreadRow]:
     """A row for each event that is drawn by itself. A call's row takes its start and its result."""
-    rows: list[Row] = []
-    awaited: dict[str, list[Row]] = {}
+    rows: list[ThreadRow] = []
+    awaited: dict[str, list[ThreadRow]] = {}
     batch_start = 0
 
-    def call_for(event: Event) -> Row | None:
+    def call_for(event: Event) -> ThreadRow | None:
         calls = awaited.get(str(event.payload.get("call_id")), [])
         return next((call for call in calls if event.seq - call.seq <= reach), None)
 
     for event in events:
-        body, row = event.body, Row(event, version=event.seq)
+        body, row = event.body, ThreadRow(event, version=event.seq)
         if isinstance(body, ToolCall):
             # Ids are reused in the wild. A result answers the latest batch that used its id.
             twins = [call for call in awaited.get(body.call_id, []) if call.seq > batch_start]
@@ -79,7 +79,7 @@ def _with_results(events: Sequence[Event], reach: int) -> list[Row]:
     return rows
 
 
-def _mark_delivery(feedback: list[Row], events: Sequence[Event], reach: int) -> None:
+def _mark_delivery(feedback: list[ThreadRow], events: Sequence[Event], reach: int) -> None:
     """Answer each piece of feedback with the first step whose request held it."""
     for event in events:
         if isinstance(step := event.body, ModelCall) and step.is_answered_step:

@@ -20,10 +20,10 @@ from sessions_app.log.read import (
     get_event,
     read_events,
 )
-from sessions_app.log.tail import Tail
+from sessions_app.log.tail_cache import TailCache
 from sessions_app.models import EventRow, Session
 from sessions_app.pages.headings import IN_HEADINGS, RunHeading
-from sessions_app.pages.pairing import Row, paired
+from sessions_app.pages.pairing import ThreadRow, paired
 
 REACH = 200
 """How many events ahead a row looks for its result, or for the step that saw it."""
@@ -46,7 +46,7 @@ class Gap:
         return self.through - self.after
 
 
-Piece = Row | RunHeading | Gap
+Piece = ThreadRow | RunHeading | Gap
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Thread:
     principal: Principal
     session: Session
     head: int
-    tail: Tail | None = None
+    tail: TailCache | None = None
     """For a thread that is drawn again at each change."""
 
     def between(self, after: int, through: int) -> list[Piece]:
@@ -67,7 +67,7 @@ class Thread:
 
     def holding(self, seqs: Sequence[int]) -> list[Piece]:
         """The rows in which these events are drawn, under the headings of their runs."""
-        rows: list[Row] = []
+        rows: list[ThreadRow] = []
         wanted: dict[int, Event] = {}
         for after, through in _surroundings(seqs):
             events = self._read(after, through)
@@ -78,7 +78,7 @@ class Thread:
 
         # An answer may come long after the card that it is drawn on, and then stands alone.
         held = {seq for piece in _in_order(headings, rows) for seq in piece.holds}
-        rows += [Row(event, seq) for seq, event in wanted.items() if seq not in held]
+        rows += [ThreadRow(event, seq) for seq, event in wanted.items() if seq not in held]
         return [*_in_order(headings, rows)]
 
     def changed_since(self, cursor: int, through: int) -> list[Piece]:
@@ -102,10 +102,10 @@ class Thread:
             events = list(read_events(self.session, after, through))
         return self.principal.visible(self.session, events)
 
-    def _rows(self, events: list[Event]) -> list[Row]:
+    def _rows(self, events: list[Event]) -> list[ThreadRow]:
         return paired(events, self.head, REACH)
 
-    def _closed(self, rows: list[Row]) -> list[Row]:
+    def _closed(self, rows: list[ThreadRow]) -> list[ThreadRow]:
         """Give each row that asks something of a person its answer."""
         asking = {row.event.event_id: row for row in rows if row.event.event_type in ASKING}
         if asking:
@@ -115,14 +115,14 @@ class Thread:
                 row.answer, row.version = answer, answer.seq
         return rows
 
-    def _closed_from_afar(self, cursor: int) -> list[Row]:
+    def _closed_from_afar(self, cursor: int) -> list[ThreadRow]:
         """The rows out of reach of event `cursor` that have been answered since."""
         if cursor <= REACH:
             return []
         answers = self._closings(get_event(self.session, cursor).timestamp, seq__gt=cursor)
         causes = events_by_id(self.session, [str(answer.caused_by) for answer in answers])
         asked = self.principal.visible(self.session, causes.values())
-        return [Row(event, event.seq) for event in asked if event.seq <= cursor - REACH]
+        return [ThreadRow(event, event.seq) for event in asked if event.seq <= cursor - REACH]
 
     def _closings(self, since: int, **where: Any) -> list[Event]:
         # The session is left out of the query so that it takes the index of types, where these
@@ -153,6 +153,6 @@ def _surroundings(seqs: Sequence[int]) -> list[tuple[int, int]]:
     return stretches
 
 
-def _in_order(headings: list[RunHeading], rows: list[Row]) -> list[Row | RunHeading]:
-    pieces: list[Row | RunHeading] = [*headings, *rows]
+def _in_order(headings: list[RunHeading], rows: list[ThreadRow]) -> list[ThreadRow | RunHeading]:
+    pieces: list[ThreadRow | RunHeading] = [*headings, *rows]
     return sorted(pieces, key=lambda piece: piece.seq)

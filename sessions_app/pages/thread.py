@@ -6,7 +6,7 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.errors import NotFound
 from sessions_app.log.read import get_event, rows_of
 from sessions_app.models import Session
@@ -21,7 +21,7 @@ SNIPPET_CHARS = 160
 
 
 def open_thread(request: HttpRequest, name: str) -> Thread:
-    principal = asking(request)
+    principal = principal_of(request)
     session = principal.session(name)
     return Thread(principal, session, session.last_seq)
 

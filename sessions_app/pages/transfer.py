@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from sessions_app.access.policy import asking
+from sessions_app.access.policy import principal_of
 from sessions_app.transfer.http import MAX_UPLOAD_BYTES, download, import_upload, importer
 
 
@@ -25,5 +25,5 @@ def export_page(request: HttpRequest) -> HttpResponse | StreamingHttpResponse:
     names = request.GET.getlist("session")[:1]
     if format := request.GET.get("format"):
         return download(request, names, format, rated_up="rated_up" in request.GET)
-    session = asking(request).session(names[0]) if names else None
+    session = principal_of(request).session(names[0]) if names else None
     return render(request, "transfer/export.html", {"session": session})

@@ -15,7 +15,7 @@ from sessions_app.search.terms import JOINERS
 ROWS_WALKED = 20_000
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     key: int
     """Unique in the table, and higher for what is newer."""
     source: int
@@ -49,7 +49,7 @@ class TextIndex(ABC):
     def drop(self) -> None:
         _run(f"DROP TABLE IF EXISTS {self.table}")
 
-    def add(self, scope: int, entries: Iterable[Entry]) -> None:
+    def add(self, scope: int, entries: Iterable[IndexEntry]) -> None:
         rows = [
             (key, source, " ".join(f"{scope}:{term}" for term in terms))
             for key, source, terms in entries
@@ -102,13 +102,13 @@ class TextIndex(ABC):
             *values,
         )
 
-    def entries(self, scope: int, keys: Iterable[int]) -> list[Entry]:
+    def entries(self, scope: int, keys: Iterable[int]) -> list[IndexEntry]:
         rows = _run(
             f"SELECT {self._key}, source, {self._terms_out} FROM {self.table}"
             f" WHERE {self._key} IN ({_listed(keys)})"
         )
         return [
-            Entry(key, source, frozenset(f" {terms}".split(f" {scope}:")[1:]))
+            IndexEntry(key, source, frozenset(f" {terms}".split(f" {scope}:")[1:]))
             for key, source, terms in rows
         ]
 

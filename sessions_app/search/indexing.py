@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from django.db import connection, transaction
 
-from sessions_app.gist import gist
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ToolCall, ToolResult
+from sessions_app.log.preview import preview
 from sessions_app.log.read import events_at, head_seq, read_events
 from sessions_app.models import Job, Session
-from sessions_app.search import catalogue
-from sessions_app.search.index import Entry, TextIndex, text_index
+from sessions_app.search import global_index
+from sessions_app.search.index import IndexEntry, TextIndex, text_index
 from sessions_app.search.labels import Labeller
 from sessions_app.search.passages import passages, whole_text
 from sessions_app.search.terms import terms_of
@@ -34,7 +34,7 @@ TOLD_TO_PEOPLE = frozenset({"MODEL_CALL", "RUN_ENDED", "WARNING", "APPROVAL_REQU
 _OPEN_CURSOR = "INSERT INTO search_cursor VALUES (%s, 0, 0, 0) ON CONFLICT DO NOTHING"
 
 
-class Cursor(NamedTuple):
+class IndexCursor(NamedTuple):
     seq: int = 0
     """Every event up to this one is indexed."""
     part: int = 0
@@ -43,23 +43,23 @@ class Cursor(NamedTuple):
     """How many the session has in the index."""
 
 
-class Step(NamedTuple):
-    cursor: Cursor
+class IndexBatch(NamedTuple):
+    cursor: IndexCursor
     """Where indexing stands after this step."""
-    passage: Entry | None
-    listing: Entry | None
+    passage: IndexEntry | None
+    listing: IndexEntry | None
 
 
 def history_index() -> TextIndex:
     return text_index("search_passage")
 
 
-def read_cursor(session: Session) -> Cursor:
+def read_cursor(session: Session) -> IndexCursor:
     with connection.cursor() as sql:
         sql.execute(
             "SELECT seq, part, passages FROM search_cursor WHERE session_id = %s", [session.pk]
         )
-        return Cursor(*sql.fetchone() or ())
+        return IndexCursor(*sql.fetchone() or ())
 
 
 def catch_up(session: Session, batches: int = BATCHES_PER_JOB) -> bool:
@@ -85,7 +85,7 @@ def drop_index() -> None:
     empty = "TRUNCATE" if connection.vendor == "postgresql" else "DELETE FROM"
     with transaction.atomic(), connection.cursor() as sql:
         sql.execute(f"{empty} search_cursor")
-        for index in (history_index(), catalogue.catalogue_index()):
+        for index in (history_index(), global_index.global_index()):
             index.drop()
             index.create()
     Session.objects.filter(last_seq__gt=0).update(grown=True)
@@ -100,7 +100,7 @@ def unindex(session: Session, seqs: Collection[int] | None = None) -> None:
             "UPDATE search_cursor SET passages = passages + 1 WHERE session_id = %s", [session.pk]
         )
         history_index().remove(range(session.pk << 32, (session.pk + 1) << 32), seqs)
-        catalogue.remove(session, seqs)
+        global_index.remove(session, seqs)
         if seqs is None:
             # However many there are, the jobs will list them again.
             sql.execute(
@@ -116,7 +116,7 @@ def _list_again(session: Session, seqs: Collection[int]) -> None:
     passed = sorted(seq for seq in seqs if seq <= reached)
     for start in range(0, len(passed), STEPS_PER_BATCH):
         events = events_at(session, passed[start : start + STEPS_PER_BATCH])
-        catalogue.add([catalogue.listing(session, e, labeller.labels(e)) for e in events])
+        global_index.add([global_index.listing(session, e, labeller.labels(e)) for e in events])
 
 
 @jobs.follower
@@ -130,7 +130,7 @@ def _index(job: Job) -> None:
         jobs.enqueue(JOB, job.subject)
 
 
-def _steps(session: Session, start: Cursor, head: int) -> Iterator[Step]:
+def _steps(session: Session, start: IndexCursor, head: int) -> Iterator[IndexBatch]:
     """A step for each passage, and for the end of each event."""
     _, done, count = start
     labeller = Labeller(session)
@@ -138,7 +138,7 @@ def _steps(session: Session, start: Cursor, head: int) -> Iterator[Step]:
         text = whole_text(event) if _is_original(event) and not event.redacted else ""
         gathered = labels = labeller.labels(event)
         if event.event_type in TOLD_TO_PEOPLE and not event.redacted:
-            gathered |= terms_of(gist(event)[: 1000 * PASSAGES_PER_LISTING])
+            gathered |= terms_of(preview(event)[: 1000 * PASSAGES_PER_LISTING])
 
         # After a break in mid-event, the stretch under way is gathered again from its start.
         nth = done // PASSAGES_PER_LISTING
@@ -146,15 +146,15 @@ def _steps(session: Session, start: Cursor, head: int) -> Iterator[Step]:
             terms, listing = terms_of(passage), None
             gathered |= terms
             if part % PASSAGES_PER_LISTING == 0:
-                listing = catalogue.listing(session, event, gathered, nth)
+                listing = global_index.listing(session, event, gathered, nth)
                 gathered, nth = labels, nth + 1
             if part > done:
                 count += 1
-                entry = Entry(session.pk << 32 | count, event.seq, terms)
-                yield Step(Cursor(event.seq - 1, part, count), entry, listing)
+                entry = IndexEntry(session.pk << 32 | count, event.seq, terms)
+                yield IndexBatch(IndexCursor(event.seq - 1, part, count), entry, listing)
         done = 0
-        last = catalogue.listing(session, event, gathered, nth)
-        yield Step(Cursor(event.seq, 0, count), None, last)
+        last = global_index.listing(session, event, gathered, nth)
+        yield IndexBatch(IndexCursor(event.seq, 0, count), None, last)
 
 
 def _is_original(event: Event) -> bool:
@@ -168,7 +168,9 @@ def _is_original(event: Event) -> bool:
             return body is not None and body.searchable
 
 
-def _commit(session: Session, start: Cursor, end: Cursor, steps: list[Step]) -> bool:
+def _commit(
+    session: Session, start: IndexCursor, end: IndexCursor, steps: list[IndexBatch]
+) -> bool:
     with transaction.atomic(), connection.cursor() as sql:
         sql.execute(_OPEN_CURSOR, [session.pk])
         sql.execute(
@@ -179,5 +181,5 @@ def _commit(session: Session, start: Cursor, end: Cursor, steps: list[Step]) -> 
         if not sql.rowcount:
             return False
         history_index().add(session.pk, [step.passage for step in steps if step.passage])
-        catalogue.add([step.listing for step in steps if step.listing])
+        global_index.add([step.listing for step in steps if step.listing])
     return True

@@ -5,10 +5,10 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 
-from sessions_app.access.reading import also_needed_for
+from sessions_app.access.event_types import also_needed_for
 from sessions_app.log.event import Event
+from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.log.read import read_backwards
-from sessions_app.log.segments import ArchivedEvent
 from sessions_app.models import Session
 
 FACTS = {

@@ -5,10 +5,10 @@ import logging
 import re
 from collections.abc import Iterator
 
-from sessions_app.log import blobs
-from sessions_app.log.canonical import well_formed
 from sessions_app.log.event import Event
-from sessions_app.log.stores import Damaged
+from sessions_app.log.files import blobs
+from sessions_app.log.files.stores import Damaged
+from sessions_app.values import well_formed
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from sessions_app.search.index import Entry
+from sessions_app.search.index import IndexEntry
 
 SATURATION = 1.2
 LENGTH_PENALTY = 0.6
@@ -20,8 +20,8 @@ def rarity(holders: int, total: int) -> float:
 
 
 def rank(
-    entries: Sequence[Entry], weights: Mapping[str, float], identifiers: frozenset[str]
-) -> list[Entry]:
+    entries: Sequence[IndexEntry], weights: Mapping[str, float], identifiers: frozenset[str]
+) -> list[IndexEntry]:
     """The entries that hold a weighted term, best first, and newest first among equals."""
     matching = [entry for entry in entries if not entry.terms.isdisjoint(weights)]
     if not matching:
@@ -31,7 +31,7 @@ def rank(
         entry.key: worth_of(entry, weights, usual_length, LENGTH_PENALTY) for entry in matching
     }
 
-    def merit(entry: Entry) -> tuple[int, float, int]:
+    def merit(entry: IndexEntry) -> tuple[int, float, int]:
         best: dict[str, float] = {}
         for distance, share in NEIGHBOURS.items():
             for term, value in worth.get(entry.key + distance, {}).items():
@@ -42,7 +42,7 @@ def rank(
 
 
 def worth_of(
-    entry: Entry, weights: Mapping[str, float], usual_length: float, length_penalty: float
+    entry: IndexEntry, weights: Mapping[str, float], usual_length: float, length_penalty: float
 ) -> dict[str, float]:
     """BM25, for each weighted term that the entry holds."""
     length = 1 - length_penalty + length_penalty * len(entry.terms) / usual_length

@@ -6,13 +6,13 @@ from django.template.loader import select_template
 from sessions_app.log.event import Event
 from sessions_app.log.withheld import Withheld
 from sessions_app.pages.headings import RunHeading
-from sessions_app.pages.pairing import Row
+from sessions_app.pages.pairing import ThreadRow
 from sessions_app.pages.rows import Gap, Piece
 
 register = template.Library()
 
 PLAIN = "events/plain.html"
-_TEMPLATES = {Row: "thread/row.html", RunHeading: "thread/run.html", Gap: "thread/gap.html"}
+_TEMPLATES = {ThreadRow: "thread/row.html", RunHeading: "thread/run.html", Gap: "thread/gap.html"}
 
 
 @register.filter

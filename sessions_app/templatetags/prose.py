@@ -13,9 +13,9 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
-from sessions_app.log.canonical import well_formed
 from sessions_app.log.packing import EXCERPT_GAP
-from sessions_app.log.tokens import clip
+from sessions_app.log.token_count import clip
+from sessions_app.values import well_formed
 
 register = template.Library()
 

@@ -9,22 +9,22 @@ import orjson
 from pydantic import AwareDatetime, BaseModel, Field
 
 from sessions_app.access.policy import Principal
+from sessions_app.actions.sessions import check_name
 from sessions_app.errors import Conflict, Invalid
-from sessions_app.llm.types import JsonObject
-from sessions_app.log import blobs, chain
-from sessions_app.log.canonical import dumps, storable
+from sessions_app.log import chain
 from sessions_app.log.event import BLOB_KEY, Event, Origin
-from sessions_app.log.exchange import Metadata, served
+from sessions_app.log.files import blobs
+from sessions_app.log.files.scratch import Scratch
 from sessions_app.log.packing import EXCERPT_GAP
 from sessions_app.log.payloads import UserMsg
+from sessions_app.log.schemas import Metadata, served
 from sessions_app.log.tombstones import PayloadCheck, is_redacted_since
 from sessions_app.log.verify import read_links
 from sessions_app.log.withheld import Withheld
 from sessions_app.models import Session
-from sessions_app.sessions import check_name
-from sessions_app.transfer.admission import Admission, Envelope, Nanoseconds
-from sessions_app.transfer.arrival import Arrival, as_user
-from sessions_app.transfer.scratch import Scratch
+from sessions_app.transfer.staging import StagedSession, as_user
+from sessions_app.transfer.validate import Envelope, EventValidator, Nanoseconds
+from sessions_app.values import JsonObject, dumps, storable
 
 FORMAT = 1
 CHANGED = (
@@ -91,7 +91,7 @@ class About(BaseModel):
     last_hash: Hex
 
 
-class Line(BaseModel):
+class ChainedLine(BaseModel):
     seq: int = Field(ge=1, lt=2**63)
     timestamp: Nanoseconds
     occurred_at: Nanoseconds | None = None
@@ -117,7 +117,7 @@ class ChainedSession:
         self._about = about = About.model_validate(storable(first["about"]))
         if not 1970 <= about.created_at.year <= 9998:
             raise Invalid("created_at: Expected a time from 1970 to 9998")
-        self.arrival = Arrival(
+        self.arrival = StagedSession(
             scratch,
             # An agent's main session bears its name, which must stay free for the agent.
             name=f"{name[:100]}-imported" if name == about.agent else name,
@@ -128,7 +128,7 @@ class ChainedSession:
         )
         if about.agent:
             self.arrival.notes["A session of an agent was imported without its agent."] += 1
-        self._admission = Admission(self.arrival, is_exact=True)
+        self._admission = EventValidator(self.arrival, is_exact=True)
         self._hash = b""
         self._payloads = PayloadCheck()
 
@@ -138,7 +138,7 @@ class ChainedSession:
         if not self._about.last_seq and "event_type" not in record:
             return
         record = storable(record, depth=-8)  # A payload's own limit on depth comes later.
-        line = Line.model_validate(record)
+        line = ChainedLine.model_validate(record)
         envelope = Envelope.model_validate(record | dict(line.metadata))
         source = Event(
             line.seq,
@@ -165,7 +165,7 @@ class ChainedSession:
         if seq := self._payloads.first_unrecorded():
             raise Invalid(f"Event {seq:,} was erased or altered, and no redaction records that")
 
-    def _check(self, source: Event, line: Line) -> None:
+    def _check(self, source: Event, line: ChainedLine) -> None:
         expected, digest = len(self.arrival.events) + 1, bytes.fromhex(line.digest)
         if source.seq != expected:
             raise Invalid(f"Event {expected} should be here, not event {source.seq}")
@@ -191,7 +191,7 @@ def _digest_of_image(data: str) -> str | None:
         return None
 
 
-def _with_images(line: Line) -> JsonObject:
+def _with_images(line: ChainedLine) -> JsonObject:
     def filled(image: Any) -> Any:
         match image:
             case {"sha256": str(digest)} if digest in line.images:

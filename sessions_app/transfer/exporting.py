@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sessions_app.access.audit import audit, audit_log
+from sessions_app.access.event_types import context_types
 from sessions_app.access.policy import Principal
-from sessions_app.access.reading import context_types
-from sessions_app.archiving.fetching import require_archive
+from sessions_app.archiving.prefetch import require_archive
 from sessions_app.errors import Invalid
+from sessions_app.log.audit import audit, audit_log
 from sessions_app.models import AUDIT_LOG, Role, Session
 from sessions_app.transfer import chained_events, fine_tuning, markdown
 

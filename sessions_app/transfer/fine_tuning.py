@@ -7,10 +7,8 @@ from itertools import chain
 from sessions_app.access.policy import Principal
 from sessions_app.context.entries import Entry
 from sessions_app.context.turns import Turn, arrange
-from sessions_app.llm.types import Call, JsonObject, Message, ToolSpec
-from sessions_app.log import blobs
-from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Event
+from sessions_app.log.files import blobs
 from sessions_app.log.payloads import (
     AssistantMsg,
     Checkpoint,
@@ -21,9 +19,11 @@ from sessions_app.log.payloads import (
     ToolResult,
     UserMsg,
 )
+from sessions_app.messages import Call, Message, ToolSpec
 from sessions_app.models import Session
 from sessions_app.transfer.selection import good_runs, offered_tools, whole_log
 from sessions_app.transfer.transcripts import LATER_SYSTEM_MESSAGE
+from sessions_app.values import JsonObject, dumps
 
 STRETCH = 200
 """Events are put in order a stretch at a time, so that memory stays flat."""

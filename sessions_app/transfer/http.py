@@ -9,13 +9,13 @@ from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from pydantic import BaseModel, Field
 
-from sessions_app.access.policy import Principal, asking, require_unchanged
+from sessions_app.access.policy import Principal, principal_of, require_unchanged
 from sessions_app.errors import Invalid, TooLarge
 from sessions_app.models import Role
-from sessions_app.transfer.arrival import Imported
 from sessions_app.transfer.exporting import FORMATS, export
 from sessions_app.transfer.importing import Note, import_file
 from sessions_app.transfer.json_file import CHUNK
+from sessions_app.transfer.staging import ImportedSession
 
 MAX_UPLOAD_BYTES = 100_000_000
 
@@ -26,13 +26,13 @@ class BrokenLine(BaseModel):
 
 
 class ImportReport(BaseModel):
-    sessions: list[Imported] = []
+    sessions: list[ImportedSession] = []
     broken: list[BrokenLine] = []
     notes: list[Note] = Field([], description="What was imported, but not as the file had it.")
 
 
 def importer(request: HttpRequest) -> Principal:
-    principal = asking(request)
+    principal = principal_of(request)
     principal.require(Role.OPERATOR)
     principal.require_agent("")
     return principal
@@ -56,7 +56,7 @@ def import_upload(request: HttpRequest, filename: str = "upload") -> ImportRepor
             copy.write(content)
         copy.seek(0)
         for outcome in import_file(copy.read, filename, actor=actor):
-            if isinstance(outcome, Imported):
+            if isinstance(outcome, ImportedSession):
                 report.sessions.append(outcome)
             elif isinstance(outcome, Note):
                 report.notes.append(outcome)
@@ -76,7 +76,9 @@ def _check_size(size: int) -> None:
 def download(
     request: HttpRequest, names: Sequence[str], format: str, *, rated_up: bool
 ) -> StreamingHttpResponse:
-    pieces = _while_allowed(request, export(asking(request), names, format, rated_up=rated_up))
+    pieces = _while_allowed(
+        request, export(principal_of(request), names, format, rated_up=rated_up)
+    )
     filename = (names[0] if len(names) == 1 else "sessions") + FORMATS[format].suffix
     return StreamingHttpResponse(
         # Under ASGI, Django would read a plain iterator to its end before it sent anything.

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from sessions_app.access.audit import audit
 from sessions_app.errors import Refusal
-from sessions_app.llm.types import JsonObject
-from sessions_app.transfer.arrival import Arrival, Imported
+from sessions_app.log.audit import audit
+from sessions_app.log.files.scratch import Scratch, Spool
 from sessions_app.transfer.chained_events import ChainedSession, is_chained
-from sessions_app.transfer.json_file import Broken, Placed, blaming, items_of, read_values
+from sessions_app.transfer.json_file import Broken, JsonValue, blaming, items_of, read_values
 from sessions_app.transfer.plain_events import PlainSession, session_of
-from sessions_app.transfer.scratch import Scratch, Spool
+from sessions_app.transfer.staging import ImportedSession, StagedSession
 from sessions_app.transfer.transcripts import read_transcript
+from sessions_app.values import JsonObject
 
 MAX_BROKEN_IN_A_ROW = 100
 UNKNOWN_FORMAT = (
@@ -32,7 +32,7 @@ class Note:
     times: int
 
 
-Outcome = Imported | Broken | Note
+Outcome = ImportedSession | Broken | Note
 
 
 def import_file(
@@ -64,7 +64,7 @@ def import_file(
     yield from (Note(text, times) for text, times in notes.items())
 
 
-Found = tuple[int, Arrival] | Broken
+Found = tuple[int, StagedSession] | Broken
 
 
 @dataclass
@@ -82,12 +82,12 @@ class _Sorter:
     def __init__(self, scratch: Scratch, *, label: str, actor: str) -> None:
         self._scratch, self._label, self._actor = scratch, label, actor
         self._chain: _Chain | None = None
-        self._loose_messages: Spool[Placed] = Spool(scratch)
+        self._loose_messages: Spool[JsonValue] = Spool(scratch)
         self._plain: dict[str, tuple[int, PlainSession | None]] = {}
         self._unreadable: int | None = None
         """The first line that could have belonged to any session of the file."""
 
-    def sessions(self, values: Iterator[Placed | Broken]) -> Iterator[Found]:
+    def sessions(self, values: Iterator[JsonValue | Broken]) -> Iterator[Found]:
         is_empty, broken_in_a_row = True, 0
         for record in _records(values):
             is_empty = False
@@ -106,21 +106,21 @@ class _Sorter:
         yield from self._end_chain()
         yield from self._end_loose()
 
-    def _take(self, record: Placed | Broken) -> Iterator[Found]:
+    def _take(self, record: JsonValue | Broken) -> Iterator[Found]:
         match record:
-            case Placed(line, {"messages": _}):
+            case JsonValue(line, {"messages": _}):
                 yield line, self._transcript(record)
-            case Placed(line, dict(fields)) if is_chained(fields):
+            case JsonValue(line, dict(fields)) if is_chained(fields):
                 yield from self._take_chained(line, fields)
-            case Placed(line, {"event_type": _} | {"eventType": _} as fields):
+            case JsonValue(line, {"event_type": _} | {"eventType": _} as fields):
                 self._take_plain(line, fields)
-            case Placed(line, {"role": _}):
+            case JsonValue(line, {"role": _}):
                 self._take_loose(record)
             case _:
                 self._unreadable = self._unreadable or record.line
                 raise record if isinstance(record, Broken) else Broken(record.line, UNKNOWN_FORMAT)
 
-    def _transcript(self, record: Placed) -> Arrival:
+    def _transcript(self, record: JsonValue) -> StagedSession:
         label = f"{self._label}:{record.line}"
         return read_transcript(record, self._scratch, label=label, actor=self._actor)
 
@@ -157,7 +157,7 @@ class _Sorter:
                 reader.read(fields)
         self._plain[key] = first, reader
 
-    def _take_loose(self, message: Placed) -> None:
+    def _take_loose(self, message: JsonValue) -> None:
         try:
             with blaming(message.line):
                 self._loose_messages.append(message)
@@ -174,12 +174,12 @@ class _Sorter:
         yield from ((line, reader.arrival) for line, reader in self._plain.values() if reader)
         if self._loose_messages:
             try:
-                yield 1, self._transcript(Placed(1, {"messages": self._loose_messages}))
+                yield 1, self._transcript(JsonValue(1, {"messages": self._loose_messages}))
             except Broken as broken:
                 yield broken
 
 
-def _records(values: Iterator[Placed | Broken]) -> Iterator[Placed | Broken]:
+def _records(values: Iterator[JsonValue | Broken]) -> Iterator[JsonValue | Broken]:
     """Transcripts, messages and events, taken out of the lists that may hold them."""
     try:
         for value in values:
@@ -188,14 +188,14 @@ def _records(values: Iterator[Placed | Broken]) -> Iterator[Placed | Broken]:
         yield broken
 
 
-def _unwrapped(record: Placed, depth: int = 0) -> Iterator[Placed]:
+def _unwrapped(record: JsonValue, depth: int = 0) -> Iterator[JsonValue]:
     line, value = record
     if isinstance(value, dict) and "messages" not in value:
         value = value.get("events", value)
     if not isinstance(value, list | Spool) or depth > 1:
         yield record
     elif any(_is_message(item) for _, item in items_of(value, line)):
-        yield Placed(line, {"messages": value})
+        yield JsonValue(line, {"messages": value})
     else:
         for item in items_of(value, line):
             yield from _unwrapped(item, depth + 1)

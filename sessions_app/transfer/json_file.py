@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from sessions_app.errors import Invalid, Refusal, explain
-from sessions_app.transfer.scratch import Scratch, Spool
+from sessions_app.log.files.scratch import Scratch, Spool
 
 MAX_VALUE_CHARS = 160_000_000
 """For one message or event: room for the largest payload, with all of its images."""
@@ -27,10 +27,10 @@ _LONGEST_TOKEN = len("-Infinity")
 codecs.register_error("undecodable", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
 
 
-class Placed(NamedTuple):
+class JsonValue(NamedTuple):
     line: int
     value: Any
-    """A long list, here or under one of `LONG_LISTS`, comes as a `Spool` of `Placed`."""
+    """A long list, here or under one of `LONG_LISTS`, comes as a `Spool` of `JsonValue`."""
 
 
 class Broken(Invalid):
@@ -54,7 +54,7 @@ def blaming(line: int, place: str = "") -> Iterator[None]:
         raise Broken(line, f"{place}The JSON is nested too deeply") from error
 
 
-def read_values(read: Callable[[int], bytes], scratch: Scratch) -> Iterator[Placed | Broken]:
+def read_values(read: Callable[[int], bytes], scratch: Scratch) -> Iterator[JsonValue | Broken]:
     """Each top-level value. JSON Lines carry on after a broken line; a document cannot."""
     chunks = _decoded(read)
     head = [chunk for _, chunk in zip(range(4), chunks, strict=False)]
@@ -71,9 +71,9 @@ def read_values(read: Callable[[int], bytes], scratch: Scratch) -> Iterator[Plac
             scanner.skip_line()
 
 
-def items_of(given: Any, line: int) -> Iterator[Placed]:
+def items_of(given: Any, line: int) -> Iterator[JsonValue]:
     """The items of a list on `line`, or of a spool, each with its own line."""
-    return iter(given) if isinstance(given, Spool) else (Placed(line, item) for item in given)
+    return iter(given) if isinstance(given, Spool) else (JsonValue(line, item) for item in given)
 
 
 def _decoded(read: Callable[[int], bytes]) -> Iterator[str]:
@@ -127,7 +127,7 @@ class _Scanner:
                 return None
         return self._line
 
-    def read_record(self) -> Placed:
+    def read_record(self) -> JsonValue:
         line, opener = self._line, self._peek()
         value: Any
         if (self._by_line and self._ended) or opener not in "[{":
@@ -136,18 +136,18 @@ class _Scanner:
             value = self._read_list() if opener == "[" else self._read_object()
         if self._by_line and self._peek():
             raise Broken(line, "This is not valid JSON: there is more after the end of the value")
-        return Placed(line, value)
+        return JsonValue(line, value)
 
     def skip_line(self) -> None:
         while self._peek():
             self._advance(len(self._text))
 
-    def _read_list(self) -> Spool[Placed]:
-        items: Spool[Placed] = Spool(self._scratch)
+    def _read_list(self) -> Spool[JsonValue]:
+        items: Spool[JsonValue] = Spool(self._scratch)
         for _ in self._members("]"):
             line = self._line
             try:
-                items.append(Placed(line, self._read_item()))
+                items.append(JsonValue(line, self._read_item()))
             except RecursionError:
                 raise Broken(line, "The JSON is nested too deeply") from None
         return items

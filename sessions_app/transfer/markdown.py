@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import orjson
 
 from sessions_app.access.policy import Principal
-from sessions_app.log import blobs
+from sessions_app.actions.ratings import RunRated
 from sessions_app.log.event import Event
+from sessions_app.log.files import blobs
 from sessions_app.log.payloads import (
     AssistantMsg,
     Feedback,
@@ -19,12 +20,11 @@ from sessions_app.log.payloads import (
     ToolResult,
     UserMsg,
 )
-from sessions_app.log.tokens import clip
+from sessions_app.log.token_count import clip
 from sessions_app.log.withheld import Withheld
-from sessions_app.management.base import inert
 from sessions_app.models import Session
-from sessions_app.ratings import RunRated
 from sessions_app.transfer.selection import GATEWAY_REQUEST, whole_log
+from sessions_app.values import inert
 
 MAX_SHOWN_CHARS = 20_000
 MAX_NOTABLE = 100

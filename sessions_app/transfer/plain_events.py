@@ -3,14 +3,13 @@
 from hashlib import sha256
 
 from sessions_app.errors import Invalid
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps, storable
-from sessions_app.log.exchange import PostedEvent
+from sessions_app.llm.protocols.chat_completions.parse import NOT_KEPT
+from sessions_app.log.files.scratch import Scratch
 from sessions_app.log.registry import PAYLOAD_TYPES
-from sessions_app.transfer.admission import Admission, Envelope
-from sessions_app.transfer.arrival import Arrival
-from sessions_app.transfer.chat_messages import NOT_KEPT
-from sessions_app.transfer.scratch import Scratch
+from sessions_app.log.schemas import PostedEvent
+from sessions_app.transfer.staging import StagedSession
+from sessions_app.transfer.validate import Envelope, EventValidator
+from sessions_app.values import JsonObject, dumps, storable
 
 SESSION_KEYS = ("session", "session_id", "sessionId")
 
@@ -24,8 +23,8 @@ class PlainSession:
     def __init__(self, first: JsonObject, scratch: Scratch, *, label: str, actor: str) -> None:
         # Named after its first event, so that a file which has grown extends the same session.
         name = f"events-{_digest(first)[:16]}"
-        self.arrival = Arrival(scratch, name, f"{label} {session_of(first)}")
-        self._admission = Admission(self.arrival, is_exact=False)
+        self.arrival = StagedSession(scratch, name, f"{label} {session_of(first)}")
+        self._admission = EventValidator(self.arrival, is_exact=False)
         self._actor = actor
 
     def read(self, record: JsonObject) -> None:

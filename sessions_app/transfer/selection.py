@@ -7,15 +7,15 @@ from itertools import chain, islice
 from django.db.models import Max, Min
 
 from sessions_app.access.policy import Principal
+from sessions_app.actions.ratings import RunRated, ratings_in
 from sessions_app.context.window import in_force, load_window
 from sessions_app.errors import Invalid
-from sessions_app.llm.types import ToolSpec
+from sessions_app.llm.protocols.chat_completions.parse import tools_of
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import RunEnded
 from sessions_app.log.read import PAGE, read_backwards, read_events, rows_of
+from sessions_app.messages import ToolSpec
 from sessions_app.models import Session
-from sessions_app.ratings import RunRated, ratings_in
-from sessions_app.transfer.chat_messages import tools_of
 
 GATEWAY_REQUEST = "GATEWAY_REQUEST"
 TOOLS_REACH = 5_000

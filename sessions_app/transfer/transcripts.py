@@ -4,19 +4,21 @@ import json
 from hashlib import sha256
 from typing import Any
 
-from sessions_app.context.counting import size_of_frame
-from sessions_app.context.limits import Limits
+from sessions_app.context.size import size_of_frame
 from sessions_app.errors import Invalid
-from sessions_app.llm.types import JsonObject, ToolSpec
+from sessions_app.llm.protocols.anthropic import parse as anthropic
+from sessions_app.llm.protocols.chat_completions import parse
 from sessions_app.log.event import Draft
-from sessions_app.log.exchange import nanoseconds
+from sessions_app.log.files.scratch import Scratch, Spool
 from sessions_app.log.packing import pack
 from sessions_app.log.payloads import Instructions, Notice, SystemAction, UserMsg
+from sessions_app.log.payloads.limits import Limits
 from sessions_app.log.registry import Payload
-from sessions_app.transfer import anthropic_messages, chat_messages
-from sessions_app.transfer.arrival import Arrival, as_user
-from sessions_app.transfer.json_file import Placed, blaming, items_of
-from sessions_app.transfer.scratch import Scratch, Spool
+from sessions_app.log.schemas import nanoseconds
+from sessions_app.messages import ToolSpec
+from sessions_app.transfer.json_file import JsonValue, blaming, items_of
+from sessions_app.transfer.staging import StagedSession, as_user
+from sessions_app.values import JsonObject
 
 LATER_SYSTEM_MESSAGE = "system"
 """The kind of notice that holds a system message from the middle of a transcript."""
@@ -30,14 +32,18 @@ _MESSAGE_KEYS = {
 }
 
 
-def read_transcript(transcript: Placed, scratch: Scratch, *, label: str, actor: str) -> Arrival:
+def read_transcript(
+    transcript: JsonValue, scratch: Scratch, *, label: str, actor: str
+) -> StagedSession:
     """`transcript` is an object with `messages`. Raises `Broken` at the first fault."""
     line, fields = transcript
     with blaming(line):
         if not isinstance(fields["messages"], list | Spool) or not len(fields["messages"]):
             raise Invalid("`messages` must be a list with at least one message")
         fingerprint = _fingerprint(transcript, scratch)
-        arrival = Arrival(scratch, f"chat-{fingerprint}", label, user=as_user(fields.get("user")))
+        arrival = StagedSession(
+            scratch, f"chat-{fingerprint}", label, user=as_user(fields.get("user"))
+        )
         reader = _Reader(arrival, fields, run_id=fingerprint, actor=actor)
     for number, (at, message) in enumerate(items_of(fields["messages"], line), 1):
         with blaming(at, f"Message {number}: "):
@@ -48,20 +54,22 @@ def read_transcript(transcript: Placed, scratch: Scratch, *, label: str, actor: 
 
 
 class _Reader:
-    def __init__(self, arrival: Arrival, fields: JsonObject, *, run_id: str, actor: str) -> None:
+    def __init__(
+        self, arrival: StagedSession, fields: JsonObject, *, run_id: str, actor: str
+    ) -> None:
         self._arrival, self._run_id, self._actor = arrival, run_id, actor
         self._time = _time_of(fields)
-        self._call_ids = chat_messages.CallIds()
+        self._call_ids = parse.CallIds()
         self._has_title = False
         self._details = {key: value for key, value in fields.items() if key not in _FRAME_KEYS}
-        self._tools = chat_messages.tools_of(fields)
+        self._tools = parse.tools_of(fields)
         self._opening: list[str] | None = []
         """The leading system messages, until a message of another role has come."""
         if system := fields.get("system"):
             self.read({"role": "system", "content": system})
 
     def read(self, message: Any) -> None:
-        protocol = anthropic_messages if anthropic_messages.is_anthropic(message) else chat_messages
+        protocol = anthropic if anthropic.is_anthropic(message) else parse
         payloads = self._call_ids.pair(protocol.payloads_of(message))
         self._time = _time_of(message) or self._time
         self._note_losses(message, payloads)
@@ -99,7 +107,7 @@ class _Reader:
             if message[key] not in (None, "", [], {}):
                 self._arrival.notes[f"The key {key[:40]!r} of a message was not kept."] += 1
         for payload in payloads:
-            if lost := getattr(payload, "text", "").count(chat_messages.NOT_KEPT):
+            if lost := getattr(payload, "text", "").count(parse.NOT_KEPT):
                 self._arrival.notes["An attachment was not kept; a note stands for it."] += lost
 
 
@@ -114,7 +122,7 @@ def _instructions(text: str, tools: tuple[ToolSpec, ...]) -> Instructions:
     return Instructions(text=text, tools=tools, limits=Limits(max_tokens=2 * needed))
 
 
-def _fingerprint(transcript: Placed, scratch: Scratch) -> str:
+def _fingerprint(transcript: JsonValue, scratch: Scratch) -> str:
     """The same however the file is named or saved, but not for a second copy within it."""
     line, fields = transcript
     digest = sha256(_canonical(fields | {"messages": None}))

@@ -11,17 +11,16 @@ from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from sessions_app import own_secrets
-from sessions_app.errors import Refusal
-from sessions_app.llm.errors import ModelError
-from sessions_app.log.canonical import well_formed
-from sessions_app.log.masking import mask_text
+from sessions_app.db.prepared import current, prepared
+from sessions_app.errors import ModelError, Refusal
+from sessions_app.masking import known_secrets
+from sessions_app.masking.mask import mask_text
 from sessions_app.models import Job, Session
-from sessions_app.prepared import current, prepared
-from sessions_app.work.core import computing
-from sessions_app.work.lanes import Lane
+from sessions_app.values import well_formed
+from sessions_app.work.cpu_turns import computing
+from sessions_app.work.dispatch import JOBS, RUNS, URGENT, dispatch_task
 from sessions_app.work.leases import Lease, claim
-from sessions_app.work.offers import JOBS, RUNS, URGENT, offer
+from sessions_app.work.thread_limits import ThreadLimit
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ TASKS = {URGENT: "run_urgent_job", JOBS: "run_job"}
 _handlers: dict[str, Handler] = {}
 _followers: list[Follower] = []
 _urgent_kinds: set[str] = set()
-_lanes = {queue: Lane(settings.HARNESS_WORKERS) for queue in TASKS}
+_lanes = {queue: ThreadLimit(settings.HARNESS_WORKERS) for queue in TASKS}
 
 
 def handler(kind: str, *, queue: str = JOBS) -> Callable[[Handler], Handler]:
@@ -66,7 +65,7 @@ def enqueue(kind: str, subject: object, *, at: datetime | None = None) -> Job:
                 job.save(update_fields=["due_at"])
             if at is None:
                 queue = URGENT if kind in _urgent_kinds else JOBS
-                offer(TASKS[queue], job.pk, queue)
+                dispatch_task(TASKS[queue], job.pk, queue)
     return job
 
 
@@ -160,7 +159,7 @@ def _claim(job_id: int) -> None:
 def _work_on(lease: Lease[Job]) -> None:
     job = lease.row
     try:
-        own_secrets.catch_up()
+        known_secrets.refresh()
         _handlers[job.kind](job)
     except Exception as error:
         foreseen = isinstance(error, Refusal | ModelError)

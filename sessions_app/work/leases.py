@@ -15,8 +15,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from sessions_app.db.prepared import current, prepared
 from sessions_app.models import Leased
-from sessions_app.prepared import current, prepared
 
 logger = logging.getLogger(__name__)
 Row = TypeVar("Row", bound=Leased)
@@ -52,7 +52,7 @@ class Lease(Generic[Row]):
 
     def _mine(self) -> QuerySet[Row]:
         rows = type(self.row)._default_manager
-        return held(rows.filter(pk=self.row.pk, generation=self.row.generation))
+        return leased(rows.filter(pk=self.row.pk, generation=self.row.generation))
 
 
 def shared_now(local: datetime | None = None) -> Any:
@@ -60,7 +60,7 @@ def shared_now(local: datetime | None = None) -> Any:
     return Now() if connection.vendor == "postgresql" else local or timezone.now()
 
 
-def held(rows: QuerySet[Row], now: datetime | None = None) -> QuerySet[Row]:
+def leased(rows: QuerySet[Row], now: datetime | None = None) -> QuerySet[Row]:
     return rows.filter(lease_until__gt=shared_now(now))
 
 
@@ -74,7 +74,7 @@ def _if_held(model: type[Any], *, lock: bool) -> Callable[[int | str, int, datet
     rows = model._default_manager.only("pk")
     rows = rows.select_for_update() if lock else rows
     return prepared(
-        lambda pk, generation, now: held(rows.filter(pk=pk, generation=generation), now)
+        lambda pk, generation, now: leased(rows.filter(pk=pk, generation=generation), now)
     )
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
 from sessions_app.models import Role, Session
 from tests.support.agents import make_agent
 from tests.support.api import Api

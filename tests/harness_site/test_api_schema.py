@@ -15,7 +15,7 @@ from schemathesis.checks import not_a_server_error
 
 from agents_app.models import Alert, Approval, Run
 from harness_site.api import api
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
 from tests.support.agents import make_agent, run
 from tests.support.model_server import call
 

@@ -10,11 +10,11 @@ from django.core.management import call_command
 from django.db import connection
 
 from harness_site.stores import storage_at
-from sessions_app.log import blobs, segments
 from sessions_app.log.append import append
 from sessions_app.log.erasure import overwrite, purge
+from sessions_app.log.files import blobs, segments
+from sessions_app.log.files.stores import Unreachable
 from sessions_app.log.payloads import UserMsg
-from sessions_app.log.stores import Unreachable
 from sessions_app.log.tombstones import record_of, tombstone
 from sessions_app.log.verify import first_fault
 from sessions_app.models import Blob, Segment

@@ -6,12 +6,12 @@ import psycopg
 import pytest
 from django.db import OperationalError, connection, transaction
 
+from agents_app.loop import claimed_run
+from agents_app.loop.end import cancel_run
+from agents_app.loop.run import advance_run
 from agents_app.models import Approval, Run
 from agents_app.oversight.approvals import decide
-from agents_app.running import shift
-from agents_app.running.endings import cancel_run
-from agents_app.running.loop import advance_run
-from agents_app.runs import run_now
+from agents_app.runs.queue import run_now
 from sessions_app.log.append import append, locked
 from sessions_app.log.payloads import UserMsg
 from sessions_app.work.stalls import end_stalled_transactions
@@ -64,7 +64,7 @@ def after_a_commit(monkeypatch, is_the_one, happen):
             transaction.on_commit(pending.pop())
         return stored
 
-    monkeypatch.setattr(shift, "append", appending)
+    monkeypatch.setattr(claimed_run, "append", appending)
 
 
 def holding(event_type):

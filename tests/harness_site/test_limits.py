@@ -15,28 +15,30 @@ PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
 SOURCES = {
     "Requests by one token or user": [settings.HARNESS_RATE_LIMIT],
     "Failed [sign-ins](https.md#signing-in) from one address": [
-        "sessions_app.access.signing_in:MAX_FAILURES",
-        "sessions_app.access.signing_in:PERIOD_MINUTES",
+        "sessions_app.access.login:MAX_FAILURES",
+        "sessions_app.access.login:PERIOD_MINUTES",
     ],
     "A request": [settings.DATA_UPLOAD_MAX_MEMORY_SIZE],
     "An upload to import; `harness import` takes any size": [
         "sessions_app.transfer.http:MAX_UPLOAD_BYTES"
     ],
-    "A request with no valid token or sign-in": ["harness_site.bodies:MAX_ANONYMOUS_BYTES"],
+    "A request with no valid token or sign-in": [
+        "harness_site.http.body_limits:MAX_ANONYMOUS_BYTES"
+    ],
     "Events": ["sessions_app.api.events:MAX_BATCH"],
     "Memories": ["memory_app.api:MAX_BATCH"],
-    "Memories to merge, or ticked in the admin": ["memory_app.verbs:MAX_AT_ONCE"],
+    "Memories to merge, or ticked in the admin": ["memory_app.curation:MAX_AT_ONCE"],
     "Approvals": [
         "agents_app.api.approvals:BatchDecision ids",
-        "agents_app.pages.deciding:MAX_BATCH",
+        "agents_app.pages.approvals:MAX_BATCH",
     ],
-    "Messages in a request to the gateway": ["agents_app.gateway.incoming:MAX_MESSAGES"],
-    "Events in a fork": ["sessions_app.sessions:MAX_FORK_EVENTS"],
+    "Messages in a request to the gateway": ["agents_app.gateway.request:MAX_MESSAGES"],
+    "Events in a fork": ["sessions_app.actions.sessions:MAX_FORK_EVENTS"],
     "Events and memories in a [redaction](redaction.md)": [
-        "harness_site.redaction.planning:MAX_TARGETS"
+        "harness_site.redaction.plan:MAX_TARGETS"
     ],
-    "Memory scopes of a token": ["sessions_app.access.credentials:MAX_SCOPES"],
-    "A redaction's reason": ["harness_site.redaction.redacting:MAX_REASON_CHARS"],
+    "Memory scopes of a token": ["sessions_app.access.tokens:MAX_SCOPES"],
+    "A redaction's reason": ["harness_site.redaction.actions:MAX_REASON_CHARS"],
     "Items in a page of a list": [
         "sessions_app.api.forms:PageSize",
         "sessions_app.api.events:MAX_PAGE_BYTES",
@@ -45,13 +47,13 @@ SOURCES = {
         "sessions_app.search.history:MAX_RESULTS",
         "memory_app.retrieval.search:MAX_RESULTS",
     ],
-    "JSON in a request or a payload": ["sessions_app.log.canonical:MAX_DEPTH"],
+    "JSON in a request or a payload": ["sessions_app.values:MAX_DEPTH"],
     "The arguments of a model's call": ["sessions_app.llm.replies:MAX_ARGUMENT_DEPTH"],
-    "Agents that wake one another": ["agents_app.triggers:MAX_DEPTH"],
+    "Agents that wake one another": ["agents_app.triggers.watch:MAX_DEPTH"],
     "An event's payload": ["sessions_app.log.packing:MAX_PAYLOAD_CHARS"],
-    "Feedback, or a run's `input`": ["sessions_app.feedback:MAX_MESSAGE_CHARS"],
+    "Feedback, or a run's `input`": ["sessions_app.values:MAX_MESSAGE_CHARS"],
     "Working state, edited on a page": ["sessions_app.pages.forms:MAX_STATE_CHARS"],
-    "Arguments, edited on an approval": ["agents_app.pages.deciding:MAX_ARGUMENT_CHARS"],
+    "Arguments, edited on an approval": ["agents_app.pages.approvals:MAX_ARGUMENT_CHARS"],
     "A note": [
         "agents_app.oversight.approvals:MAX_NOTE_CHARS",
         "agents_app.oversight.alerts:MAX_TEXT_CHARS",
@@ -63,15 +65,15 @@ SOURCES = {
         "memory_app.content:MAX_ENTITIES",
     ],
     "A search query": ["sessions_app.search.terms:MAX_QUERY_CHARS"],
-    "An event, run or correlation id": ["sessions_app.log.exchange:Identifier"],
+    "An event, run or correlation id": ["sessions_app.log.schemas:Identifier"],
     "An `Idempotency-Key`": ["sessions_app.api.idempotency:MAX_KEY_CHARS"],
     "A session's name, or its user": [Session._meta.get_field("name").max_length],
-    "Its lifetime, if it has one": ["sessions_app.access.credentials:MAX_LIFETIME.days"],
+    "Its lifetime, if it has one": ["sessions_app.access.tokens:MAX_LIFETIME.days"],
     "In one message": [
         "sessions_app.log.payloads:UserMsg images",
         "sessions_app.log.packing:MAX_IMAGE_BYTES",
     ],
-    "An agent file": ["agents_app.definition.file:MAX_FILE_BYTES"],
+    "An agent file": ["agents_app.setup.agent_file:MAX_FILE_BYTES"],
     "Instructions": ["agents_app.definition.agent:AgentDefinition instructions"],
     "Tools": [
         "agents_app.definition.agent:AgentDefinition tools",
@@ -82,8 +84,8 @@ SOURCES = {
         "agents_app.definition.agent:AgentDefinition rules",
         "agents_app.expressions:MAX_CHARS",
     ],
-    "A tool's answer": ["agents_app.definition.tools:Reach max_bytes"],
-    "A reply": ["sessions_app.llm.draft:MAX_REPLY_CHARS", "sessions_app.llm.draft:MAX_CALLS"],
+    "A tool's answer": ["agents_app.definition.tools:ToolSettings max_bytes"],
+    "A reply": ["sessions_app.llm.reader:MAX_REPLY_CHARS", "sessions_app.llm.reader:MAX_CALLS"],
     "A response": [
         "sessions_app.llm.transport:MAX_RESPONSE_BYTES",
         "sessions_app.llm.transport:MAX_EVENT_BYTES",
@@ -91,7 +93,7 @@ SOURCES = {
     "One JSON value": ["sessions_app.transfer.json_file:MAX_VALUE_CHARS"],
     "Broken lines in a row": ["sessions_app.transfer.importing:MAX_BROKEN_IN_A_ROW"],
     "Standing orders and the like in force at once": [
-        "sessions_app.transfer.admission:MAX_IN_FORCE"
+        "sessions_app.transfer.validate:MAX_IN_FORCE"
     ],
     "A file of memories": ["memory_app.transfer:MAX_BYTES", "memory_app.transfer:MAX_LINE_CHARS"],
 }

@@ -6,7 +6,7 @@ from memory_app import store
 from memory_app.models import Scope
 from memory_app.retrieval import words
 from memory_app.retrieval.search import search_memories
-from sessions_app.sessions import fork_session
+from sessions_app.actions.sessions import fork_session
 from tests.support.agents import OPERATOR, events, make_agent, run
 from tests.support.memories import keep
 

@@ -9,11 +9,11 @@ from channels.testing import WebsocketCommunicator
 from django.conf import settings
 from django.test import Client
 
-from agents_app.definition.editing import key_of
 from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.approvals import pending
+from agents_app.setup.edit import key_of
 from harness_site.asgi import application
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
 from sessions_app.live.routing import sockets
 from sessions_app.models import EventRow, Role
 from tests.support.agents import apply_text, make_agent, run

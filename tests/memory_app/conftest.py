@@ -1,7 +1,7 @@
 import pytest
 from django.test import Client
 
-from sessions_app.access.credentials import ensure_owner
+from sessions_app.access.tokens import ensure_owner
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ from django.test import Client
 
 from memory_app import store
 from memory_app.models import Entity, Memory
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Observation, UserMsg
 from sessions_app.models import User
-from sessions_app.sessions import open_session
 from tests.support.agents import OPERATOR, make_agent, run
 from tests.support.memories import keep, stored
 

@@ -1,11 +1,11 @@
 import pytest
 
 from memory_app.models import Memory
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Role
-from sessions_app.sessions import open_session
 from tests.support.agents import make_agent
 from tests.support.api import Api
 from tests.support.memories import keep, stored

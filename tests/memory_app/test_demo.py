@@ -6,7 +6,7 @@ from agents_app.models import Agent
 from harness_site.demo import world
 from harness_site.demo.install import start_demo
 from harness_site.demo.stand_in.server import StandIn
-from sessions_app.sessions import open_conversation
+from sessions_app.actions.sessions import open_conversation
 from tests.support.agents import events, run, work
 from tests.support.memories import stored
 

@@ -1,7 +1,7 @@
 import pytest
 
 from memory_app.models import Memory
-from sessions_app.sessions import open_conversation, open_session
+from sessions_app.actions.sessions import open_conversation, open_session
 from tests.support.agents import make_agent, run, work
 from tests.support.memories import (
     eager_agent,

@@ -7,10 +7,10 @@ from django.core.management import CommandError, call_command
 from memory_app import store
 from memory_app.models import Memory
 from memory_app.retrieval.search import search_memories
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import UserMsg
-from sessions_app.sessions import open_session
 from tests.support.agents import OPERATOR
 from tests.support.memories import keep, stored
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from django.db.models import F
 from django.utils import timezone
 
-from agents_app.definition.apply import apply_file
-from agents_app.definition.file import parse_agent_file
+from agents_app.loop import claimed_run
+from agents_app.loop.run import advance_run
 from agents_app.models import Agent, Approval, Run
-from agents_app.running import shift
-from agents_app.running.loop import advance_run
-from agents_app.runs import run_now, runnable
-from agents_app.schedule import queue_due_runs
+from agents_app.runs.queue import run_now, runnable
+from agents_app.setup.agent_file import parse_agent_file
+from agents_app.setup.apply import apply_file
+from agents_app.triggers.schedule import queue_due_runs
 from sessions_app.log.read import read_events
 from sessions_app.models import Job
 from sessions_app.work.jobs import follow_logs, run_job
@@ -95,14 +95,14 @@ class Death(BaseException):
 
 
 def dying_at_write(number, monkeypatch):
-    real, writes = shift.append, itertools.count(1)
+    real, writes = claimed_run.append, itertools.count(1)
 
     def append(*arguments, **options):
         if next(writes) == number:
             raise Death
         return real(*arguments, **options)
 
-    monkeypatch.setattr(shift, "append", append)
+    monkeypatch.setattr(claimed_run, "append", append)
 
 
 def events(session, event_type=None):

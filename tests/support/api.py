@@ -5,7 +5,7 @@ import json
 
 from django.test import Client
 
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
 from sessions_app.models import Role
 
 _numbers = itertools.count(1)

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from sessions_app.archiving.moving import Archiver
-from sessions_app.log import segments
+from sessions_app.actions.sessions import open_session
+from sessions_app.archiving.archive import Archiver
 from sessions_app.log.append import append
+from sessions_app.log.files import segments
+from sessions_app.log.files.stores import Store
 from sessions_app.log.read import rows_of
-from sessions_app.log.stores import Store
-from sessions_app.sessions import open_session
 
 
 def archive(older_than=0):

@@ -5,9 +5,9 @@ from base64 import b64encode
 from random import Random
 
 from sessions_app.context import projection
-from sessions_app.context.limits import Limits
-from sessions_app.llm.types import ModelProfile
 from sessions_app.log.payloads import Instructions, ModelCall, ToolCall, ToolResult
+from sessions_app.log.payloads.limits import Limits
+from sessions_app.messages import ModelProfile
 
 SENTENCE = "the fleet holds near its target while three instances load and prices stay low"
 

@@ -7,8 +7,8 @@ from memory_app import store
 from memory_app.content import Content
 from memory_app.learning.request import PROMPT
 from memory_app.models import Memory
-from sessions_app.context.replay import rebuild
-from sessions_app.feedback import give_feedback
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.context.rebuild import rebuild
 from tests.support.agents import OPERATOR, events, make_agent, said, work
 from tests.support.model_server import say
 

@@ -6,7 +6,7 @@ import re
 from django.test import Client
 
 from sessions_app.live.viewer import catch_up
-from sessions_app.log.tail import Tail
+from sessions_app.log.tail_cache import TailCache
 from sessions_app.models import User
 
 HTMX = {"HX-Request": "true"}
@@ -21,7 +21,7 @@ def signed_in(role):
 
 def next_message(viewer, tail=None):
     """What the viewer's socket would be sent now."""
-    message = catch_up([viewer], tail or Tail(), regions=True)[viewer]
+    message = catch_up([viewer], tail or TailCache(), regions=True)[viewer]
     if isinstance(message, Exception):
         raise message
     return message

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from sessions_app.context.derive import derive_context, request_for
 from sessions_app.llm.client import request_body
-from sessions_app.llm.types import ModelProfile
-from sessions_app.sessions import find_session
+from sessions_app.log.read import find_session
+from sessions_app.messages import ModelProfile
 from tests.support.agents import events
 from tests.support.model_rules import anthropic_violations, openai_violations
 

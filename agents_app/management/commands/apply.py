@@ -5,10 +5,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from agents_app.definition.apply import apply_file
-from agents_app.definition.file import AgentFile, read_agent_file
+from agents_app.definition.whole_file import AgentFile
 from agents_app.models import Agent
-from agents_app.runs import find_agent
+from agents_app.runs.queue import find_agent
+from agents_app.setup.agent_file import read_agent_file
+from agents_app.setup.apply import apply_file
 from sessions_app.errors import Invalid, Refusal
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 

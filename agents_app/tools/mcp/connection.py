@@ -19,22 +19,24 @@ from pydantic import ValidationError
 
 from agents_app.definition.fields import spoken
 from agents_app.definition.tools import McpServer
-from agents_app.tools.mcp.listing import Listed, mend_listing, read_listing
+from agents_app.tools.mcp.listing import ListedMcpTool, mend_listing, read_listing
 from agents_app.tools.mcp.results import outcome_of
 from agents_app.tools.mcp.stdio import stdio_transport
 from agents_app.tools.mcp.streamable import Rejected, http_transport
 from agents_app.tools.mcp.wire import Failure, Stale, Unsent, Wire
 from agents_app.tools.tool import Outcome
 from sessions_app.errors import Refusal
-from sessions_app.llm.types import JsonObject
+from sessions_app.values import JsonObject
 
 Answer = TypeVar("Answer")
 
 
-class Connection:
-    def __init__(self, server: McpServer, folder: str | None, after: "Connection | None") -> None:
+class McpConnection:
+    def __init__(
+        self, server: McpServer, folder: str | None, after: "McpConnection | None"
+    ) -> None:
         self.server, self.folder = server, folder
-        self.tools: dict[str, Listed] | None = None
+        self.tools: dict[str, ListedMcpTool] | None = None
         """None until the server has listed them."""
         self.is_suspect = False
         """A request went unanswered, so the server must prove itself before the next call."""
@@ -48,7 +50,7 @@ class Connection:
         )
         self._thread.start()
 
-    def list_tools(self) -> dict[str, Listed]:
+    def list_tools(self) -> dict[str, ListedMcpTool]:
         seconds = self.server.start_timeout if self.tools is None else self.server.timeout
         try:
             self.tools = self._ask(partial(read_listing, server=self.server), seconds)
@@ -120,7 +122,7 @@ class Connection:
         words = self.wire.last_words
         return f"{cause} Its standard error ends:\n{words}\n" if words else cause
 
-    def _live(self, after: "Connection | None") -> None:
+    def _live(self, after: "McpConnection | None") -> None:
         if after:
             after.wait_until_closed()  # It may hold a port or a lock that its successor needs.
         del after

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from agents_app.definition.arguments import validator_class
 from agents_app.definition.tools import McpServer
 from agents_app.tools.mcp.wire import Failure
-from agents_app.tools.tool import validator_class
 from sessions_app.errors import Invalid
-from sessions_app.llm.types import JsonObject, ToolSpec
-from sessions_app.log.canonical import dumps, storable
+from sessions_app.messages import ToolSpec
+from sessions_app.values import JsonObject, dumps, storable
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -23,16 +23,16 @@ _PROBLEM = "harness-console/problem"
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedMcpTool:
     own_name: str
     spec: ToolSpec
     problem: str | None = None
     """Why it cannot be offered."""
 
 
-async def read_listing(client: "Client", server: McpServer) -> dict[str, Listed]:
+async def read_listing(client: "Client", server: McpServer) -> dict[str, ListedMcpTool]:
     """By the names that the model sees."""
-    found: dict[str, Listed] = {}
+    found: dict[str, ListedMcpTool] = {}
     cursor = None
     for _ in range(MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
@@ -41,7 +41,7 @@ async def read_listing(client: "Client", server: McpServer) -> dict[str, Listed]
             spec = ToolSpec(
                 name=name, description=tool.description or "", parameters=tool.input_schema
             )
-            found.setdefault(name, Listed(tool.name, spec, (tool.meta or {}).get(_PROBLEM)))
+            found.setdefault(name, ListedMcpTool(tool.name, spec, (tool.meta or {}).get(_PROBLEM)))
         if len(found) > MAX_LISTED:
             break
         if not (cursor := page.next_cursor):

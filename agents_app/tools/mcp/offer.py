@@ -8,18 +8,18 @@ from itertools import islice
 
 from django.db import connection
 
-from agents_app.briefing import instructions_for, model_of
 from agents_app.definition.tools import McpServer
 from agents_app.models import Run
-from agents_app.tools.mcp.listing import Listed
+from agents_app.runs.instructions import instructions_for, model_of
+from agents_app.tools.mcp.listing import ListedMcpTool
 from agents_app.tools.mcp.naming import loose_guards, loose_names
 from agents_app.tools.mcp.pool import Endpoint, close_connections
 from agents_app.tools.mcp.wire import Failure
 from agents_app.tools.tool import Tool
-from sessions_app.context.counting import size_of_frame, size_of_text
-from sessions_app.llm.types import ToolSpec
+from sessions_app.context.size import size_of_frame, size_of_text
 from sessions_app.log.payloads import Instructions
 from sessions_app.log.read import head_seq, read_backwards
+from sessions_app.messages import ToolSpec
 from sessions_app.warnings import warn
 
 MAX_TOOLS = 128
@@ -27,7 +27,7 @@ MAX_TOOLS = 128
 
 
 @dataclass(frozen=True)
-class Offer:
+class OfferedTools:
     endpoint: Endpoint
     names: list[str]
     """All that the server has, whether or not the agent gets them."""
@@ -60,14 +60,16 @@ def server_tools(run: Run, declared: Mapping[str, Tool]) -> dict[str, Tool]:
     return {tool.spec.name: tool for tool in fitting}
 
 
-def _listing(endpoint: Endpoint) -> dict[str, Listed] | Failure:
+def _listing(endpoint: Endpoint) -> dict[str, ListedMcpTool] | Failure:
     try:
         return endpoint.list_tools()
     except Failure as failure:
         return failure
 
 
-def _offer(run: Run, endpoint: Endpoint, answer: dict[str, Listed] | Failure) -> Offer:
+def _offer(
+    run: Run, endpoint: Endpoint, answer: dict[str, ListedMcpTool] | Failure
+) -> OfferedTools:
     server, observe = endpoint.server, run.agent.definition.observe
     if isinstance(answer, Failure):
         text = f"The MCP server {server.name} is down. {answer}".strip()
@@ -76,15 +78,17 @@ def _offer(run: Run, endpoint: Endpoint, answer: dict[str, Listed] | Failure) ->
         specs = {spec.name: spec for spec in _last_seen(run, server)}
         if observe and server.offers(observe):
             specs.setdefault(observe, ToolSpec(name=observe))
-        return Offer(endpoint, list(specs), list(specs.values()), is_down=True)
+        return OfferedTools(endpoint, list(specs), list(specs.values()), is_down=True)
 
     wanted = [listed for name, listed in answer.items() if server.offers(name)]
     if faults := [f"{each.spec.name}: {each.problem}." for each in wanted if each.problem]:
         _warn_once(run, f"MCP tools with invalid schemas are left out. {' '.join(faults[:10])}")
-    return Offer(endpoint, list(answer), [each.spec for each in wanted if not each.problem])
+    return OfferedTools(endpoint, list(answer), [each.spec for each in wanted if not each.problem])
 
 
-def _guarded(run: Run, offer: Offer, known: list[str], down: list[McpServer]) -> Iterator[Tool]:
+def _guarded(
+    run: Run, offer: OfferedTools, known: list[str], down: list[McpServer]
+) -> Iterator[Tool]:
     """A misspelt guard fails closed: the tools that it may have meant ask."""
     definition, server = run.agent.definition, offer.endpoint.server
     others_down = [other for other in down if other is not server]

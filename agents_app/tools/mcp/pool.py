@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from agents_app.definition.tools import McpServer
-from agents_app.tools.mcp.listing import Listed
+from agents_app.tools.mcp.listing import ListedMcpTool
 from agents_app.tools.mcp.wire import Failure, Stale, Unsent
 from agents_app.tools.tool import Outcome
-from sessions_app.llm.types import JsonObject
+from sessions_app.values import JsonObject
 
 if TYPE_CHECKING:
-    from agents_app.tools.mcp.connection import Connection
+    from agents_app.tools.mcp.connection import McpConnection
 
 _POLICY = {"effect", "effects", "tools", "keep_keys"}
 """Changing these keys does not restart a server."""
 
-_connections: dict[tuple[str, str], "Connection"] = {}
+_connections: dict[tuple[str, str], "McpConnection"] = {}
 _lock = threading.Lock()
 
 
@@ -29,7 +29,7 @@ class Endpoint:
     server: McpServer
     folder: str | None
 
-    def list_tools(self) -> dict[str, Listed]:
+    def list_tools(self) -> dict[str, ListedMcpTool]:
         """Raises `Failure` if the server is down."""
         return self._checked(always=True)[1]
 
@@ -55,7 +55,7 @@ class Endpoint:
             raise Unsent("It no longer offers this tool.")
         return connection.call(tools[name].own_name, arguments)
 
-    def _checked(self, always: bool) -> tuple["Connection", dict[str, Listed]]:
+    def _checked(self, always: bool) -> tuple["McpConnection", dict[str, ListedMcpTool]]:
         """Listing the tools doubles as a health check. An old connection gets one replacement."""
         connection = self._connection()
         if connection.tools is not None:
@@ -67,8 +67,8 @@ class Endpoint:
                 connection = self._connection()
         return connection, _listed_or_cut(connection)
 
-    def _connection(self) -> "Connection":
-        from agents_app.tools.mcp.connection import Connection
+    def _connection(self) -> "McpConnection":
+        from agents_app.tools.mcp.connection import McpConnection
 
         key = (self.agent, self.server.name)
         with _lock:
@@ -77,15 +77,15 @@ class Endpoint:
                 return old
             if old:
                 old.retire()
-            _connections[key] = Connection(self.server, self.folder, after=old)
+            _connections[key] = McpConnection(self.server, self.folder, after=old)
             return _connections[key]
 
-    def _fits(self, connection: "Connection") -> bool:
+    def _fits(self, connection: "McpConnection") -> bool:
         was, now = (each.model_dump(exclude=_POLICY) for each in (connection.server, self.server))
         return was == now and connection.folder == self.folder
 
 
-def close_connections(agent: str, keep: Collection[str] = ()) -> list["Connection"]:
+def close_connections(agent: str, keep: Collection[str] = ()) -> list["McpConnection"]:
     """Let go of the agent's servers, apart from those named. Calls under way finish first."""
     with _lock:
         keys = [key for key in _connections if key[0] == agent and key[1] not in keep]
@@ -95,7 +95,7 @@ def close_connections(agent: str, keep: Collection[str] = ()) -> list["Connectio
     return closing
 
 
-def _listed_or_cut(connection: "Connection") -> dict[str, Listed]:
+def _listed_or_cut(connection: "McpConnection") -> dict[str, ListedMcpTool]:
     try:
         return connection.list_tools()
     except Failure as failure:

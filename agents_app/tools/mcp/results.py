@@ -7,7 +7,7 @@ import orjson
 from mcp import types
 
 from agents_app.tools.tool import Outcome, too_large
-from sessions_app.log.canonical import dumps, storable
+from sessions_app.values import dumps, storable
 
 
 def outcome_of(result: types.CallToolResult, max_bytes: int) -> Outcome:

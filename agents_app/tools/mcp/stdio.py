@@ -22,8 +22,8 @@ from mcp.types import jsonrpc_message_adapter
 
 from agents_app.definition.tools import McpServer
 from agents_app.tools.mcp.wire import Unsent, Wire
-from sessions_app import vault
-from sessions_app.log.masking import mask_text
+from sessions_app.masking import vault
+from sessions_app.masking.mask import mask_text
 
 CHUNK_BYTES = 65_536
 STDERR_BYTES = 16_000

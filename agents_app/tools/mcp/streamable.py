@@ -10,8 +10,9 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
 from agents_app.definition.tools import McpServer
-from agents_app.tools.http import client_options, headers_for
+from agents_app.tools.http import headers_for
 from agents_app.tools.mcp.wire import Wire
+from sessions_app.llm.transport import client_options
 
 
 class Rejected(httpx2.RequestError):

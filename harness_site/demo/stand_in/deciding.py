@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness_site.demo.stand_in.planning import HIGH, LOW, Outlook
-from harness_site.demo.stand_in.reading import Call, Situation, has_failed
+from harness_site.demo.stand_in.reading import SeenCall, Situation, has_failed
 from harness_site.demo.stand_in.wire import Answer
 from harness_site.demo.stand_in.wording import counted, listing, named
 
@@ -140,7 +140,7 @@ def _report(situation: Situation) -> Answer:
     )
 
 
-def _achieved(changes: list[Call]) -> Iterator[str]:
+def _achieved(changes: list[SeenCall]) -> Iterator[str]:
     results = [call.data for call in changes]
     if launched := [result["id"] for result in results if "id" in result]:
         yield f"Launched {named(launched)}, which will take a while to load."
@@ -191,7 +191,7 @@ def _was_refused(situation: Situation, tool: str) -> bool:
     return when is not None and status is not None and status.clock - when < PATIENCE_SECONDS
 
 
-def _latest(situation: Situation, tool: str) -> Call | None:
+def _latest(situation: Situation, tool: str) -> SeenCall | None:
     return next((call for call in reversed(situation.calls) if call.name == tool), None)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import ceil
 
-from harness_site.demo.stand_in.reading import Machine, Status
+from harness_site.demo.stand_in.reading import FleetStatus, Machine
 from harness_site.demo.stand_in.wishes import Wishes
 
 LOW, HIGH = 95, 120
@@ -17,7 +17,7 @@ PREFERRED_CAPACITY = 20
 class Outlook:
     """The fleet as it will be once everything on its way has loaded."""
 
-    status: Status
+    status: FleetStatus
     unlisted: list[Machine]
     wishes: Wishes
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from harness_site.demo.stand_in.remembering import memories_held
 from harness_site.demo.stand_in.wire import ChatMessage, ChatRequest
 from harness_site.demo.stand_in.wishes import Wishes, heed, is_understood, strictest
-from sessions_app.llm.types import JsonObject
+from sessions_app.values import JsonObject
 
 OPERATOR_SAID = "The operator said:"
 """Opens the lines of a summary that carry wishes forward."""
@@ -54,7 +54,7 @@ class Machine(BaseModel):
     listed_at: int = 0
 
 
-class Status(BaseModel):
+class FleetStatus(BaseModel):
     active: bool
     percent_of_target: int
     pending_tasks: int
@@ -69,9 +69,9 @@ class Status(BaseModel):
         return [each.id for each in self.instances if each.state == state]
 
 
-def status_in(text: str) -> Status | None:
+def status_in(text: str) -> FleetStatus | None:
     with suppress(ValidationError):
-        return Status.model_validate_json(text)
+        return FleetStatus.model_validate_json(text)
     return None
 
 
@@ -89,7 +89,7 @@ def heed_summary(wishes: Wishes, summary: str) -> Wishes:
 
 
 @dataclass
-class Call:
+class SeenCall:
     name: str
     result: str = ""
 
@@ -100,14 +100,14 @@ class Call:
 
 @dataclass
 class Situation:
-    status: Status | None = None
-    earlier: Status | None = None
+    status: FleetStatus | None = None
+    earlier: FleetStatus | None = None
     """The observation before `status`."""
     feedback: Wishes = field(default_factory=Wishes)
     orders: list[str] = field(default_factory=list)
     """The instructions, and the standing orders in force."""
     unanswered: list[Heard] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[SeenCall] = field(default_factory=list)
     """Those of this run."""
     launched: list[Machine] = field(default_factory=list)
     refused_at: dict[str, int] = field(default_factory=dict)
@@ -146,7 +146,7 @@ def read_situation(request: ChatRequest) -> Situation:
 @dataclass
 class _Reader:
     situation: Situation
-    by_id: dict[str, Call] = field(default_factory=dict)
+    by_id: dict[str, SeenCall] = field(default_factory=dict)
     concluded: bool = False
 
     def user(self, heard: Heard) -> None:
@@ -176,7 +176,7 @@ class _Reader:
                 self.concluded = True
                 self.situation.last_reason = object_in(call.function.arguments).get("reason", "")
             else:
-                self.by_id[call.id] = Call(call.function.name)
+                self.by_id[call.id] = SeenCall(call.function.name)
                 self.situation.calls.append(self.by_id[call.id])
 
     def result(self, message: ChatMessage) -> None:
@@ -205,6 +205,6 @@ class _Reader:
             situation.corrected = False
 
 
-def has_failed(call: Call) -> bool:
+def has_failed(call: SeenCall) -> bool:
     """The protocol has no flag for an error, but every good result opens in one of two ways."""
     return not call.result.startswith(("{", "[Event "))

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from memory_app.learning.request import PROMPT
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps
+from sessions_app.values import JsonObject, dumps
 
 RECALLED = "From your long-term memory"
 MAX_READ_CHARS = 4_000

@@ -14,8 +14,7 @@ from pydantic import ValidationError
 from harness_site.demo.stand_in.answering import answer
 from harness_site.demo.stand_in.wire import Answer, ChatRequest
 from sessions_app.errors import Forbidden, Invalid, NotFound, Refusal, TooLarge
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps
+from sessions_app.values import JsonObject, dumps
 
 MAX_REQUEST_BYTES = 8_000_000
 MAX_STREAM_SECONDS = 2

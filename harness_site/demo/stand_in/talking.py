@@ -2,11 +2,11 @@
 
 import re
 
-from harness_site.demo.stand_in.reading import Heard, Situation, Status
+from harness_site.demo.stand_in.reading import FleetStatus, Heard, Situation
 from harness_site.demo.stand_in.remembering import talk_of_memory
 from harness_site.demo.stand_in.wishes import MAX_READ_CHARS, Wishes, heed, is_understood
 from harness_site.demo.stand_in.wording import counted, listing
-from sessions_app.log.tokens import clip
+from sessions_app.log.token_count import clip
 
 _PHRASINGS = (
     "Try “never run more than 6 instances”, “never launch H100”, “make no changes” or "
@@ -31,7 +31,7 @@ def respond(heard: Heard, situation: Situation) -> str:
     )
 
 
-def describe(status: Status) -> str:
+def describe(status: FleetStatus) -> str:
     states = ("running", "loading", "unresponsive")
     counts = listing(f"{len(ids)} {state}" for state in states if (ids := status.ids(state)))
     return (

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from sessions_app.llm.types import JsonObject
-from sessions_app.log.canonical import dumps
+from sessions_app.values import JsonObject, dumps
 
 
 class Function(BaseModel):
@@ -14,21 +13,21 @@ class Function(BaseModel):
     arguments: str = ""
 
 
-class Tool(BaseModel):
+class WireTool(BaseModel):
     """One that is on offer or, with an id, a call to it."""
 
     id: str = ""
     function: Function
 
 
-class Part(BaseModel):
+class WirePart(BaseModel):
     text: str = ""
 
 
 class ChatMessage(BaseModel):
     role: str
-    content: str | list[Part] | None = None
-    tool_calls: list[Tool] | None = None
+    content: str | list[WirePart] | None = None
+    tool_calls: list[WireTool] | None = None
     tool_call_id: str = ""
 
     @property
@@ -41,7 +40,7 @@ class ChatMessage(BaseModel):
 class ChatRequest(BaseModel):
     model: str = ""
     messages: list[ChatMessage] = Field(min_length=1)
-    tools: list[Tool] = []
+    tools: list[WireTool] = []
     stream: bool = False
 
     @property

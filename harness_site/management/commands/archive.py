@@ -8,8 +8,8 @@ from django.core.management import CommandError
 from django.db import connection
 
 from harness_site.stores import age_in
-from sessions_app.archiving.moving import Archiver
-from sessions_app.log.stores import Unreachable
+from sessions_app.archiving.archive import Archiver
+from sessions_app.log.files.stores import Unreachable
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from harness_site.backups import write_backup
+from harness_site.operations.backups import write_backup
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 
 

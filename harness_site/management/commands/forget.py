@@ -3,9 +3,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from harness_site.redaction.actions import forget
 from harness_site.redaction.command import ErasingCommand
-from harness_site.redaction.planning import plan_forgetting
-from harness_site.redaction.redacting import forget
+from harness_site.redaction.plan import plan_forgetting
 from sessions_app.management.base import COMMAND_LINE
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 
-from harness_site.moving import MOVED, move_to_postgresql
+from harness_site.operations.sqlite_to_postgres import MOVED, move_to_postgresql
 from harness_site.processes.home_lock import lock_home
 from sessions_app.management.base import ConsoleCommand
 

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from harness_site.redaction.actions import redact
 from harness_site.redaction.command import ErasingCommand
-from harness_site.redaction.planning import plan_redaction
-from harness_site.redaction.redacting import redact
+from harness_site.redaction.plan import plan_redaction
 from sessions_app.errors import Invalid
 from sessions_app.management.base import COMMAND_LINE
 

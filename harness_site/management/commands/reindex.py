@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from agents_app.analytics.following import behind, count_batch, drop_rollups
+from agents_app.analytics.consumer import behind, count_batch, drop_rollups
 from agents_app.models import Agent
 from agents_app.oversight.budgets import recount_today
 from memory_app import store

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from harness_site.backups import restore_backup
+from harness_site.operations.backups import restore_backup
 from harness_site.processes.home_lock import lock_home
 from sessions_app.management.base import ConsoleCommand
 

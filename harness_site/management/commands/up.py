@@ -14,8 +14,8 @@ from harness_site.processes.life import live
 from harness_site.processes.scheduler import Scheduler
 from harness_site.processes.web import Web
 from harness_site.processes.worker import Worker
-from sessions_app.access.credentials import ensure_owner
 from sessions_app.access.links import sign_in_link
+from sessions_app.access.tokens import ensure_owner
 from sessions_app.errors import Conflict
 from sessions_app.management.base import ConsoleCommand
 from sessions_app.models import Job

@@ -7,7 +7,7 @@ from harness_site.demo.install import pause_demo
 from harness_site.processes.command import PartCommand
 from harness_site.processes.worker import Worker
 from sessions_app.errors import Invalid
-from sessions_app.work.offers import QUEUES
+from sessions_app.work.dispatch import QUEUES
 
 
 class Command(PartCommand):

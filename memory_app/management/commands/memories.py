@@ -7,7 +7,7 @@ from typing import Any
 
 from memory_app.models import Memory
 from memory_app.scopes import checked_scope
-from memory_app.transfer import Line, export_lines, import_lines, read_lines
+from memory_app.transfer import MemoryLine, export_lines, import_lines, read_lines
 from sessions_app.errors import Invalid
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 
@@ -37,7 +37,7 @@ class Command(ConsoleCommand):
             self.stdout.write(line)
 
 
-def _read(name: str) -> list[Line]:
+def _read(name: str) -> list[MemoryLine]:
     if name == "-":
         return read_lines(sys.stdin.buffer)
     try:

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from sessions_app.llm.types import JsonObject, Thinking, Value
-from sessions_app.log.canonical import dumps
 from sessions_app.log.registry import Payload, register
+from sessions_app.messages import Thinking
+from sessions_app.values import JsonObject, Value, dumps
 
 MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
 IMAGE_SIGNATURES: dict[MediaType, bytes] = {

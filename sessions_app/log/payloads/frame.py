@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from sessions_app.context.limits import Limits
-from sessions_app.llm.types import JsonObject, ModelProfile, ToolSpec
-from sessions_app.log.canonical import dumps
+from sessions_app.log.payloads.limits import Limits
 from sessions_app.log.registry import Payload, register
+from sessions_app.messages import ModelProfile, ToolSpec
+from sessions_app.values import JsonObject, dumps
 
 CHECKPOINT = "checkpoint"
 

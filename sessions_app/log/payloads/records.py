@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from sessions_app.llm.types import JsonObject, ModelProfile, Usage, Value
 from sessions_app.log.registry import REDACTED, Payload, register
+from sessions_app.messages import ModelProfile, Usage
+from sessions_app.values import JsonObject, Value
 
 REDACTION = "redaction"
 ABANDONED = "abandoned"

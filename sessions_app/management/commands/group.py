@@ -5,8 +5,8 @@ from typing import Any
 
 from django.contrib.auth.models import Group
 
+from sessions_app.access.event_types import check_types, grantable_types
 from sessions_app.access.groups import members_of, remove_group, save_group, shortfalls, types_of
-from sessions_app.access.reading import check_types, grantable_types
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from django.core.management import CommandError
 
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
-from sessions_app.transfer.arrival import Imported
 from sessions_app.transfer.importing import Note, Outcome, import_file
 from sessions_app.transfer.json_file import Broken
+from sessions_app.transfer.staging import ImportedSession
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -46,13 +46,13 @@ class Command(ConsoleCommand):
             raise CommandError(f"Not all was imported: {tally['problems']:,} problem(s), above.")
 
     def _report(self, file: str, outcome: Outcome, tally: Counter[str], bar: "Progress") -> None:
-        if isinstance(outcome, Imported):
+        if isinstance(outcome, ImportedSession):
             tally.update({outcome.status: 1, "events": outcome.added})
-        shares_the_terminal = not isinstance(outcome, Imported) or self.stdout.isatty()
+        shares_the_terminal = not isinstance(outcome, ImportedSession) or self.stdout.isatty()
         if shares_the_terminal:
             bar.stop()
         match outcome:
-            case Imported():
+            case ImportedSession():
                 self.stdout.write(outcome.name)
             case Note():
                 self.tell(f"{file}: {outcome.text} ({outcome.times:,}×)")

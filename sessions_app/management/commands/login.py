@@ -3,8 +3,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from sessions_app.access.credentials import ensure_owner
 from sessions_app.access.links import make_link_for
+from sessions_app.access.tokens import ensure_owner
 from sessions_app.errors import NotFound
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 from sessions_app.models import User

@@ -5,9 +5,9 @@ from argparse import ArgumentParser
 from typing import Any
 
 from sessions_app.context.derive import chat_messages, derive_context
-from sessions_app.llm.types import JsonObject
-from sessions_app.management.base import ConsoleCommand, inert
-from sessions_app.sessions import find_session
+from sessions_app.log.read import find_session
+from sessions_app.management.base import ConsoleCommand
+from sessions_app.values import JsonObject, inert
 
 
 class Command(ConsoleCommand):

@@ -7,10 +7,10 @@ from typing import Any
 
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ModelCall
-from sessions_app.log.read import read_events
-from sessions_app.log.tokens import clip
-from sessions_app.management.base import ConsoleCommand, inert
-from sessions_app.sessions import find_session
+from sessions_app.log.read import find_session, read_events
+from sessions_app.log.token_count import clip
+from sessions_app.management.base import ConsoleCommand
+from sessions_app.values import inert
 
 POLL_SECONDS = 0.2
 SHOWN_CHARS = 2_000

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from sessions_app.access.credentials import create_token, revoke_token
 from sessions_app.access.groups import group_names
+from sessions_app.access.tokens import create_token, revoke_token
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 from sessions_app.models import Role, Token
 

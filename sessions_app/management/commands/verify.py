@@ -7,15 +7,14 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from sessions_app.access.audit import audit_log
-from sessions_app.context.replay import rebuild
+from sessions_app.context.rebuild import rebuild
+from sessions_app.log.audit import audit_log
+from sessions_app.log.files.stores import Unreachable
 from sessions_app.log.payloads import ModelCall
-from sessions_app.log.read import read_events
-from sessions_app.log.stores import Unreachable
+from sessions_app.log.read import find_session, read_events
 from sessions_app.log.verify import Fault, first_fault
 from sessions_app.management.base import ConsoleCommand
 from sessions_app.models import AUDIT_LOG, Session
-from sessions_app.sessions import find_session
 
 
 class Command(ConsoleCommand):

@@ -1,10 +1,10 @@
 import pytest
 
 from agents_app.oversight.approvals import decide, pending
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.sessions import open_session
 from sessions_app.context.checkpoints import record_checkpoint
-from sessions_app.feedback import give_feedback
 from sessions_app.log.payloads import Summary
-from sessions_app.sessions import open_session
 from tests.support.agents import OPERATOR, make_agent, run, work
 from tests.support.model_server import call, calls, fail
 

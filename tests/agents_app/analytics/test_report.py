@@ -3,12 +3,12 @@
 import html
 import re
 
-from agents_app.definition.editing import replace_rule
-from sessions_app.access.credentials import create_token
+from agents_app.setup.edit import replace_rule
 from sessions_app.access.groups import save_group
+from sessions_app.access.tokens import create_token
 from sessions_app.access.users import add_user
-from sessions_app.llm.types import Usage
 from sessions_app.log.append import append
+from sessions_app.messages import Usage
 from sessions_app.models import Role
 from tests.support.agents import OPERATOR, make_agent, run, work
 from tests.support.api import Api

@@ -7,9 +7,9 @@ import pytest
 
 from agents_app.models import Agent
 from harness_site.asgi import application
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
+from sessions_app.log.read import find_session
 from sessions_app.models import Role
-from sessions_app.sessions import find_session
 from tests.support.agents import apply_text
 
 PATH = "/gateway/support/v1"

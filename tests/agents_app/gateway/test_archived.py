@@ -2,8 +2,8 @@
 
 from django.core.management import call_command
 
+from sessions_app.actions.feedback import give_feedback
 from sessions_app.context.checkpoints import reset_context
-from sessions_app.feedback import give_feedback
 from tests.support.agents import OPERATOR
 from tests.support.archives import archive, archived, never_reading_the_archive
 from tests.support.model_server import say

@@ -3,9 +3,9 @@
 import pytest
 
 from agents_app.models import Run
-from agents_app.runs import run_now
+from agents_app.runs.queue import run_now
+from sessions_app.actions.feedback import give_feedback, send_message
 from sessions_app.errors import Conflict, Invalid
-from sessions_app.feedback import give_feedback, send_message
 from tests.support.agents import OPERATOR, events, make_agent, skip_ahead, work
 from tests.support.pages import signed_in
 

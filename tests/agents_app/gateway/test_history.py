@@ -9,11 +9,11 @@ import pytest
 from django.core.management import call_command
 
 from agents_app.models import Waypoint
+from sessions_app.actions.feedback import give_feedback
 from sessions_app.context.derive import derive_messages
-from sessions_app.context.replay import rebuild
-from sessions_app.feedback import give_feedback
-from sessions_app.log.masking import mask_value
-from sessions_app.sessions import find_session
+from sessions_app.context.rebuild import rebuild
+from sessions_app.log.read import find_session
+from sessions_app.masking.mask import mask_value
 from tests.support.agents import OPERATOR, events, said, types
 from tests.support.model_dialects import DIALECTS
 from tests.support.model_server import call, calls, fail, openai_violations, say
@@ -203,7 +203,7 @@ def test_another_choice_is_logged_when_the_client_goes_on_with_it(gateway, model
 
 @pytest.mark.parametrize("window", [None, 6])
 def test_the_log_grows_in_proportion_to_the_conversation(gateway, model, monkeypatch, window):
-    monkeypatch.setattr("agents_app.gateway.layout.MIN_CHAIN", 5)
+    monkeypatch.setattr("agents_app.gateway.request_log.MIN_CHAIN", 5)
     ann = gateway.customer(session="s", tools=TOOLS)
     for number in range(10, 40):
         if window:

@@ -3,8 +3,8 @@
 import pytest
 
 from agents_app.models import Waypoint
-from sessions_app.access.credentials import create_token
-from sessions_app.feedback import give_feedback
+from sessions_app.access.tokens import create_token
+from sessions_app.actions.feedback import give_feedback
 from sessions_app.models import Role
 from tests.support.agents import OPERATOR, events
 from tests.support.model_server import call, fail, say

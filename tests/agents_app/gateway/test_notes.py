@@ -1,9 +1,9 @@
 """How an operator's words reach an external agent's model."""
 
-from agents_app.gateway.wording import FRAME
+from agents_app.gateway.render import FRAME
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.orders import retire_order
 from sessions_app.context.checkpoints import reset_context
-from sessions_app.feedback import give_feedback
-from sessions_app.orders import retire_order
 from tests.support.agents import OPERATOR, said
 from tests.support.model_server import alternation_violations, call, calls, fail, say
 

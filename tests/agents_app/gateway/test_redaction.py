@@ -5,9 +5,9 @@ from django.core.management import call_command
 from django.db import connections
 
 from agents_app.models import Waypoint
-from harness_site.redaction.redacting import forget, redact
+from harness_site.redaction.actions import forget, redact
 from sessions_app.context.checkpoints import reset_context
-from sessions_app.context.replay import rebuild
+from sessions_app.context.rebuild import rebuild
 from tests.support.agents import OPERATOR, events, work
 from tests.support.archives import archive, never_reading_the_archive
 from tests.support.leaks import holders_of

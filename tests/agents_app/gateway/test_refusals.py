@@ -5,9 +5,9 @@ import pytest
 from agents_app.oversight.alerts import open_alerts
 from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.pausing import pause_agent, resume_agent
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
+from sessions_app.actions.sessions import set_paused
 from sessions_app.models import Role, Session
-from sessions_app.sessions import set_paused
 from tests.support.agents import OPERATOR, events, make_agent
 from tests.support.model_server import ModelServer, fail, say
 

@@ -5,8 +5,8 @@ from django.db import connection
 
 from agents_app.models import Approval, Run
 from agents_app.oversight.approvals import decide, deny_pending, find_approval
+from sessions_app.actions.feedback import give_feedback
 from sessions_app.errors import Conflict
-from sessions_app.feedback import give_feedback
 from tests.support.agents import OPERATOR, events, make_agent, run, said, skip_ahead, types, work
 from tests.support.api import Api
 from tests.support.model_server import call, calls, say

@@ -5,15 +5,15 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
+from agents_app.loop.end import cancel_run
 from agents_app.models import Agent, Run, Spend
 from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.pausing import pause_agent
-from agents_app.running.endings import cancel_run
-from agents_app.runs import run_now
-from sessions_app.feedback import give_feedback
+from agents_app.runs.queue import run_now
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
-from sessions_app.sessions import open_session
 from tests.support import logs
 from tests.support.agents import OPERATOR, events, make_agent, run, said, skip_ahead, types, work
 from tests.support.model_server import call, calls, fail, say

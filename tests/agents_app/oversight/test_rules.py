@@ -2,10 +2,10 @@ import pytest
 
 from agents_app.definition.rules import Rule
 from agents_app.oversight.rules import Facts, PastCall, judge
-from agents_app.runs import run_now
+from agents_app.runs.queue import run_now
+from sessions_app.actions.state import update_state
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Observation
-from sessions_app.state import update_state
 from tests.support.agents import OPERATOR, events, make_agent, run, said, work
 from tests.support.api import Api
 from tests.support.model_server import call, calls, say

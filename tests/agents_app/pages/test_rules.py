@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from agents_app.definition.editing import key_of, replace_rule
 from agents_app.definition.rules import Rule
 from agents_app.models import Agent
+from agents_app.setup.edit import key_of, replace_rule
 from sessions_app.errors import Conflict
 from tests.support.agents import events, run
 from tests.support.model_server import call, calls

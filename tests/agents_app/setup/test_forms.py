@@ -7,8 +7,8 @@ import pytest
 from django.core.management import call_command
 
 from agents_app.models import Agent
-from sessions_app.access.audit import audit_log
-from sessions_app.connections import connect, stored_settings
+from sessions_app.llm.connections import connect, stored_settings
+from sessions_app.log.audit import audit_log
 from tests.support.agents import agent_file, events, make_agent, run, said
 from tests.support.model_server import call, say
 from tests.support.pages import HTMX, markup, words

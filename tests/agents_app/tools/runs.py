@@ -1,7 +1,7 @@
 """Short ways to have an agent call tools, and to read what came of it."""
 
 from agents_app.oversight.approvals import decide, pending
-from sessions_app.log import blobs
+from sessions_app.log.files import blobs
 from sessions_app.log.payloads import ToolResult
 from tests.support.agents import OPERATOR, events, run, work
 from tests.support.model_server import call, say

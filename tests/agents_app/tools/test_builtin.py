@@ -2,10 +2,10 @@ import re
 
 import pytest
 
+from sessions_app.actions.sessions import open_session
 from sessions_app.context.checkpoints import reset_context
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
-from sessions_app.sessions import open_session
 from tests.support import logs
 from tests.support.agents import OPERATOR, events, make_agent, run, said, work
 from tests.support.model_server import call, say

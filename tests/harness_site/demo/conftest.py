@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 from django.utils import timezone
 
-from agents_app import schedule
 from agents_app.models import Agent, Run
+from agents_app.triggers import schedule
 from harness_site.demo import world
 from harness_site.demo.install import start_demo
 from harness_site.demo.stand_in.server import StandIn
-from sessions_app.feedback import give_feedback
+from sessions_app.actions.feedback import give_feedback
 from tests.support.agents import OPERATOR, events, skip_ahead, work
 
 

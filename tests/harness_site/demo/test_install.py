@@ -8,9 +8,9 @@ from agents_app.oversight.pausing import pause_agent, resume_agent
 from harness_site.demo.install import rest_demo, start_demo
 from harness_site.demo.stand_in.server import StandIn
 from harness_site.demo.world import demo_folder
+from sessions_app.actions.sessions import open_session
 from sessions_app.errors import Conflict, NotFound, Refusal
 from sessions_app.models import ModelConnection
-from sessions_app.sessions import open_session
 from tests.support.agents import OPERATOR, apply_text, events, make_agent, skip_ahead, work
 
 SHIPPED = files("harness_site.demo").joinpath("fleet.toml").read_text()

@@ -3,7 +3,7 @@
 import openai
 import pytest
 
-from agents_app.tools.http import client_options
+from sessions_app.llm.transport import client_options
 
 HELLO = [{"role": "user", "content": "Hello"}]
 

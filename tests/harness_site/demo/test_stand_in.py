@@ -5,15 +5,15 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from agents_app.loop import tool_calls
 from agents_app.models import Agent
 from agents_app.oversight.approvals import decide, pending
-from agents_app.running import calls
 from harness_site.demo.simulation import Fleet
-from sessions_app import orders
+from sessions_app.actions import orders
+from sessions_app.actions.feedback import give_feedback, send_message
+from sessions_app.actions.sessions import open_conversation
 from sessions_app.context.checkpoints import request_summary, reset_context
-from sessions_app.feedback import give_feedback, send_message
-from sessions_app.log import blobs
-from sessions_app.sessions import open_conversation
+from sessions_app.log.files import blobs
 from tests.support.agents import OPERATOR, events, run, skip_ahead, work
 
 CAP = "never run more than 6 instances"
@@ -84,15 +84,15 @@ def test_a_limit_holds_through_a_spike_and_two_summaries_until_it_is_lifted(demo
 
 
 def test_it_reads_the_offers_again_when_feedback_changes_its_choice_of_gpu(demo, monkeypatch):
-    log_result = calls._log_result
+    log_result = tool_calls._log_result
 
-    def then_lift_the_ban(shift, state, *rest):
-        log_result(shift, state, *rest)
+    def then_lift_the_ban(claimed, state, *rest):
+        log_result(claimed, state, *rest)
         if state.name == "read_event" and demo.calls().count("read_event") == 1:
             give_feedback(demo.session, "Lift the limits", actor=OPERATOR)
 
     demo.tell("don't use L40S")
-    monkeypatch.setattr(calls, "_log_result", then_lift_the_ban)
+    monkeypatch.setattr(tool_calls, "_log_result", then_lift_the_ban)
     demo.wait(15)
 
     assert demo.calls()[:4] == ["list_offers", "read_event", "read_event", "launch_instance"]

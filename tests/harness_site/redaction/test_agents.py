@@ -6,15 +6,15 @@ import pytest
 
 from agents_app.models import Approval, Run
 from agents_app.oversight.approvals import decide, pending
-from harness_site.redaction.redacting import redact
+from harness_site.redaction.actions import redact
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.orders import standing_orders
+from sessions_app.actions.sessions import open_conversation
+from sessions_app.actions.state import update_state
 from sessions_app.context.checkpoints import request_summary
 from sessions_app.errors import Conflict
-from sessions_app.feedback import give_feedback
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Observation, UserMsg
-from sessions_app.orders import standing_orders
-from sessions_app.sessions import open_conversation
-from sessions_app.state import update_state
 from tests.support import logs
 from tests.support.agents import OPERATOR, events, make_agent, run, said, work
 from tests.support.leaks import holders_of

@@ -3,18 +3,18 @@ from django.conf import settings
 from django.core.management import CommandError, call_command
 
 from harness_site.models import Redaction
-from harness_site.redaction import erasing
-from harness_site.redaction.redacting import forget
+from harness_site.redaction import execute
+from harness_site.redaction.actions import forget
 from memory_app import store
 from memory_app.models import Memory
-from sessions_app.archiving.moving import Archiver
+from sessions_app.actions.sessions import fork_session, open_session
+from sessions_app.actions.state import update_state
+from sessions_app.archiving.archive import Archiver
 from sessions_app.context.checkpoints import reset_context
-from sessions_app.log import segments
 from sessions_app.log.append import append
+from sessions_app.log.files import segments
 from sessions_app.log.payloads import AssistantMsg, UserMsg
 from sessions_app.models import Segment, Session
-from sessions_app.sessions import fork_session, open_session
-from sessions_app.state import update_state
 from tests.support.agents import OPERATOR, Death, events, run, work
 from tests.support.leaks import holders_of
 from tests.support.memories import eager_agent, extractor_says, keep, stored
@@ -97,7 +97,7 @@ def test_running_it_again_finishes_what_a_crash_left(monkeypatch):
         raise Death
 
     with monkeypatch.context() as patch, pytest.raises(Death):
-        patch.setattr(erasing, "erase_events", die)
+        patch.setattr(execute, "erase_events", die)
         forget("user:zq7user45x", actor=OPERATOR)
 
     call_command("forget", "user:zq7user45x")

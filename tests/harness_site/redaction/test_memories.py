@@ -1,14 +1,14 @@
 import pytest
 
-from harness_site.redaction.redacting import redact
+from harness_site.redaction.actions import redact
 from harness_site.redaction.reports import review_of
 from memory_app import store
-from memory_app.learning.asked import remember_message
+from memory_app.learning.explicit import remember_message
 from memory_app.models import Memory
 from memory_app.retrieval.search import search_memories
-from sessions_app.feedback import give_feedback
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.verify import first_fault
-from sessions_app.sessions import open_session
 from tests.support.agents import OPERATOR, make_agent, run, work
 from tests.support.leaks import holders_of
 from tests.support.memories import eager_agent, extractor_says, keep, last_step, stored, tell

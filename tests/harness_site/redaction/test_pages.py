@@ -1,11 +1,11 @@
 import pytest
 
 from harness_site.models import Redaction
+from sessions_app.actions.sessions import open_session
 from sessions_app.errors import Forbidden
 from sessions_app.live.viewer import Viewer
 from sessions_app.log.append import append
 from sessions_app.log.payloads import AssistantMsg, UserMsg
-from sessions_app.sessions import open_session
 from tests.support.agents import events
 from tests.support.api import Api
 from tests.support.pages import markup, next_message, signed_in, words

@@ -2,10 +2,10 @@ import pytest
 
 from memory_app import store
 from memory_app.models import Memory
-from sessions_app.feedback import give_feedback
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.sessions import fork_session, open_conversation, open_session, set_paused
 from sessions_app.log.append import append
 from sessions_app.log.payloads import AssistantMsg, Observation, ToolCall, ToolResult, UserMsg
-from sessions_app.sessions import fork_session, open_conversation, open_session, set_paused
 from tests.support.agents import OPERATOR, events, make_agent, run, work
 from tests.support.memories import eager_agent, extractor_says, keep, last_step, stored, tell
 from tests.support.model_server import call, say

@@ -8,10 +8,10 @@ from agents_app.oversight.budgets import spent_today
 from agents_app.oversight.pausing import pause_agent, resume_agent
 from memory_app.learning import extraction
 from memory_app.models import Memory
-from sessions_app.feedback import give_feedback
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.sessions import fork_session, set_paused
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Feedback, Summary, UserMsg
-from sessions_app.sessions import fork_session, set_paused
 from sessions_app.work import jobs
 from tests.support.agents import OPERATOR, events, make_agent, run, said, skip_ahead, work
 from tests.support.memories import (

@@ -9,11 +9,11 @@ from memory_app.placement.quoting import note_sightings
 from memory_app.placement.readers import runs_that_saw
 from memory_app.placement.withdrawals import announce_withdrawals
 from memory_app.upkeep import expire_stale
+from sessions_app.actions.sessions import fork_session, open_conversation, open_session
 from sessions_app.context.checkpoints import reset_context
 from sessions_app.context.derive import derive_context
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Summary
-from sessions_app.sessions import fork_session, open_conversation, open_session
 from tests.support.agents import OPERATOR, events, make_agent, run, types, work
 from tests.support.memories import every_request_rebuilds, keep, last_step
 from tests.support.model_server import call

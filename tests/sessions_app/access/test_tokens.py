@@ -5,11 +5,11 @@ from asgiref.sync import async_to_sync, sync_to_async
 from django.core.management import call_command
 from django.utils import timezone
 
-from sessions_app.access.audit import audit_log
-from sessions_app.access.credentials import create_token, revoke_token
 from sessions_app.access.groups import save_group
+from sessions_app.access.tokens import create_token, revoke_token
 from sessions_app.errors import Forbidden, Invalid
 from sessions_app.log.append import append
+from sessions_app.log.audit import audit_log
 from sessions_app.log.payloads import UserMsg
 from sessions_app.log.registry import PAYLOAD_TYPES
 from sessions_app.models import Role, Token

@@ -4,9 +4,9 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.test import Client
 
-from sessions_app.access.audit import audit_log
 from sessions_app.errors import Forbidden
 from sessions_app.live.viewer import Viewer
+from sessions_app.log.audit import audit_log
 from tests.support.agents import events
 from tests.support.pages import next_message
 

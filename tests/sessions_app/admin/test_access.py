@@ -5,7 +5,7 @@ import re
 import pytest
 from django.test import Client
 
-from sessions_app.access.audit import audit_log
+from sessions_app.log.audit import audit_log
 from sessions_app.models import Token, User
 from tests.support.agents import events
 from tests.support.api import Api

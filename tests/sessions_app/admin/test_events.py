@@ -5,11 +5,11 @@ import re
 
 import pytest
 
-from sessions_app.access.audit import audit
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
+from sessions_app.log.audit import audit
 from sessions_app.log.payloads import AssistantMsg, UserMsg
 from sessions_app.models import EventRow
-from sessions_app.sessions import open_session
 from tests.support.pages import markup, signed_in
 
 EVENTS = "/admin/sessions_app/eventrow/"

@@ -1,7 +1,7 @@
 import pytest
 from django.db import OperationalError
 
-from sessions_app.api import events, steering
+from sessions_app.api import actions, events
 from sessions_app.log.append import append
 from sessions_app.models import AnsweredRequest
 from tests.support.agents import Death, types
@@ -42,7 +42,7 @@ def test_feedback_that_a_crash_cut_short_is_given_once_by_the_retry(api, session
         raise Death
 
     with monkeypatch.context() as patch, pytest.raises(Death):
-        patch.setattr(steering, "served", die)
+        patch.setattr(actions, "served", die)
         api.post(PATH, {"text": "Stop."}, headers=KEY)
 
     assert api.post(PATH, {"text": "Stop."}, headers=KEY)["seq"] == 1

@@ -8,25 +8,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_site.redaction.erasing import erase_events
+from harness_site.redaction.execute import erase_events
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.orders import retire_order, standing_orders
+from sessions_app.actions.sessions import open_session
+from sessions_app.actions.state import update_state
 from sessions_app.context.checkpoints import record_checkpoint, reset_context
-from sessions_app.context.compaction import write_digest
+from sessions_app.context.compaction import write_fallback_summary
 from sessions_app.context.cut import clean_cuts, find_cut
 from sessions_app.context.derive import derive_context, request_for
 from sessions_app.context.projection import project
 from sessions_app.context.window import covered_by, window_of
 from sessions_app.errors import Invalid
-from sessions_app.feedback import give_feedback
 from sessions_app.llm.client import request_body
-from sessions_app.llm.types import Thinking, Usage
 from sessions_app.log.append import append, locked
 from sessions_app.log.payloads import AssistantMsg, Feedback, Observation, Summary, UserMsg
 from sessions_app.log.read import get_event, read_events
-from sessions_app.log.tail import Tail
+from sessions_app.log.tail_cache import TailCache
 from sessions_app.log.verify import first_fault
-from sessions_app.orders import retire_order, standing_orders
-from sessions_app.sessions import open_session
-from sessions_app.state import update_state
+from sessions_app.messages import Thinking, Usage
 from tests.support import logs
 from tests.support.model_server import anthropic_violations, default_counter, openai_violations
 
@@ -76,7 +76,7 @@ def summary(session, where, text):
 def digest(session):
     context = derive_context(session)
     if (through := find_cut(context)) is not None:
-        write_digest(session, context, through, "Test.")
+        write_fallback_summary(session, context, through, "Test.")
 
 
 def order(session, text):
@@ -129,7 +129,7 @@ actions = st.one_of(
 @settings(max_examples=60)
 @given(st.lists(actions, min_size=10, max_size=40))
 def test_any_log_gives_a_legal_context_within_the_cap(script):
-    session, tail = open_session(next(names)), Tail()
+    session, tail = open_session(next(names)), TailCache()
     with locked(session):
         append(session, logs.instructions(max_tokens=CAP))
         for act, *arguments in script:

@@ -8,10 +8,8 @@ import pytest
 from sessions_app.context import projection
 from sessions_app.context.checkpoints import record_checkpoint
 from sessions_app.context.derive import derive_context, request_for
-from sessions_app.context.limits import Limits
-from sessions_app.context.summariser import Part, _request
+from sessions_app.context.summariser import SummaryPart, _request
 from sessions_app.llm.client import request_body
-from sessions_app.llm.types import Thinking, ToolSpec
 from sessions_app.log.append import append
 from sessions_app.log.payloads import (
     AssistantMsg,
@@ -23,6 +21,8 @@ from sessions_app.log.payloads import (
     Summary,
     UserMsg,
 )
+from sessions_app.log.payloads.limits import Limits
+from sessions_app.messages import Thinking, ToolSpec
 from tests.support.logs import answered, called, instructions, result
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -55,7 +55,7 @@ def requests_of_a_varied_log(session, protocol):
         UserMsg(text="数" * 400),
         Notice(text="It is noon.", kind="wake"),
     )
-    part = Part(after=5, through=15, room=2_000, limits=Limits(), checkpoint=6)
+    part = SummaryPart(after=5, through=15, room=2_000, limits=Limits(), checkpoint=6)
     return {
         "step": request_body(request_for(derive_context(session))),
         "summary": request_body(_request(session, setup.model, part)),

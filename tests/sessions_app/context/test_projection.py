@@ -9,7 +9,6 @@ from sessions_app.context.checkpoints import record_checkpoint, reset_context
 from sessions_app.context.derive import derive_context, derive_messages, request_for
 from sessions_app.context.projection import ContextTooLarge
 from sessions_app.llm.client import request_body
-from sessions_app.llm.types import Thinking, Usage
 from sessions_app.log import table
 from sessions_app.log.append import append
 from sessions_app.log.payloads import (
@@ -21,6 +20,7 @@ from sessions_app.log.payloads import (
     SystemAction,
     UserMsg,
 )
+from sessions_app.messages import Thinking, Usage
 from tests.support.logs import answered, called, instructions, prose, result
 
 HELLO = UserMsg(text="Hello")

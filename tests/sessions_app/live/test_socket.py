@@ -10,7 +10,7 @@ from channels.testing import WebsocketCommunicator
 from django.conf import settings
 
 from harness_site.asgi import application
-from sessions_app.live import audience, provisional, socket
+from sessions_app.live import audience, partial_replies, socket
 from sessions_app.live.watcher import watcher
 from sessions_app.log.append import append
 from sessions_app.log.payloads import State, ToolCall, ToolResult, UserMsg
@@ -139,9 +139,9 @@ async def test_one_viewer_losing_access_leaves_the_others_watching(person, sessi
 @asynchronous
 async def test_an_unfinished_reply_is_shown_masked_and_then_withdrawn(person, session):
     async with watching(person) as line:
-        provisional.publish(session, "**The** <b>key is " + "sk-" + "a1" * 20 + ", or sk-a1a1")
+        partial_replies.publish(session, "**The** <b>key is " + "sk-" + "a1" * 20 + ", or sk-a1a1")
         shown = await next_of(line, "provisional")
-        provisional.publish(session, "")
+        partial_replies.publish(session, "")
         assert shown.startswith("<p><strong>The</strong> &lt;b&gt;key is")
         assert "a1a1" not in shown
         assert await next_of(line, "provisional") == ""

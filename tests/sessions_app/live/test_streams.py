@@ -5,8 +5,8 @@ import re
 
 from asgiref.sync import async_to_sync, sync_to_async
 
-from sessions_app.access.credentials import create_token, revoke_token
 from sessions_app.access.groups import save_group
+from sessions_app.access.tokens import create_token, revoke_token
 from sessions_app.log.append import append
 from sessions_app.log.payloads import AssistantMsg, UserMsg
 from sessions_app.models import Role

@@ -20,7 +20,7 @@ from agents_app.events import (
 from sessions_app.access.groups import save_group
 from sessions_app.access.users import add_user
 from sessions_app.errors import Forbidden
-from sessions_app.live import provisional
+from sessions_app.live import partial_replies
 from sessions_app.live.viewer import Viewer, catch_up
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft
@@ -33,7 +33,7 @@ from sessions_app.log.payloads import (
     ToolResult,
     UserMsg,
 )
-from sessions_app.log.tail import Tail
+from sessions_app.log.tail_cache import TailCache
 from sessions_app.models import Role, User
 from sessions_app.pages import rows
 from tests.support.pages import next_message, pieces, signed_in
@@ -79,7 +79,7 @@ def test_the_live_view_equals_a_reload(session, monkeypatch, seed):
     choose = random.Random(seed)
     cookie = signed_in("viewer").cookies[settings.SESSION_COOKIE_NAME].value
     viewer, live = Viewer.admit(cookie, session.name, cursor=0), {}
-    unanswered, tail = [], Tail()
+    unanswered, tail = [], TailCache()
 
     while session.last_seq < 150:
         burst = range(choose.choice([1, 1, 2, 5, 30]))
@@ -112,9 +112,9 @@ def test_viewers_share_a_drawing_only_with_those_who_have_the_same_rights(sessio
         admitted("limited", "operator", ["support"]),
     ]
     append(session, UserMsg(text="Hello"), AssistantMsg(text="Salary"))
-    provisional.publish(session, "Salary is up")
-    first, second, reader, limited = catch_up(viewers, Tail(), regions=True).values()
-    provisional.publish(session, "")
+    partial_replies.publish(session, "Salary is up")
+    first, second, reader, limited = catch_up(viewers, TailCache(), regions=True).values()
+    partial_replies.publish(session, "")
 
     assert first["pieces"] is second["pieces"]
     assert "Salary" in reader["pieces"] and "Salary" in reader["provisional"]

@@ -4,7 +4,7 @@ import pytest
 
 from sessions_app.llm.client import complete
 from sessions_app.llm.spec import Connection, ModelSpec
-from sessions_app.llm.types import Message, Request, ToolSpec
+from sessions_app.messages import Message, Request, ToolSpec
 from tests.support.model_server import ModelServer
 
 

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sessions_app.errors import ModelError
 from sessions_app.llm import client, transport
-from sessions_app.llm.errors import AccessRefused, ContextOverflow, ModelError
+from sessions_app.llm.errors import AccessRefused, ContextOverflow
 from sessions_app.llm.spec import Connection, ModelSpec
-from sessions_app.llm.types import Message, Request
+from sessions_app.messages import Message, Request
 from tests.support.model_server import calls, fail, say, stream
 
 KEY = "sk-" + "a1" * 20
@@ -126,7 +127,7 @@ def test_retries_happen_in_one_layer_and_are_counted_on_the_error(server, ask, p
 @pytest.mark.parametrize(("stated", "waited"), [(7, 7), (3600, 60), (-1, 0)])
 def test_retry_after_is_obeyed_up_to_a_cap(server, ask, monkeypatch, stated, waited):
     waits = []
-    monkeypatch.setattr(client.ModelCall, "_sleep", lambda self, seconds: waits.append(seconds))
+    monkeypatch.setattr(client.RetryingCall, "_sleep", lambda self, seconds: waits.append(seconds))
     server.script(fail(429, retry_after=stated))
     ask()
     assert waits == [waited]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sessions_app.llm.errors import AccessRefused, ContextOverflow, ModelError, PicturesRefused
+from sessions_app.errors import ModelError
+from sessions_app.llm.errors import AccessRefused, ContextOverflow, PicturesRefused
 from tests.support.model_server import fail, stream
 
 VLLM = {"object": "error", "message": "This model's maximum context length is 4096 tokens."}

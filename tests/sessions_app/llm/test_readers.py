@@ -2,7 +2,7 @@
 
 import pytest
 
-from sessions_app.llm.types import Call, Message, Usage
+from sessions_app.messages import Call, Message, Usage
 from tests.support.model_server import call, calls, say, stream
 
 OSLO, ROME = '{"city": "Oslo"}', '{"city": "Rome"}'

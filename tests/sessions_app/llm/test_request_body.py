@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessions_app.llm.chat_completions import wire_messages
 from sessions_app.llm.client import request_body
+from sessions_app.llm.protocols.chat_completions.request import wire_messages
 from sessions_app.llm.spec import ModelSpec
-from sessions_app.llm.types import Call, Message, Picture, Request, Thinking, ToolSpec
+from sessions_app.messages import Call, Message, Picture, Request, Thinking, ToolSpec
 from tests.support.model_server import (
     alternation_violations,
     anthropic_violations,

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.spec import Connection, ModelSpec
-from sessions_app.llm.types import Usage
+from sessions_app.messages import Usage
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,11 @@ import pytest
 from django.conf import settings
 from django.db import IntegrityError, connection
 
+from sessions_app.actions.sessions import open_session
 from sessions_app.errors import Conflict, Invalid, TooLarge
-from sessions_app.llm.types import Thinking
-from sessions_app.log import blobs
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft
+from sessions_app.log.files import blobs
 from sessions_app.log.payloads import (
     AssistantMsg,
     Image,
@@ -24,8 +24,8 @@ from sessions_app.log.payloads import (
 )
 from sessions_app.log.read import get_event, read_events, rows_of
 from sessions_app.log.verify import first_fault
+from sessions_app.messages import Thinking
 from sessions_app.models import BlobReference, EventRow
-from sessions_app.sessions import open_session
 
 KEY = "sk-" + "a1B2" * 12
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))

@@ -3,13 +3,14 @@
 import pytest
 
 from sessions_app.errors import Conflict
-from sessions_app.log import blobs, leftovers, table
+from sessions_app.log import table
 from sessions_app.log.append import append
 from sessions_app.log.erasure import overwrite, purge
 from sessions_app.log.event import Draft
+from sessions_app.log.files import blobs, orphans
+from sessions_app.log.files.stores import Store, Unreachable
 from sessions_app.log.payloads import UserMsg
 from sessions_app.log.read import get_event
-from sessions_app.log.stores import Store, Unreachable
 from sessions_app.log.tombstones import record_of, tombstone
 from sessions_app.log.verify import first_fault
 from sessions_app.models import Leftover, Segment
@@ -78,7 +79,7 @@ def test_a_purge_that_crashed_is_finished_by_the_next(monkeypatch, step):
     archive()
     erase(session, 2)
     with monkeypatch.context() as patch, pytest.raises(Death):
-        patch.setattr(leftovers.Upload, "__exit__", lambda *details: None)  # As under a kill.
+        patch.setattr(orphans.Upload, "__exit__", lambda *details: None)  # As under a kill.
         after_first(patch, Store, step, die)
         purge()
 
@@ -159,10 +160,10 @@ def test_sending_an_erased_event_again_brings_nothing_back():
 
 
 def test_no_file_is_deleted_under_a_backup(monkeypatch):
-    monkeypatch.setattr(leftovers, "SECONDS_TO_WAIT_FOR_A_BACKUP", 0)
+    monkeypatch.setattr(orphans, "SECONDS_TO_WAIT_FOR_A_BACKUP", 0)
     erase(finished("old", LARGE_LEAK), 1)
 
-    with leftovers.keeping_files(), pytest.raises(Conflict, match="backup"):
+    with orphans.keeping_files(), pytest.raises(Conflict, match="backup"):
         purge()
     assert leaks()
     purge()

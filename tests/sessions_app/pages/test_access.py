@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 from django.views.defaults import server_error
 
-from sessions_app.access.credentials import ensure_owner, new_sign_in_secret
+from sessions_app.access.tokens import ensure_owner, new_sign_in_secret
 from tests.support.pages import markup, words
 
 

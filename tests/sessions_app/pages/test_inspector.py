@@ -2,9 +2,9 @@
 
 import re
 
-from sessions_app.context.limits import Limits
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Instructions, ToolCall, ToolResult, UserMsg
+from sessions_app.log.payloads.limits import Limits
 from tests.support.agents import events, run
 from tests.support.pages import markup, words
 

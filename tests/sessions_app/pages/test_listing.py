@@ -4,9 +4,9 @@ import html
 import re
 
 from agents_app.oversight.pausing import pause_agent
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
-from sessions_app.sessions import open_session
 from tests.support.agents import apply_text, make_agent, run
 from tests.support.model_server import fail
 from tests.support.pages import markup, words

@@ -7,8 +7,9 @@ import pytest
 from django.db import connection
 
 from agents_app.events import ToolStarted
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.sessions import open_session
 from sessions_app.context.checkpoints import reset_context
-from sessions_app.feedback import give_feedback
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import (
@@ -22,7 +23,6 @@ from sessions_app.log.payloads import (
 )
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.pages.rows import REACH
-from sessions_app.sessions import open_session
 from tests.support.agents import events, run
 from tests.support.model_server import calls, say
 from tests.support.pages import markup, pieces, words

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sessions_app.actions.sessions import fork_session, open_session
 from sessions_app.errors import Invalid
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Notice, Reset, Summary, ToolCall, ToolResult, UserMsg
 from sessions_app.search import history
 from sessions_app.search.history import search_history, snippet
-from sessions_app.sessions import fork_session, open_session
 
 FILLER = "All quiet on the fleet today. "
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from sessions_app.access.credentials import create_token
+from sessions_app.access.tokens import create_token
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Role
-from sessions_app.sessions import open_session
 
 
 @pytest.fixture

@@ -6,17 +6,19 @@ from django.core.management import call_command
 
 from agents_app.models import Alert, Approval, Run
 from agents_app.oversight.approvals import pending
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.sessions import open_session
 from sessions_app.context.checkpoints import request_summary
 from sessions_app.context.derive import derive_messages
-from sessions_app.feedback import give_feedback
-from sessions_app.log import blobs, chain
+from sessions_app.log import chain
 from sessions_app.log.append import append
-from sessions_app.log.canonical import dumps
 from sessions_app.log.event import Draft, Event
+from sessions_app.log.files import blobs
 from sessions_app.log.packing import pack
 from sessions_app.log.payloads import Image, ToolResult, UserMsg
+from sessions_app.log.read import find_session
 from sessions_app.models import Session
-from sessions_app.sessions import find_session, open_session
+from sessions_app.values import dumps
 from tests.support.agents import OPERATOR, events, make_agent, run, work
 from tests.support.api import Api
 from tests.support.model_server import call, say

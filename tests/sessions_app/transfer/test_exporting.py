@@ -2,8 +2,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from agents_app.gateway.events import GatewayRequest, Patch
+from sessions_app.actions.feedback import give_feedback
+from sessions_app.actions.sessions import open_session
 from sessions_app.context.checkpoints import reset_context
-from sessions_app.feedback import give_feedback
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import (
@@ -15,7 +16,6 @@ from sessions_app.log.payloads import (
     ToolResult,
     UserMsg,
 )
-from sessions_app.sessions import open_session
 from sessions_app.transfer import fine_tuning
 from tests.support.agents import OPERATOR, make_agent, run
 from tests.support.api import Api

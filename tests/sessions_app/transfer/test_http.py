@@ -4,10 +4,10 @@ from asgiref.sync import async_to_sync
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.handlers.asgi import ASGIRequest
 
+from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Session, User
-from sessions_app.sessions import open_session
 from sessions_app.transfer import exporting, http
 from tests.support.agents import make_agent
 from tests.support.api import Api

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sessions_app.log.files.scratch import Scratch, Spool
 from sessions_app.transfer import json_file
 from sessions_app.transfer.json_file import Broken, read_values
-from sessions_app.transfer.scratch import Scratch, Spool
 
 
 def plain(value):

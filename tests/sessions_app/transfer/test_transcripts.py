@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from sessions_app.context.derive import derive_messages
+from sessions_app.log.read import find_session
 from sessions_app.log.verify import first_fault
 from sessions_app.models import Session
-from sessions_app.sessions import find_session
-from sessions_app.transfer import arrival
+from sessions_app.transfer import staging
 from tests.support.agents import events, types
 from tests.support.transfers import (
     CHAT,
@@ -187,11 +187,11 @@ def test_an_interrupted_import_is_marked_and_the_same_file_completes_it(api, mon
     def power_cut(seconds):
         raise OSError
 
-    monkeypatch.setattr(arrival, "BATCH_EVENTS", 3)
+    monkeypatch.setattr(staging, "BATCH_EVENTS", 3)
     with monkeypatch.context() as patch:
-        patch.setattr(arrival, "time", SimpleNamespace(monotonic=lambda: 0, sleep=power_cut))
+        patch.setattr(staging, "time", SimpleNamespace(monotonic=lambda: 0, sleep=power_cut))
         upload(api, lines(CHAT), expect=503)
-    assert Session.objects.get().title == arrival.UNFINISHED
+    assert Session.objects.get().title == staging.UNFINISHED
 
     [report] = upload(api, lines(CHAT))["sessions"]
 

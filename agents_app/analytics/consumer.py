@@ -1,0 +1,153 @@
+"""Follows the logs of agents into the rollups, off the append path.
+
+One job serves every session that has grown, so a busy console pays for it once a sweep and not
+once a step. A session's tallies commit with its cursor, and only if the cursor is still where the
+reading began. Each event therefore counts once, however many jobs and rebuilds run together.
+"""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+import orjson
+from django.db import connection
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from agents_app.analytics import rollups
+from agents_app.analytics.counting import COUNTED_TYPES, Pending, count_event
+from agents_app.analytics.tally import Tally
+from agents_app.models import Rollup, RollupCursor
+from sessions_app.archiving.keeping import keeper
+from sessions_app.log.files.stores import Unreadable
+from sessions_app.log.read import read_events
+from sessions_app.models import Job, Session
+from sessions_app.work import jobs
+
+logger = logging.getLogger(__name__)
+
+JOB = "rollups"
+SESSIONS_PER_BATCH = 200
+EVENTS_PER_BATCH = 5_000
+REST = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What some events of one session came to."""
+
+    cursor: RollupCursor
+    through: int
+    pending: Pending
+    minutes: dict[int, Tally]
+
+
+def behind() -> QuerySet[RollupCursor]:
+    return RollupCursor.objects.filter(seq__lt=F("head"))
+
+
+def count_batch() -> bool:
+    """Count some of what is unread, and say whether there may be more to count at once."""
+    # The shortest come first, so that one long history does not hold up the live figures.
+    rows = behind().select_related("session").order_by(F("head") - F("seq"))
+    cursors = list(rows.exclude(resting_until__gt=timezone.now())[:SESSIONS_PER_BATCH])
+    readings, room = [], EVENTS_PER_BATCH
+    for cursor in cursors:
+        through = min(cursor.head, cursor.seq + room)
+        try:
+            readings.append(_read(cursor, through))
+        except Unreadable as problem:
+            _rest(cursor, problem)
+        if not (room := room - (through - cursor.seq)):
+            break
+    if readings:
+        _commit(readings)
+    return not room or len(cursors) == SESSIONS_PER_BATCH
+
+
+def drop_rollups() -> None:
+    """Start again from nothing. Batches, whether of jobs or of a command, then count it all."""
+    with rollups.writing():
+        Rollup.objects.all().delete()
+        RollupCursor.objects.update(seq=0, pending="{}", resting_until=None)
+    for session in Session.objects.exclude(agent="").iterator():
+        _note_head(session)
+    _ask_for_job()
+
+
+@jobs.follower
+def _follow(session: Session) -> None:
+    if session.agent:
+        _note_head(session)
+        _ask_for_job()
+
+
+@jobs.handler(JOB)
+def _count(job: Job) -> None:
+    if count_batch():
+        jobs.enqueue(JOB, "all")
+
+
+@jobs.handler(f"{JOB}-again")
+def _try_again(job: Job) -> None:
+    _ask_for_job()
+
+
+@keeper
+def _uncounted(session: Session) -> Q:
+    if not session.agent:
+        return Q()
+    cursor = RollupCursor.objects.filter(session=session).first()
+    return Q(seq__gt=cursor.seq if cursor else 0, origin="live", event_type__in=COUNTED_TYPES)
+
+
+def _ask_for_job() -> None:
+    # Given a time, the job waits for the end of the sweep, by when every session has been noted.
+    jobs.enqueue(JOB, "all", at=timezone.now())
+
+
+def _note_head(session: Session) -> None:
+    with connection.cursor() as sql:
+        sql.execute(
+            "INSERT INTO rollup_cursor (session_id, seq, head, pending) VALUES (%s, 0, %s, '{}')"
+            " ON CONFLICT (session_id) DO UPDATE SET head = excluded.head"
+            " WHERE rollup_cursor.head < excluded.head",
+            [session.pk, session.last_seq],
+        )
+
+
+def _read(cursor: RollupCursor, through: int) -> Reading:
+    pending = Pending(**orjson.loads(cursor.pending))
+    minutes: dict[int, Tally] = defaultdict(Tally)
+    for event in read_events(
+        cursor.session, cursor.seq, through, origin="live", event_type__in=COUNTED_TYPES
+    ):
+        seconds = event.timestamp // 10**9
+        count_event(event, minutes[seconds - seconds % rollups.MINUTE], pending)
+    return Reading(cursor, through, pending, minutes)
+
+
+def _rest(cursor: RollupCursor, problem: Unreadable) -> None:
+    """Only a rebuild reads the archive. If that is away, the other sessions must not wait."""
+    logger.warning("Analytics cannot count %s for now: %s", cursor.session.name, problem)
+    until = timezone.now() + REST
+    RollupCursor.objects.filter(pk=cursor.pk).update(resting_until=until)
+    jobs.enqueue(f"{JOB}-again", cursor.pk, at=until)
+
+
+def _commit(readings: list[Reading]) -> None:
+    minutes: dict[tuple[str, int], Tally] = defaultdict(Tally)
+    with rollups.writing(), connection.cursor() as sql:
+        for reading in readings:
+            cursor, pending = reading.cursor, orjson.dumps(reading.pending).decode()
+            sql.execute(
+                "UPDATE rollup_cursor SET seq = %s, pending = %s"
+                " WHERE session_id = %s AND seq = %s",
+                [reading.through, pending, cursor.pk, cursor.seq],
+            )
+            if sql.rowcount:
+                for start, tally in reading.minutes.items():
+                    if tally.values:
+                        minutes[cursor.session.agent, start].merge(tally)
+        rollups.add(minutes)

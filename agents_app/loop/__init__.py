@@ -1,0 +1,1 @@
+"""The agent loop, for agents that the console runs. Start reading at `run`."""

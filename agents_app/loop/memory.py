@@ -1,0 +1,121 @@
+"""Gives agents their long-term memory: the job that extracts it, and its place in each step."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from django.db.models import F
+from django.dispatch import receiver
+from django.utils import timezone
+
+from agents_app.definition.agent import AgentDefinition
+from agents_app.oversight.budgets import DailyBudget, OverBudget
+from agents_app.runs.instructions import model_of
+from agents_app.runs.queue import find_agent
+from memory_app.learning.extraction import Extractor, cursor_of, skip_to
+from memory_app.models import Cursor
+from memory_app.placement.pinned import refresh_pinned
+from memory_app.placement.quoting import copy_sightings
+from memory_app.placement.recall import recall_for_step
+from memory_app.placement.withdrawals import announce_withdrawals
+from sessions_app import signals
+from sessions_app.context.projection import Context
+from sessions_app.llm.connections import connect, read_spec
+from sessions_app.log.read import head_seq
+from sessions_app.models import Job, Session
+from sessions_app.work import jobs
+
+if TYPE_CHECKING:
+    from agents_app.loop.claimed_run import ClaimedRun
+
+JOB = "extract-memories"
+LOOK_AGAIN = timedelta(minutes=10)
+"""When the agent is paused, or out of budget."""
+HURRIED_SESSIONS = 5
+OPENING_WAIT = timedelta(seconds=5)
+"""A conversation's first step waits this long, at most, for its user's last one to be read."""
+LOCAL_OPENING_WAIT = timedelta(seconds=90)
+"""A local server is slow and answers one request at a time, so the step would wait there anyway."""
+
+
+def refresh_memories(claimed: "ClaimedRun") -> None:
+    """Bring what the session already holds up to date. Memory that is off pins nothing."""
+    announce_withdrawals(claimed.session)
+    definition = claimed.definition
+    refresh_pinned(
+        claimed.session, definition.memory_tokens if definition.memory else 0, claimed.log
+    )
+
+
+def recall(claimed: "ClaimedRun") -> Context:
+    """Return the step's context, with whatever memories it called for."""
+    if not claimed.definition.memory:
+        return claimed.context()
+    if _awaits_extraction(claimed.session, claimed.definition):
+        raise claimed.requeue(seconds=0.25)
+    context = claimed.context()
+    recall_for_step(claimed.session, context, claimed.definition.memory_tokens, claimed.log)
+    # Input that came during the search is in this step, too.
+    return context if head_seq(claimed.session) == context.at else claimed.context()
+
+
+def _awaits_extraction(session: Session, definition: AgentDefinition) -> bool:
+    age = timezone.now() - session.created_at
+    if not session.user or age > LOCAL_OPENING_WAIT:
+        return False
+    if age > OPENING_WAIT and not read_spec(_extractor_of(definition, session)).is_local:
+        return False
+    unread = Cursor.objects.filter(session__user=session.user, seq__lt=F("hurry_through"))
+    subjects = [str(pk) for pk in unread.values_list("session_id", flat=True)]
+    due = Job.objects.filter(kind=JOB, subject__in=subjects, due_at__lte=timezone.now())
+    return due.filter(failures=0).exists()
+
+
+def _extractor_of(definition: AgentDefinition, session: Session) -> str:
+    return definition.summary_model or model_of(definition, session)
+
+
+@receiver(signals.session_opened)
+def _on_opening(session: Session, **details: Any) -> None:
+    if session.forked_from_id:
+        copy_sightings(session)
+    elif session.user:
+        theirs = Session.objects.filter(user=session.user, forked_from=None).exclude(agent="")
+        recent = theirs.exclude(pk=session.pk).order_by("-last_timestamp")[:HURRIED_SESSIONS]
+        for other in sorted(recent, key=lambda each: each.pk):
+            if (cursor := cursor_of(other)).seq < other.last_seq:
+                Cursor.objects.filter(pk=cursor.pk).update(hurry_through=other.last_seq)
+                jobs.enqueue(JOB, other.pk)
+
+
+@jobs.follower
+def _notice_growth(session: Session) -> None:
+    if session.agent and not session.forked_from_id and not session.paused:
+        idle = timedelta(seconds=find_agent(session.agent).definition.memory_idle)
+        jobs.enqueue(JOB, session.pk, at=timezone.now() + idle)
+
+
+@jobs.handler(JOB)
+def _extract(job: Job) -> None:
+    session = Session.objects.get(pk=job.subject)
+    agent = find_agent(session.agent)
+    definition = agent.definition
+    if not definition.memory:
+        # What is said while memory is off is not read when it is turned on.
+        skip_to(session, session.last_seq)
+        return
+    if session.paused:
+        return  # Resuming it is an event, which brings the job back.
+
+    extractor = Extractor(
+        session,
+        lambda: connect(_extractor_of(definition, session)),
+        DailyBudget(agent, session),
+        timedelta(seconds=definition.memory_idle),
+        definition.memory_review,
+    )
+    try:
+        again_at = timezone.now() + LOOK_AGAIN if agent.paused else extractor.advance()
+    except OverBudget:
+        again_at = timezone.now() + LOOK_AGAIN
+    if again_at:
+        jobs.enqueue(JOB, session.pk, at=again_at)

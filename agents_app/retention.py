@@ -1,0 +1,80 @@
+"""What agents read besides their contexts, and so must never be archived."""
+
+from django.db.models import Min, Q
+
+from agents_app.gateway.request_log import request_at
+from agents_app.models import Agent, Approval, Run, Watch
+from agents_app.oversight.facts import RECENT_EVENTS
+from agents_app.runs.queue import find_agent
+from memory_app.learning.authorship import PEOPLE
+from memory_app.learning.explicit import RECENT_MESSAGES
+from memory_app.models import Cursor
+from sessions_app.archiving.keeping import keeper, newest
+from sessions_app.context.window import covered_by, latest_checkpoint
+from sessions_app.models import Session
+
+OVERSIGHT = ("TOOL_STARTED", "APPROVAL_REQUESTED", "APPROVAL_DECIDED", "ALERT")
+"""A rule that is added later may count calls from any time, and the inbox reads the rest."""
+GATEWAY = ("GATEWAY_REQUEST", "FEEDBACK")
+
+
+@keeper
+def _needed_by_agents(session: Session) -> Q:
+    if not session.agent:
+        return Q()
+    agent = find_agent(session.agent)
+    history = _gateway_history if agent.definition.external else _unsummarised
+    return (
+        history(session)
+        | _open_runs(session)
+        | _facts_for_rules(agent, session)
+        | _unwatched(session)
+        | (_for_memory(session) if agent.definition.memory else Q())
+    )
+
+
+def _unsummarised(session: Session) -> Q:
+    return Q(seq__gt=covered_by(latest_checkpoint(session, session.last_seq)))
+
+
+def _gateway_history(session: Session) -> Q:
+    """The next request is compared with the latest, and holds the feedback that is still due."""
+    layout = request_at(session, session.last_seq)
+    if layout is None:
+        return Q(event_type__in=GATEWAY)
+    held = [seq for message in layout.messages for seq in message.seqs]
+    return Q(seq__gte=layout.event.seq) | Q(seq__in=held) | Q(event_type__in=GATEWAY)
+
+
+def _open_runs(session: Session) -> Q:
+    runs = Run.objects.filter(session=session)
+    awaited = runs.filter(Q(finished_at=None) | Q(approvals__status=Approval.Status.PENDING))
+    latest = runs.exclude(status=Run.Status.SKIPPED).order_by("-created_at")[:1]
+    kept = Q(run_id__in=[run.pk for run in (*awaited, *latest)])
+    active = runs.filter(finished_at=None).first()
+    return kept | Q(seq__gt=active.after_seq) if active else kept
+
+
+def _facts_for_rules(agent: Agent, session: Session) -> Q:
+    recent = Q(seq__gt=session.last_seq - RECENT_EVENTS, actor=agent.actor)
+    return (
+        Q(event_type__in=OVERSIGHT)
+        | (recent & Q(event_type__in=("OBSERVATION", "TOOL_RESULT")))
+        | newest(session, 1, event_type="OBSERVATION")
+        | newest(session, 1, event_type="OBSERVATION", actor=agent.actor)
+    )
+
+
+def _unwatched(session: Session) -> Q:
+    """What may yet wake another agent."""
+    read = Watch.objects.filter(source=session.name).aggregate(seq=Min("seq"))["seq"]
+    return Q() if read is None else Q(seq__gt=read)
+
+
+def _for_memory(session: Session) -> Q:
+    """What is still to be extracted, and what the `remember` tool looks through for a source."""
+    if session.forked_from_id:
+        return Q()
+    cursor = Cursor.objects.filter(session=session).first()
+    unread = Q(seq__gt=cursor.seq if cursor else 0)
+    return unread | newest(session, RECENT_MESSAGES, event_type__in=PEOPLE)

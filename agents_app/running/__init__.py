@@ -1,1 +1,0 @@
-"""The agent loop. Start reading at `loop`."""

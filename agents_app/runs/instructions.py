@@ -1,0 +1,42 @@
+"""Puts an agent's instructions, tools, model and limits in a session's log when they change."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from agents_app.definition.agent import AgentDefinition
+from sessions_app.context.derive import now_in_force
+from sessions_app.llm.connections import read_spec, request_room
+from sessions_app.log.packing import stored_form
+from sessions_app.log.payloads import Instructions
+from sessions_app.messages import ToolSpec
+from sessions_app.models import Session
+
+
+class OfferedTool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+
+def model_of(definition: AgentDefinition, session: Session) -> str:
+    return session.model or definition.model
+
+
+def instructions_for(
+    definition: AgentDefinition, model: str, tools: Mapping[str, OfferedTool]
+) -> Instructions:
+    spec = read_spec(model)
+    return Instructions(
+        text=definition.instructions,
+        tools=tuple(tool.spec for tool in tools.values()),
+        model=spec.profile(model),
+        limits=definition.context.within(request_room(spec)),
+    )
+
+
+def changed_instructions(
+    definition: AgentDefinition, session: Session, tools: Mapping[str, OfferedTool]
+) -> Instructions | None:
+    """The instructions to log, or None if the session has them already."""
+    wanted = instructions_for(definition, model_of(definition, session), tools)
+    logged = now_in_force(session).get("instructions")
+    return None if logged and logged.payload == stored_form(wanted) else wanted

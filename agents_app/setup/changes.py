@@ -1,0 +1,44 @@
+"""Says in a few words, for the agent and its thread, how a definition has changed."""
+
+from collections.abc import Iterator
+
+from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.fields import spoken
+from sessions_app.log.token_count import clip
+from sessions_app.values import dumps
+
+
+def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str]:
+    """Tools and servers are named but never quoted, since they may hold credentials."""
+    for key in AgentDefinition.model_fields:
+        before, after = getattr(old, key), getattr(new, key)
+        if before == after:
+            continue
+        if key in ("instructions", "folders"):
+            yield f"The {key} were changed."
+        elif key in ("tools", "mcp"):
+            kind = "tool" if key == "tools" else "MCP server"
+            was, now = ({each.name: each for each in side} for side in (before, after))
+            for name in was | now:
+                if was.get(name) != now.get(name):
+                    verb = "added" if name not in was else "changed" if name in now else "removed"
+                    yield f"The {kind} {name} was {verb}."
+        elif key == "rules":
+            for verb, these, others in (("removed", before, after), ("added", after, before)):
+                for rule in these:
+                    if rule not in others:
+                        yield f"A rule was {verb}: {dumps(rule.model_dump(exclude_unset=True))}"
+        else:
+            yield f"{key} went from {_quoted(old, key)} to {_quoted(new, key)}."
+
+
+def _quoted(definition: AgentDefinition, key: str) -> str:
+    value = definition.model_dump(mode="json", include={key})[key]
+    if value is not None and _is_a_duration(key):
+        return spoken(value)
+    return "nothing" if value is None else clip(dumps(value), 300, "…")
+
+
+def _is_a_duration(key: str) -> bool:
+    """Durations are the only numbers at this level that need not be whole."""
+    return "float" in str(AgentDefinition.model_fields[key].annotation)

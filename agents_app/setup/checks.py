@@ -1,0 +1,97 @@
+"""The mistakes in an agent that show only beside its tools, its model and the other agents."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from glob import escape
+
+from agents_app.definition.agent import AgentDefinition
+from agents_app.models import Agent
+from agents_app.runs.instructions import instructions_for
+from agents_app.tools.builtin import BUILTIN_TOOLS
+from agents_app.tools.mcp.naming import advice_on, could_name
+from agents_app.tools.tool import Tool, unfit_to_observe
+from agents_app.tools.toolbox import declared_tools
+from sessions_app.context.size import size_of_frame
+from sessions_app.llm.connections import read_spec
+from sessions_app.log.registry import PAYLOAD_TYPES
+from sessions_app.models import ModelConnection
+
+Mistake = tuple[str, str]
+"""A key of the agent's table, and what is wrong with it."""
+EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timezone", "notify_env"}
+
+
+def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
+    tools = declared_tools(definition)
+    models = sorted(ModelConnection.objects.values_list("name", flat=True))
+    for key in ("model", "summary_model"):
+        if (name := getattr(definition, key)) and name not in models:
+            yield key, f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
+    if definition.external:
+        yield from _external(definition, has_model=definition.model in models)
+        return
+    if definition.model in models:
+        yield from _size(definition, tools)
+
+    for name in definition.builtin_tools or ():
+        if name not in BUILTIN_TOOLS:
+            yield "builtin_tools", f"{name} is not one of {', '.join(BUILTIN_TOOLS)}"
+    if definition.verdict and tools["verdict"] is not BUILTIN_TOOLS["verdict"]:
+        yield "verdict", "This needs the tool name `verdict`, which one of the tools has taken"
+
+    for index, server in enumerate(definition.mcp):
+        if taken := [name for name in tools if name.startswith(server.prefix)]:
+            yield f"mcp[{index}].name", f"The tool {taken[0]} would pass for one of this server's"
+    yield from _rules(definition, tools)
+    if definition.observe and (problem := _unfit_observer(definition, definition.observe, tools)):
+        yield "observe", problem
+
+    for index, trigger in enumerate(definition.on):
+        if not Agent.objects.filter(name=trigger.agent).exists():
+            yield f"on[{index}].agent", f"There is no agent {trigger.agent}"
+        if trigger.event_type not in PAYLOAD_TYPES:
+            yield f"on[{index}].event_type", f"Not one of {', '.join(sorted(PAYLOAD_TYPES))}"
+
+
+def _external(definition: AgentDefinition, *, has_model: bool) -> Iterator[Mistake]:
+    for key, field in AgentDefinition.model_fields.items():
+        if key not in EXTERNAL_KEYS and getattr(definition, key) != field.default:
+            yield key, "This would do nothing, since the console does not run an external agent"
+    if definition.memory:
+        yield "memory", "The gateway adds no memories to a request, so this must be false"
+    if has_model and read_spec(definition.model).protocol != "openai":
+        yield "model", 'The gateway forwards Chat Completions, so this needs protocol = "openai"'
+
+
+def _size(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mistake]:
+    instructions = instructions_for(definition, definition.model, tools)
+    needed, cap = size_of_frame(instructions).ceiling, instructions.limits.max_tokens
+    if needed >= cap:
+        yield (
+            "instructions",
+            f"With the tool schemas they take up to {needed:,} tokens, which leaves no room under "
+            f"the cap of {cap:,}. Shorten them, or raise max_tokens and the model's context_window",
+        )
+
+
+def _rules(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mistake]:
+    """A name that could be an MCP server's is checked again by each run, against its list."""
+    servers = definition.mcp
+    for index, rule in enumerate(definition.rules):
+        named = {"tool": rule.tool, "requires": escape(rule.requires or "")}
+        for key, pattern in named.items():
+            is_declared = any(fnmatchcase(name, pattern) for name in tools)
+            if pattern and not is_declared and not any(could_name(s, pattern) for s in servers):
+                name = getattr(rule, key)
+                advice = advice_on(name, servers)
+                yield f"rules[{index}].{key}", f"The agent has no tool {name}{advice}"
+
+
+def _unfit_observer(definition: AgentDefinition, name: str, tools: dict[str, Tool]) -> str | None:
+    if name in tools or not definition.mcp:
+        return unfit_to_observe(tools.get(name))
+    for server in definition.mcp:
+        if could_name(server, escape(name)):
+            is_read = server.effect_of(name) == "read"
+            return None if is_read else f'{server.name} must give it the effect "read" in `effects`'
+    return f"The agent has no such tool{advice_on(name, definition.mcp)}"

@@ -1,0 +1,127 @@
+"""Changes one part of an agent, leaving alone whatever else has changed meanwhile.
+
+`seen` is the number of the version that the change was made against, if the caller knows it.
+"""
+
+from hashlib import sha256
+from typing import Any
+
+from django.db import transaction
+from pydantic import ValidationError
+
+from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.rules import Rule
+from agents_app.definition.whole_file import AgentFile
+from agents_app.models import Agent
+from agents_app.setup.agent_file import agent_file_from
+from agents_app.setup.apply import apply_file
+from agents_app.setup.secret_guard import with_secrets
+from agents_app.setup.tables import shown_agent, table_of
+from agents_app.setup.versions import find_version, latest_version
+from agents_app.tools.python import described
+from sessions_app.errors import Conflict, Invalid, NotFound, explain
+from sessions_app.log.append import locked
+from sessions_app.values import JsonObject
+
+
+def create_agent(name: str, table: JsonObject, *, actor: str) -> Agent:
+    file = agent_file_from({"agents": {name: table}})
+    with transaction.atomic():
+        if Agent.objects.filter(name=name).exists():
+            raise Conflict(f"There is an agent called {name} already. Choose another name.")
+        apply_file(file, actor=actor)
+    return Agent.objects.get(name=name)
+
+
+def change_agent(agent: Agent, changes: JsonObject, *, seen: int | None, actor: str) -> None:
+    """Replace these keys of its table. None returns a key to its default."""
+    if seen is not None:
+        then = find_version(agent, seen).definition
+        for key in changes.keys() & AgentDefinition.model_fields.keys():
+            _require_same(agent, key, getattr(then, key), getattr(agent.definition, key))
+    merged = shown_agent(agent.definition) | changes
+    table = {key: value for key, value in merged.items() if value is not None}
+    _save(agent, agent_file_from({"agents": {agent.name: table}}).agents[agent.name], actor)
+
+
+def find_tool(definition: AgentDefinition, name: str) -> JsonObject:
+    """Its table, without its secrets."""
+    for table in shown_agent(definition).get("tools", ()):
+        if table["name"] == name:
+            found: JsonObject = table
+            return found
+    raise NotFound(f"The agent has no tool {name[:64]!r} of its own.")
+
+
+def replace_tool(
+    agent: Agent, name: str | None, new: JsonObject | None, *, seen: int | None, actor: str
+) -> None:
+    """With no `name` this adds a tool, and with no `new` it removes one."""
+    definition = agent.definition
+    tools = shown_agent(definition).get("tools", [])
+    place = tools.index(find_tool(definition, name)) if name else len(tools)
+    if name and seen is not None:
+        then = {tool.name: tool for tool in find_version(agent, seen).definition.tools}
+        _require_same(agent, f"the tool {name}", then.get(name), definition.tools[place])
+    tools[place : place + 1] = [] if new is None else [new]
+    change_agent(agent, {"tools": tools}, seen=None, actor=actor)
+
+
+def go_back(agent: Agent, number: int, *, seen: int | None, actor: str) -> None:
+    """Make an earlier version the newest. A secret that was replaced since stays replaced."""
+    if seen is not None:
+        _require_same(agent, agent.name, find_version(agent, seen).definition, agent.definition)
+    earlier = find_version(agent, number).definition
+    shown = {"agents": {agent.name: shown_agent(earlier)}}
+    tables = with_secrets(shown, earlier={"agents": {agent.name: table_of(earlier)}})
+    _save(agent, agent_file_from(tables).agents[agent.name], actor)
+
+
+def key_of(rule: Rule) -> str:
+    """Names a rule by what it says, so that a key goes stale exactly when its rule changes."""
+    return sha256(rule.model_dump_json().encode()).hexdigest()[:16]
+
+
+def find_rule(agent: Agent, key: str) -> Rule:
+    for rule in agent.definition.rules:
+        if key_of(rule) == key:
+            return rule
+    raise Conflict("Someone has changed or removed this rule meanwhile. See the agent's page.")
+
+
+def replace_rule(agent: Agent, old: Rule | None, new: Rule | None, *, actor: str) -> None:
+    """With no `old` this adds a rule, and with no `new` it removes one."""
+    rules = list(agent.definition.rules)
+    if new and new != old and new in rules:
+        raise Conflict(f"{agent.name} has this rule already.")
+    place = rules.index(old) if old else len(rules)
+    rules[place : place + 1] = [new] if new else []
+    try:
+        values = agent.definition.model_dump(exclude_unset=True) | {"rules": rules}
+        definition = AgentDefinition.model_validate(values)
+    except ValidationError as error:
+        raise Invalid(explain(error.errors())) from None
+    _save(agent, definition, actor)
+
+
+def _require_same(agent: Agent, what: str, then: Any, now: Any) -> None:
+    if then != now:
+        latest = latest_version(agent)
+        raise Conflict(
+            f"Someone has changed {what} meanwhile, so nothing was saved. The latest version is "
+            f"{latest.number}, by {latest.actor}. Copy what you need, and start again from that."
+        )
+
+
+def _save(agent: Agent, definition: AgentDefinition, actor: str) -> None:
+    # Applying imports each Python tool. Its module runs now, and not inside the transaction.
+    # Only stored tools are imported, since nothing has yet refused a new one.
+    for tool in agent.definition.tools:
+        if tool.python and tool in definition.tools:
+            described(tool, agent.definition.folders)
+    with locked(agent.main_session):
+        stored = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk).stored_definition
+        if stored != agent.stored_definition:
+            raise Conflict(f"{agent.name} was changed at the same moment. Try again.")
+        apply_file(AgentFile(agents={agent.name: definition}), actor=actor)
+    agent.refresh_from_db()

@@ -1,0 +1,45 @@
+"""The secrets that an agent's definition holds or names, for the masker."""
+
+import os
+import re
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.fields import split_addresses
+from agents_app.models import Agent
+from sessions_app.masking import known_secrets
+from sessions_app.masking.mask import register_secret
+from sessions_app.masking.vault import SecretMissing
+
+_SECRET_NAME = re.compile(r"key|token|secret|pass|cookie|credential", re.IGNORECASE)
+
+
+def register_secrets_of(definition: AgentDefinition) -> None:
+    for address in split_addresses(os.environ.get(definition.notify_env or "", "")):
+        register_secret(address)
+        known_secrets.register_from_url(address)
+    for reach in (*definition.tools, *definition.mcp):
+        known_secrets.register_variable(reach.bearer_env)
+        known_secrets.register_credential_headers(reach.headers)
+        known_secrets.register_from_url(reach.url or "")
+    for server in definition.mcp:
+        known_secrets.register_credential_headers(server.env)
+        for name in filter(_is_a_credential, server.pass_env):
+            known_secrets.register_variable(name)
+            known_secrets.register_from_url(os.environ.get(name, ""))
+
+
+def _is_a_credential(variable: str) -> bool:
+    """A region or a folder must not be masked wherever it appears."""
+    value = os.environ.get(variable, "")
+    return bool(_SECRET_NAME.search(variable)) or (len(value) >= 20 and not value.startswith("/"))
+
+
+@known_secrets.source
+def _hold_those_of_every_agent() -> None:
+    for agent in Agent.objects.only("stored_definition"):
+        # One agent that cannot be read must not stop every request.
+        with suppress(SecretMissing, ValidationError):
+            register_secrets_of(agent.definition)

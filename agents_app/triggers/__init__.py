@@ -1,0 +1,1 @@
+"""What wakes an agent: its schedule, webhooks, and other agents' events."""

@@ -1,0 +1,1 @@
+"""The HTTP server and Django's handler, with the limits on a request's body."""

@@ -1,0 +1,140 @@
+"""Daphne, taught to refuse a body while it arrives, and to finish its answers before it stops.
+
+Left alone it stores the whole of any body, from anyone, before the application sees the request.
+Importing this module installs Twisted's reactor.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+
+import daphne.server
+from channels.db import database_sync_to_async
+from daphne.http_protocol import HTTPFactory, WebRequest
+
+from harness_site.http import body_limits
+from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
+from sessions_app.errors import Refusal
+from sessions_app.work.leases import winding_down
+
+logger = logging.getLogger(__name__)
+
+LINGER_SECONDS = 30
+"""Many clients read no answer until they have sent everything, so the rest is read and dropped."""
+
+
+class Server(daphne.server.Server):
+    def listen_success(self, port: Any) -> None:
+        port.factory = _Factory(self)
+        self._port = port
+        super().listen_success(port)
+
+    def stop_accepting(self) -> None:
+        """From any thread."""
+        daphne.server.twisted_loop.call_soon_threadsafe(self._port.stopListening)
+
+    def is_answering(self) -> bool:
+        """Sockets and live streams do not count: they never end, and their readers resume."""
+        return any(
+            isinstance(request, _Request)
+            and "disconnected" not in details
+            and not (request.path or b"").endswith(b"/stream")
+            for request, details in self.connections.copy().items()
+        )
+
+
+class _Factory(HTTPFactory):
+    def buildProtocol(self, address: Any) -> Any:
+        protocol = super().buildProtocol(address)
+        protocol.requestFactory = _Request
+        return protocol
+
+
+class _Request(WebRequest):
+    content: Any
+
+    def __init__(self, *arguments: Any) -> None:
+        # Django parses forms. Twisted would parse them first, in memory and on the event loop.
+        super().__init__(*arguments, parsePOSTFormSubmission=False)
+        self._received = 0
+        self._is_settled = False
+        """Whether it has been refused, or handed to the application."""
+        self._vetting: asyncio.Task[None] | None = None
+
+    def gotLength(self, length: int | None) -> None:
+        if length != 0:
+            headers = self.requestHeaders.getAllRawHeaders()
+            self._head = body_limits.RequestHead.of(self.channel._path, headers)
+            self._expect(length or 0)
+        try:
+            super().gotLength(0 if self._is_settled else length)
+        except OSError as failure:
+            self._fail(failure)
+
+    def handleContentChunk(self, data: bytes) -> None:
+        self._received += len(data)
+        self._expect(self._received)
+        if not self._is_settled:
+            try:
+                self.content.write(data)
+                self.content.flush()
+            except OSError as failure:
+                self._fail(failure)
+
+    def requestReceived(self, *request_line: bytes) -> None:
+        if self._is_settled:
+            self.channel.loseConnection()
+        else:
+            self._is_settled = True
+            if winding_down.is_set():
+                self.channel.persistent = False
+                self.setHeader(b"Connection", b"close")
+            super().requestReceived(*request_line)
+
+    def _expect(self, size: int) -> None:
+        if self._is_settled:
+            return
+        try:
+            body_limits.check_size(self._head, size)
+        except Refusal as refusal:
+            self._refuse(refusal)
+        else:
+            if size > body_limits.MAX_ANONYMOUS_BYTES and self._vetting is None:
+                self.transport.pauseProducing()
+                self._vetting = asyncio.get_event_loop().create_task(self._vet(self.transport))
+
+    async def _vet(self, transport: Any) -> None:
+        try:
+            await database_sync_to_async(body_limits.check_sender, thread_sensitive=False)(
+                self._head
+            )
+        except Refusal as refusal:
+            self._refuse(refusal)
+        except STORAGE_FAILURES as failure:
+            self._fail(failure)
+        finally:
+            transport.resumeProducing()
+
+    def _fail(self, failure: BaseException) -> None:
+        logger.error("The body of a request could not be taken in: %s", failure)
+        self._refuse(as_refusal(failure))
+
+    def _refuse(self, refusal: Refusal) -> None:
+        if self._is_settled or self.channel is None:
+            return
+        self._is_settled = True
+        self.requestHeaders.removeHeader(b"Expect")  # Or Twisted would ask for the body.
+        if self.content is not None:
+            content, self.content = self.content, None
+            with suppress(OSError):
+                content.close()
+
+        response = body_limits.answer(self._head, refusal)
+        response["Content-Length"] = len(response.content)
+        response["Connection"] = "close"
+        status = HTTPStatus(response.status_code)
+        self.transport.write(f"HTTP/1.1 {status.value} {status.phrase}\r\n".encode())
+        self.transport.write(response.serialize())
+        asyncio.get_event_loop().call_later(LINGER_SECONDS, self.transport.abortConnection)

@@ -1,0 +1,1 @@
+"""Operating an installation: backups, metrics, outages and the move to PostgreSQL."""

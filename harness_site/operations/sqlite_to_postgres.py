@@ -1,0 +1,164 @@
+"""Moves an embedded installation into an empty PostgreSQL database, all of it or nothing.
+
+Rows are copied as they are, keys included, so hashes, tokens and links stay valid.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from itertools import groupby, islice
+from pathlib import Path
+
+import psycopg
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.migrations.recorder import MigrationRecorder
+
+from agents_app.models import Agent, Run
+from harness_site.operations.backups import DATABASE, files_named_in
+from harness_site.processes import roster
+from memory_app.models import Memory
+from sessions_app.errors import Conflict, NotFound
+from sessions_app.management.base import preparing_alone
+from sessions_app.masking import vault
+from sessions_app.models import EventRow, Job, ModelConnection, Session, Token, User
+from sessions_app.search.index import IndexEntry, TextIndex, text_index
+from sessions_app.work.leases import revoke_all
+
+MOVED = f"{DATABASE}.moved"
+"""Under its old name, a start without the new settings would run every agent a second time."""
+
+Report = Callable[[str], None]
+
+
+def move_to_postgresql(report: Report) -> list[str]:
+    """With the console stopped. Return the files that neither the old stores nor the new hold."""
+    path: Path = settings.HARNESS_HOME / DATABASE
+    if connection.vendor != "postgresql":
+        raise Conflict("Set HARNESS_DATABASE_URL to the empty PostgreSQL database to move into.")
+    if not path.exists():
+        raise NotFound(f"There is no {path}. Set HARNESS_HOME to the data folder to move from.")
+
+    with preparing_alone(), _frozen(path) as source:
+        _require_empty_target()
+        _require_same_schema(source)
+        missing = _copy_files(path, report)
+        with transaction.atomic():
+            _copy_tables(source, report)
+            _require_the_key()
+            revoke_all(Run.objects.all())
+            revoke_all(Job.objects.all())
+    connection.cursor().execute("ANALYZE")
+
+    for suffix in ("", "-wal", "-shm"):
+        if (file := path.with_name(DATABASE + suffix)).exists():
+            file.rename(path.with_name(MOVED + suffix))
+    return missing
+
+
+@contextmanager
+def _frozen(path: Path) -> Iterator[sqlite3.Connection]:
+    """Meanwhile no command can write what the move would leave behind."""
+    with closing(sqlite3.connect(path, timeout=10, isolation_level=None)) as source:
+        source.execute("BEGIN IMMEDIATE")
+        yield source
+
+
+def _require_empty_target() -> None:
+    """A console that has only been started on it has left nothing of worth."""
+    kept = (EventRow, Session, Token, ModelConnection, Memory)
+    if any(model._default_manager.exists() for model in kept) or User.objects.count() > 1:
+        raise Conflict("The PostgreSQL database holds data. Move into an empty one.")
+    if process := roster.running().first():
+        raise Conflict(f"The PostgreSQL database is in use by {process}. Stop it first.")
+
+
+def _require_same_schema(source: sqlite3.Connection) -> None:
+    theirs = set(source.execute("SELECT app, name FROM django_migrations"))
+    if differing := theirs ^ set(MigrationRecorder(connection).applied_migrations()):
+        raise Conflict(
+            f"The two databases differ in the migration {'.'.join(min(differing))}. Run `harness "
+            "verify` without HARNESS_DATABASE_URL, with this release and the same apps, and retry."
+        )
+
+
+def _require_the_key() -> None:
+    try:
+        for spec, key in ModelConnection.objects.values_list("spec", "encrypted_key"):
+            vault.unseal(spec)
+            if key:
+                vault.decrypt(key)
+        for definition in Agent.objects.values_list("stored_definition", flat=True):
+            vault.unseal(definition)
+    except vault.SecretMissing:
+        raise Conflict(
+            "The stored secrets were encrypted under another key. Set HARNESS_SECRET_KEY to the "
+            f"one the console used: by default, the text in {settings.HARNESS_HOME}/secret_key."
+        ) from None
+
+
+def _copy_files(database: Path, report: Report) -> list[str]:
+    """From the data folder to the stores that are set now, unless they are there already."""
+    missing, copied = [], 0
+    for store, name in files_named_in(database):
+        if not store.exists(name):
+            if (old := database.parent / store.alias / name).is_file():
+                store.write(name, old.read_bytes())
+                copied += 1
+            else:
+                missing.append(f"{store.alias}/{name}")
+    if copied:
+        report(f"Files copied out of the data folder: {copied:,}")
+    return missing
+
+
+def _copy_tables(source: sqlite3.Connection, report: Report) -> None:
+    tables = set(connection.introspection.table_names()) - {"django_migrations"}
+    definitions = dict(source.execute("SELECT name, sql FROM sqlite_master"))
+    for table in sorted(tables & definitions.keys()):
+        try:
+            if "USING fts5" in definitions[table]:
+                count = _copy_index(source, text_index(table))
+            else:
+                count = _copy_table(source, table)
+        except psycopg.DataError as error:
+            raise Conflict(f"PostgreSQL refused a row of {table}: {error}") from error
+        if count:
+            report(f"{table}: {count:,}")
+
+    # From SQLite's own counters, so that the key of a deleted row is not used again.
+    # Events, which are never deleted, have none.
+    counters = "SELECT name, seq FROM sqlite_sequence UNION ALL SELECT 'event', max(id) FROM event"
+    with connection.cursor() as target:
+        for table, last in source.execute(counters):
+            if last and table in tables:
+                column = connection.introspection.get_primary_key_column(target, table)
+                sql = "SELECT setval(pg_get_serial_sequence(%s, %s), %s)"
+                target.execute(sql, [f'"{table}"', column, last])
+
+
+def _copy_table(source: sqlite3.Connection, table: str) -> int:
+    """SQLite's forms of times, truth values and JSON are all ones that PostgreSQL reads."""
+    rows = source.execute(f'SELECT * FROM "{table}"')
+    columns = ", ".join(f'"{column[0]}"' for column in rows.description)
+    with connection.cursor() as target:
+        if table != EventRow._meta.db_table:
+            target.execute(f'DELETE FROM "{table}"')  # What migrating put there.
+        with target.copy(f'COPY "{table}" ({columns}) FROM STDIN') as copy:
+            for row in rows:
+                copy.write_row(row)
+        return int(target.rowcount)
+
+
+def _copy_index(source: sqlite3.Connection, index: TextIndex) -> int:
+    """Each term is stored behind its scope, as in `7:disk`."""
+    rows, count = source.execute(f"SELECT rowid, source, terms FROM {index.table}"), 0
+    while batch := list(islice(rows, 1000)):
+        for scope, scoped in groupby(batch, lambda row: row[2].partition(":")[0]):
+            entries = (
+                IndexEntry(key, origin, frozenset(f" {terms}".split(f" {scope}:")[1:]))
+                for key, origin, terms in scoped
+            )
+            index.add(int(scope or 0), entries)
+        count += len(batch)
+    return count

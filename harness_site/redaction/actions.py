@@ -1,0 +1,116 @@
+"""The two deeds: redacting events and memories, and forgetting an end user.
+
+Call them outside any transaction. Each stores its plan and then carries it out. If that is held
+up, the redaction comes back unfinished with its `problem`, and a job tries until it is done.
+"""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from agents_app.models import Waypoint
+from harness_site.models import Redaction
+from harness_site.redaction.execute import FORGOTTEN, JOB, carry_out
+from harness_site.redaction.leads import MAX_LEADS
+from harness_site.redaction.places import Place, by_session
+from harness_site.redaction.plan import Plan, plan_forgetting, plan_redaction
+from memory_app.content import storable_text
+from sessions_app.errors import Invalid, Refusal
+from sessions_app.log.audit import audit
+from sessions_app.log.event import new_id
+from sessions_app.log.registry import REDACTED
+from sessions_app.models import Session
+from sessions_app.work import jobs
+
+MAX_REASON_CHARS = 500
+HEAD_START = timedelta(minutes=1)
+"""How long the job leaves the work to whoever asked for it."""
+
+
+def redact(
+    events: Collection[tuple[str, int]],
+    memories: Collection[int] = (),
+    *,
+    actor: str,
+    reason: str = "",
+) -> Redaction:
+    """Erase the events, each a session's name and a `seq`, the memories, and all their copies."""
+    reason = _checked(reason)
+    plan = plan_redaction(events, memories)
+    # Only the attempt that was cut short has the leads, since the words may be gone by now.
+    if interrupted := _unfinished_covering(plan):
+        return _attempted(interrupted)
+    with transaction.atomic():
+        redaction = _store(plan, actor, reason)
+        for session, seqs in by_session(plan.events):
+            audit(actor, "redaction.events", session.name, redaction=redaction.pk, seqs=seqs)
+        if ids := redaction.memories:
+            audit(actor, "redaction.memories", redaction=redaction.pk, memories=ids)
+    return _attempted(redaction)
+
+
+def forget(scope: str, *, actor: str, reason: str = "") -> Redaction:
+    """Erase the sessions and memories of `user:ID`, and the id itself."""
+    reason = _checked(reason)
+    plan = plan_forgetting(scope)
+    # The sessions of an attempt that was cut short no longer bear the id. Its plan knows them.
+    if interrupted := Redaction.objects.filter(scope=scope).first():
+        if not _attempted(interrupted).finished_at or not plan.sessions:
+            return interrupted
+        plan = plan_forgetting(scope)
+    user = re.escape(scope.removeprefix("user:"))
+    with transaction.atomic():
+        for session in plan.sessions:
+            _disown(session)
+        redaction = _store(plan, actor, re.sub(rf"(?<!\w){user}(?!\w)", REDACTED, reason))
+        counts = {"sessions": len(plan.sessions), "memories": len(plan.memories)}
+        audit(actor, "redaction.user_forgotten", redaction=redaction.pk, **counts)
+    return _attempted(redaction)
+
+
+def _unfinished_covering(plan: Plan) -> Redaction | None:
+    for redaction in Redaction.objects.filter(finished_at=None, forgets=False).order_by("pk"):
+        places = set(map(Place._make, redaction.events))
+        if plan.events <= places and plan.memories <= set(redaction.memories):
+            return redaction
+    return None
+
+
+def _checked(reason: str) -> str:
+    if len(reason) > MAX_REASON_CHARS:
+        raise Invalid(f"A reason may hold at most {MAX_REASON_CHARS} characters.")
+    return storable_text(" ".join(reason.split()))
+
+
+def _disown(session: Session) -> None:
+    """Its name may hold the id. Whoever uses that name next opens a new session."""
+    name = f"{FORGOTTEN}{session.pk}-{new_id()[-6:]}"
+    Session.objects.filter(pk=session.pk).update(name=name, user="", title="", paused=True)
+    Waypoint.objects.filter(session=session).delete()
+
+
+def _store(plan: Plan, actor: str, reason: str) -> Redaction:
+    redaction = Redaction.objects.create(
+        actor=actor,
+        reason=reason,
+        events=sorted(plan.events),
+        memories=sorted(plan.memories),
+        forgets=bool(plan.scope),
+        scope=plan.scope,
+        review=[asdict(lead) for lead in plan.leads[:MAX_LEADS]],
+        has_more_leads=len(plan.leads) > MAX_LEADS,
+    )
+    redaction.sessions.set(plan.sessions)
+    jobs.enqueue(JOB, redaction.pk, at=timezone.now() + HEAD_START)
+    return redaction
+
+
+def _attempted(redaction: Redaction) -> Redaction:
+    with suppress(Refusal):
+        carry_out(redaction)
+    return redaction

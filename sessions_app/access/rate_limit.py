@@ -1,0 +1,36 @@
+"""What happens to a request to the pages, the API or the gateway once its sender is known."""
+
+import time
+from contextlib import suppress
+
+from django.conf import settings
+from django.core.cache import cache
+
+from sessions_app.db import redis
+from sessions_app.errors import TooOften
+from sessions_app.masking import known_secrets
+
+WINDOW_SECONDS = 60
+
+
+def receive(actor: str) -> None:
+    _count(actor)
+    known_secrets.refresh()
+
+
+def _count(actor: str) -> None:
+    """In Redis or the cache, so that a request writes nothing to the database."""
+    limit = settings.HARNESS_RATE_LIMIT
+    if not limit:
+        return
+    window, elapsed = divmod(int(time.time()), WINDOW_SECONDS)
+    key = f"requests:{actor}:{window}"
+    if (redis.count(key, WINDOW_SECONDS + 1) or _count_here(key)) > limit:
+        raise TooOften(f"{actor} may make {limit:,} requests a minute.", WINDOW_SECONDS - elapsed)
+
+
+def _count_here(key: str) -> int:
+    if not cache.add(key, 1, timeout=WINDOW_SECONDS + 1):
+        with suppress(ValueError):  # The cache has just dropped it.
+            return cache.incr(key)
+    return 1

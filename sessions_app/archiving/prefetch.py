@@ -1,0 +1,43 @@
+"""Reaches the archive ahead of time, for work that must not find it slow or absent midway."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from django.db.models import QuerySet
+
+from sessions_app.log.event import Event
+from sessions_app.log.files import blobs
+from sessions_app.log.files.scratch import Scratch, Spool
+from sessions_app.log.files.segments import ArchivedEvent
+from sessions_app.log.files.stores import ARCHIVE
+from sessions_app.log.read import read_events
+from sessions_app.models import BlobReference, Segment, Session
+
+
+def require_archive(sessions: QuerySet[Session] | list[Session]) -> None:
+    """Refuse now if these sessions need the archive, and it cannot be reached."""
+    if segment := Segment.objects.filter(session__in=sessions).first():
+        ARCHIVE.read(segment.name)
+
+
+@contextmanager
+def events_to_copy(session: Session, through: int) -> Iterator[Iterator[Event]]:
+    """Enter this outside a transaction. The events can then be read and appended inside one."""
+    references = BlobReference.objects.filter(session=session, seq__lte=through)
+    blobs.bring_back(set(references.values_list("sha256", flat=True)))
+    with closing(Scratch()) as scratch:
+        fetched: Spool[tuple[int, str]] = Spool(scratch)
+        for event in read_events(session, through=through, payload=None):
+            fetched.append((event.seq, event.stored))
+        yield _filled_in(read_events(session, through=through), iter(fetched))
+
+
+def _filled_in(events: Iterator[Event], fetched: Iterator[tuple[int, str]]) -> Iterator[Event]:
+    """The rows have the last word, since one may have been redacted after it was fetched."""
+    ahead = next(fetched, None)
+    for event in events:
+        if ahead and ahead[0] == event.seq:
+            if isinstance(event, ArchivedEvent):
+                event.stored = ahead[1]
+            ahead = next(fetched, None)
+        yield event

@@ -1,0 +1,83 @@
+"""Rebuilds the request of any recorded model call, and checks it against its digest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from sessions_app.context import projection
+from sessions_app.context.derive import derive_context, request_for
+from sessions_app.context.model_calls import digest_of
+from sessions_app.errors import NotFound, Refusal
+from sessions_app.llm.client import request_body
+from sessions_app.log.files.stores import Unreadable
+from sessions_app.log.payloads import ModelCall
+from sessions_app.log.registry import REDACTED
+from sessions_app.log.tombstones import redactions_after
+from sessions_app.messages import Request
+from sessions_app.models import Session
+from sessions_app.values import JsonObject
+
+Rebuilder = Callable[[Session, ModelCall], Request | JsonObject]
+_rebuilders: dict[str, Rebuilder] = {}
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    verdict: Literal["matches", "differs", "redacted", "unsupported"]
+    """`unsupported` when the call is of another projection, or of an app that is not here."""
+    body: JsonObject | None = None
+
+
+def rebuilder(purpose: str) -> Callable[[Rebuilder], Rebuilder]:
+    """Register the function that rebuilds requests of this purpose from the log.
+
+    A call whose request was built some other way names that in its `inputs`, as `rebuilder`.
+    """
+    return lambda function: _rebuilders.setdefault(purpose, function)
+
+
+def rebuild(session: Session, call: ModelCall) -> Rebuilt:
+    if call.digest == REDACTED:
+        return Rebuilt("redacted")
+    if (build := _rebuilder_for(call)) is None:
+        return Rebuilt("unsupported")
+    try:
+        request = build(session, call)
+        body = request_body(request) if isinstance(request, Request) else request
+    except Unreadable:
+        raise  # That says nothing about the request.
+    except (Refusal, LookupError, TypeError, ValueError):  # An imported record can say anything.
+        body = None
+    if body is not None and digest_of(body) == call.digest:
+        return Rebuilt("matches", body)
+    return Rebuilt("redacted" if _is_touched(session, call) else "differs", body)
+
+
+def has_sound_inputs(call: ModelCall) -> bool:
+    """Only a purpose's own rebuilder can tell, so it is tried on a session that has no events."""
+    if call.digest == REDACTED or (call.purpose == "step" and not call.inputs):
+        return True
+    try:
+        if build := _rebuilder_for(call):
+            build(Session(pk=0), call)
+    except (NotFound, Session.DoesNotExist):
+        return True  # It got as far as looking for the events that the inputs name.
+    except (Refusal, ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _rebuilder_for(call: ModelCall) -> Rebuilder | None:
+    kind = str(call.inputs.get("rebuilder", call.purpose))
+    return _rebuilders.get(kind) if call.projection == projection.VERSION else None
+
+
+def _is_touched(session: Session, call: ModelCall) -> bool:
+    """Whether something that the request could have held was erased after it was built."""
+    records = redactions_after(session, call.built_at)
+    return any(seq <= call.built_at for record in records for seq in record.seqs)
+
+
+@rebuilder("step")
+def _step(session: Session, call: ModelCall) -> Request:
+    return request_for(derive_context(session, call.built_at))

@@ -1,0 +1,1 @@
+"""Database and Redis plumbing that knows nothing of sessions."""

@@ -1,0 +1,110 @@
+"""Requests and replies in a form that belongs to no protocol."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sessions_app.values import JsonObject, Value
+
+Finish = Literal["stop", "length", "refusal"]
+MaxTokensField = Literal["max_tokens", "max_completion_tokens"]
+SendReasoning = Literal["with_calls", "always", "never"]
+
+
+class ToolSpec(Value):
+    name: str
+    description: str = ""
+    parameters: JsonObject = {"type": "object", "properties": {}}
+
+
+class ModelProfile(Value):
+    """All that shapes a request's body. It is logged, so it holds no address and no secret."""
+
+    name: str
+    protocol: Literal["openai", "anthropic"]
+    model: str
+    max_output_tokens: int | None = None
+    max_tokens_field: MaxTokensField = "max_tokens"
+    strict_alternation: bool = False
+    send_reasoning: SendReasoning = "with_calls"
+    vision: bool = True
+    prompt_cache: bool = True
+    extra_body: JsonObject = {}
+
+
+class Thinking(Value):
+    """One piece of a model's reasoning."""
+
+    text: str = ""
+    source: str = ""
+    """The field or block that it came in, which decides how it is sent back."""
+    sealed: JsonObject | None = None
+    """Signatures and encrypted data. Never masked, and valid only in the epoch that made them."""
+    model: str = ""
+    """The model that wrote it. No other model is sent it."""
+
+
+class Usage(Value):
+    input: int
+    """Every token of the request, cached or not."""
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    media_type: str
+    base64: str
+
+
+# A context builds hundreds of these two, and frozen ones take several times as long to build.
+@dataclass(slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: JsonObject
+
+
+@dataclass(slots=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    pictures: tuple[Picture, ...] = ()
+    calls: tuple[Call, ...] = ()
+    thinking: tuple[Thinking, ...] = ()
+    call_id: str = ""
+    is_error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Each call in `messages` has a unique, legal id and is followed at once by its result."""
+
+    profile: ModelProfile
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ProposedCall:
+    """A call as the model wrote it. One with a `problem` must not be run."""
+
+    provider_id: str
+    name: str
+    arguments: JsonObject
+    raw_arguments: str
+    problem: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    finish: Finish = "stop"
+    calls: tuple[ProposedCall, ...] = ()
+    thinking: tuple[Thinking, ...] = ()
+    usage: Usage | None = None
+    cost: float | None = None
+    """In US dollars, or None when the model's price is unknown."""
+    latency_ms: int = 0
+    retries: int = 0

@@ -1,0 +1,137 @@
+"""A session on its way in: checked whole first, then stored in short transactions.
+
+An imported session never has an agent, so no model reads it and nothing in it is obeyed.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import sha256
+from itertools import islice, zip_longest
+from typing import Literal
+
+from django.db import transaction
+
+from sessions_app.actions.sessions import as_title
+from sessions_app.errors import Conflict
+from sessions_app.log.append import append, locked
+from sessions_app.log.event import Event
+from sessions_app.log.files.scratch import Scratch, Spool
+from sessions_app.log.read import read_events, rows_of
+from sessions_app.masking.mask import mask_text
+from sessions_app.models import Session
+
+BATCH_EVENTS = 500
+BATCH_CHARS = 2_000_000
+UNFINISHED = "Unfinished import: import the file again to complete it"
+
+
+@dataclass(frozen=True)
+class ImportedSession:
+    name: str
+    title: str
+    status: Literal["created", "extended", "unchanged"]
+    added: int
+
+
+@dataclass
+class StagedSession:
+    scratch: Scratch
+    name: str
+    """The name that it would like, which must follow from its content alone."""
+    title: str = ""
+    user: str = ""
+    paused: bool = False
+    created_at: datetime | None = None
+    notes: Counter[str] = field(default_factory=Counter)
+    """What was not kept as the file had it, and how often."""
+
+    def __post_init__(self) -> None:
+        self.events: Spool[Event] = Spool(self.scratch)
+        self._content = sha256()
+
+    def add(self, event: Event) -> None:
+        self._content.update(f"{event.event_id}\0{event.event_type}\0{event.stored}\0".encode())
+        self.events.append(event)
+
+    def store(self, on_stored: Callable[[int], None]) -> ImportedSession:
+        """Use the first name that is free, or whose session is this one or its beginning."""
+        title = as_title(self.title)
+        stem = self.name[:100].removesuffix("-imported")
+        names = (self.name, f"{stem}-imported", f"{stem}-{self._content.hexdigest()[:12]}")
+        for name in dict.fromkeys(names):
+            session = Session.objects.filter(name=name).first()
+            if session is None:
+                self._write(Session(name=name, user=self.user, paused=self.paused), on_stored)
+                return ImportedSession(name, title, "created", len(self.events))
+            held = self._held_by(session)
+            if held == len(self.events):
+                return ImportedSession(name, session.title, "unchanged", 0)
+            if held == session.last_seq and _is_only_imported(session):
+                self._write(session, on_stored)
+                return ImportedSession(name, title, "extended", len(self.events) - held)
+        raise Conflict(f"The names {', '.join(names)} all belong to other sessions.")
+
+    def _held_by(self, session: Session) -> int:
+        """How many of the first events the session has already."""
+        held = 0
+        for offered, stored in zip_longest(self.events, read_events(session)):
+            if not (offered and stored and _content(offered) == _content(stored)):
+                break
+            held += 1
+        return held
+
+    def _write(self, session: Session, on_stored: Callable[[int], None]) -> None:
+        for batch in _batches(islice(self.events, session.last_seq, None)):
+            started = time.monotonic()
+            self._commit(session, batch)
+            on_stored(len(batch))
+            if session.last_seq < len(self.events):
+                # SQLite has no queue for its lock: other writers get it only while it lies free.
+                time.sleep((time.monotonic() - started) / 2)
+
+    def _commit(self, session: Session, batch: list[Event]) -> None:
+        expected = session.last_seq
+        with transaction.atomic():
+            if session.pk is None:
+                if Session.objects.filter(name=session.name).exists():
+                    raise Conflict(f"Another import has just opened the session {session.name}.")
+                session.save()
+                session.created_at = self.created_at or session.created_at
+            with locked(session):
+                if session.last_seq != expected:
+                    raise Conflict(f"Someone else wrote to {session.name} during the import.")
+                append(session, *batch, origin="imported")
+            is_whole = session.last_seq == len(self.events)
+            session.title = as_title(self.title) if is_whole else UNFINISHED
+            session.save(update_fields=["title", "created_at"])
+
+
+def as_user(given: object) -> str:
+    """The end user that a file names. It is kept so that forgetting them reaches this session."""
+    return mask_text(given)[:128] if isinstance(given, str) and given.isprintable() else ""
+
+
+def _content(event: Event) -> tuple[str, str, str]:
+    return event.event_id, event.event_type, event.stored
+
+
+def _is_only_imported(session: Session) -> bool:
+    """No other session may be added to by a file."""
+    has_own_events = rows_of(session).exclude(origin="imported").exists()
+    return session.last_seq > 0 and not session.agent and not has_own_events
+
+
+def _batches(events: Iterator[Event]) -> Iterator[list[Event]]:
+    """At least one, so that an empty session is stored too."""
+    batch: list[Event] = []
+    size = 0
+    for event in events:
+        if len(batch) == BATCH_EVENTS or size > BATCH_CHARS:
+            yield batch
+            batch, size = [], 0
+        batch.append(event)
+        size += len(event.stored)
+    yield batch
