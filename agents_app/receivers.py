@@ -31,7 +31,7 @@ def check_scope(principal: Principal, agent: str, user: str, **details: Any) -> 
 def brief(session: Session, **details: Any) -> None:
     if session.agent:
         definition = find_agent(session.agent).definition
-        if not definition.external:
+        if definition.can.be_run:
             tools = declared_tools(definition)
             if instructions := changed_instructions(definition, session, tools):
                 append(session, instructions)
@@ -44,7 +44,7 @@ def answer(session: Session, event: Event, trigger: str, **details: Any) -> None
         return
     agent = find_agent(session.agent)
     # An external agent's feedback waits for its client's next request.
-    if not (agent.definition.external and isinstance(event.body, Feedback)):
+    if agent.definition.can.be_run or not isinstance(event.body, Feedback):
         with locked(session):
             wake(agent, session, trigger, event)
 
@@ -52,7 +52,7 @@ def answer(session: Session, event: Event, trigger: str, **details: Any) -> None
 @receiver(signals.summary_asked)
 def summarise(session: Session, **details: Any) -> None:
     agent = find_agent(session.agent)
-    if agent.definition.external:
+    if not agent.definition.can.be_summarised:
         raise Conflict(f"{agent.name} is external: its client decides what the model is sent.")
     if agent.paused:
         raise Conflict(f"The agent {agent.name} is paused. Resume it first.")

@@ -23,7 +23,7 @@ def _needed_by_agents(session: Session) -> Q:
     if not session.agent:
         return Q()
     agent = find_agent(session.agent)
-    history = _gateway_history if agent.definition.external else _unsummarised
+    history = _gateway_history if agent.definition.can.use_gateway else _unsummarised
     return (
         history(session)
         | _open_runs(session)

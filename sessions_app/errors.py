@@ -9,8 +9,16 @@ Response = TypeVar("Response", bound=HttpResponse)
 
 
 class Refusal(Exception):
+    """A request that is turned down. People read its sentence, and programs its `code`."""
+
     status = 400
+    code = "bad_request"
+    """Stable across releases. Give one of its own to any cause that a client could act on."""
     headers: Mapping[str, str] = {}
+
+    def __init__(self, *sentence: object, code: str = "") -> None:
+        super().__init__(*sentence)
+        self.code = code or self.code
 
     def add_headers(self, response: Response) -> Response:
         for name, value in self.headers.items():
@@ -20,39 +28,47 @@ class Refusal(Exception):
 
 class Unauthenticated(Refusal):
     status = 401
+    code = "unauthenticated"
     headers = {"WWW-Authenticate": "Bearer"}
 
 
 class Forbidden(Refusal):
     status = 403
+    code = "forbidden"
 
 
 class NotFound(Refusal):
     status = 404
+    code = "not_found"
 
 
 class Conflict(Refusal):
     status = 409
+    code = "conflict"
 
 
 class TooLarge(Refusal):
     status = 413
+    code = "too_large"
 
 
 class Invalid(Refusal):
     status = 422
+    code = "invalid"
 
 
 class TooOften(Refusal):
     status = 429
+    code = "rate_limited"
 
-    def __init__(self, cause: str, seconds: int) -> None:
-        super().__init__(f"{cause} Try again in {seconds} s.")
+    def __init__(self, cause: str, seconds: int, code: str = "") -> None:
+        super().__init__(f"{cause} Try again in {seconds} s.", code=code)
         self.headers = {"Retry-After": str(seconds)}
 
 
 class Unavailable(Refusal):
     status = 503
+    code = "unavailable"
 
 
 def explain(problems: Sequence[Mapping[str, Any]], place: str = "") -> str:

@@ -1,6 +1,7 @@
 """One `[agents.NAME]` table of the agent file."""
 
 from collections import Counter
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -20,6 +21,22 @@ class Budget(Value):
     tokens_per_day: int | None = Field(None, ge=0)
     cost_per_day: float | None = Field(None, ge=0, allow_inf_nan=False)
     """In US dollars."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What can be done with an agent. Ask this, rather than what kind of agent it is."""
+
+    be_run: bool
+    """The console's own loop runs it, with its instructions and tools."""
+    be_summarised: bool
+    """The console builds its context, and keeps that short."""
+    use_gateway: bool
+    have_rules: bool
+
+
+_OWN = Capabilities(be_run=True, be_summarised=True, use_gateway=False, have_rules=True)
+_EXTERNAL = Capabilities(be_run=False, be_summarised=False, use_gateway=True, have_rules=False)
 
 
 class AgentDefinition(Value):
@@ -103,6 +120,10 @@ class AgentDefinition(Value):
                 if count > 1:
                     raise ValueError(f"Two {kind} are named {name}")
         return self
+
+    @property
+    def can(self) -> Capabilities:
+        return _EXTERNAL if self.external else _OWN
 
     @property
     def models(self) -> list[str]:

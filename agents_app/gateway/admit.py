@@ -59,7 +59,7 @@ def authorise(authorization: str, agent_name: str) -> tuple[Principal, Agent]:
     principal.require_writer()
     principal.require_agent(agent_name)
     agent = find_agent(agent_name)
-    if not agent.definition.external:
+    if not agent.definition.can.use_gateway:
         raise Conflict(
             f"The console runs {agent.name} itself. The gateway serves only agents that have "
             "`external = true`."

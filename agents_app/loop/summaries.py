@@ -64,7 +64,7 @@ def summarise_soon(session: Session) -> Job:
 def _summarise(job: Job) -> None:
     session = Session.objects.get(pk=job.subject)
     agent = find_agent(session.agent)
-    if session.paused or agent.paused or agent.definition.external:
+    if session.paused or agent.paused or not agent.definition.can.be_summarised:
         return
     if job.failures >= FAILURES_TO_REST and _ends_with_a_failed_summary(session):
         raise Conflict(job.last_error)

@@ -69,6 +69,6 @@ def _readers_zone(request: HttpRequest) -> ZoneInfo:
 
 def _summary_threshold(name: str) -> int | None:
     """From the log, since a model's small window lowers the one in the agent's definition."""
-    if not name or (agent := find_agent(name)).definition.external:
+    if not name or not (agent := find_agent(name)).definition.can.have_rules:
         return None
     return instructions_in(now_in_force(agent.main_session)).limits.summarize_at

@@ -44,7 +44,7 @@ def find_agent(name: str) -> Agent:
 
 
 def require_runnable(agent: Agent) -> None:
-    if agent.definition.external:
+    if not agent.definition.can.be_run:
         raise Conflict(
             f"{agent.name} is external: only its own client can run it. Feedback reaches it with "
             "that client's next request."

@@ -90,7 +90,7 @@ def _store(name: str, definition: AgentDefinition) -> AgentDefinition | None:
     if Session.objects.filter(name=name).exclude(agent=name).exists():
         raise Invalid(f"agents.{name}: A session has this name, and is not this agent's")
     agent, created = Agent.objects.get_or_create(name=name)
-    if definition.external and agent.runs.filter(finished_at=None).exists():
+    if not definition.can.be_run and agent.runs.filter(finished_at=None).exists():
         raise Invalid(f"agents.{name}.external: A run is under way. Wait for it, or cancel it")
     try:
         old = None if created else agent.definition
@@ -123,7 +123,7 @@ def _announce(agent: Agent, old: AgentDefinition | None, actor: str) -> str:
     if old == new:
         return "unchanged"
     instructions = changed_instructions(new, session, declared_tools(new))
-    if instructions and not new.external:
+    if instructions and new.can.be_run:
         append(session, instructions, actor=actor)
     if old is None:
         # With versions, it had a definition that a lost secret key has made unreadable.

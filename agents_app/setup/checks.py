@@ -27,7 +27,7 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
     for key in ("model", "summary_model"):
         if (name := getattr(definition, key)) and name not in models:
             yield key, f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
-    if definition.external:
+    if definition.can.use_gateway:
         yield from _external(definition, has_model=definition.model in models)
         return
     if definition.model in models:
