@@ -107,7 +107,7 @@ def _erase_session(redaction: Redaction, session: Session) -> None:
 
 
 def _unerased(session: Session) -> QuerySet[EventRow]:
-    return rows_of(session).exclude(salt=b"").exclude(event_type=Redacted.event_type)
+    return rows_of(session).unredacted().exclude(event_type=Redacted.event_type)
 
 
 def _seqs(rows: QuerySet[EventRow]) -> Iterator[int]:

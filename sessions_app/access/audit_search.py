@@ -11,7 +11,6 @@ from sessions_app.log.audit import audit_log
 from sessions_app.log.event import Event
 from sessions_app.log.read import rows_of, to_events
 from sessions_app.models import Role
-from sessions_app.values import dumps
 
 Words = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 Day = Annotated[date, Field(ge=date(1970, 1, 1), le=date(2200, 1, 1))]
@@ -32,17 +31,15 @@ def find_entries(
     """Newest first, and the `before` that gives the rest, if there are more."""
     principal.require(Role.ADMIN)
     principal.require_agent("")
-    rows = rows_of(audit_log()).filter(_conditions(wanted)).order_by("-seq")
-    found = to_events(rows[: limit + 1])
+    rows = rows_of(audit_log()).first_field_startswith("action", wanted.action)
+    if wanted.text:
+        rows = rows.mentioning(wanted.text)
+    found = to_events(rows.filter(_conditions(wanted)).order_by("-seq")[: limit + 1])
     return found[:limit], found[limit - 1].seq if len(found) > limit else None
 
 
 def _conditions(wanted: AuditFilter) -> Q:
-    # A payload is canonical JSON whose first key is `action`, so its text can be matched.
-    start = dumps({"action": wanted.action}).removesuffix('"}')
-    conditions = Q(actor__icontains=wanted.actor, payload__startswith=start)
-    if wanted.text:
-        conditions &= Q(payload__icontains=dumps(wanted.text)[1:-1])
+    conditions = Q(actor__icontains=wanted.actor)
     if wanted.since:
         conditions &= Q(timestamp__gte=_start_of(wanted.since))
     if wanted.until:

@@ -13,11 +13,11 @@ from sessions_app.access.policy import principal_of
 from sessions_app.admin.base import AccessAdmin
 from sessions_app.admin.forms import EventsForm
 from sessions_app.errors import NotFound
-from sessions_app.log.read import get_event
+from sessions_app.log.read import get_event, hash_at
 from sessions_app.models import AUDIT_LOG, EventRow
 from sessions_app.pages.forms import cleaned
 
-_LISTED = ("seq", "timestamp", "event_type", "actor", "tokens", "hash", "session__name")
+_LISTED = ("seq", "timestamp", "event_type", "actor", "tokens", "session__name")
 
 
 class EventAdmin(AccessAdmin):
@@ -46,7 +46,7 @@ class EventAdmin(AccessAdmin):
     ) -> HttpResponse:
         row = self.find(request, object_id)
         [event] = principal_of(request).visible(row.session, [get_event(row.session, row.seq)])
-        page = {"session": row.session, "event": event, "hash": bytes(row.hash).hex()}
+        page = {"session": row.session, "event": event, "hash": hash_at(row.session, row.seq)}
         title = f"Event {row.seq} of {row.session.name}"
         return self.page(request, "access/event.html", title, **page)
 

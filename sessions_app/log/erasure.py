@@ -25,7 +25,7 @@ def overwrite(session: Session, tombstones: Mapping[int, str]) -> list[int]:
     This touches only the database, so it may share a transaction. It queues a `purge`.
     """
     with locked(session):
-        rows = rows_of(session).filter(seq__in=tombstones).exclude(salt=b"")
+        rows = rows_of(session).filter(seq__in=tombstones).unredacted()
         segments_by_seq = dict(rows.order_by("seq").values_list("seq", "segment"))
         if erased := list(segments_by_seq):
             table.write_tombstones(session.pk, {seq: tombstones[seq] for seq in erased})

@@ -10,13 +10,14 @@ from sessions_app.log import table
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
 from sessions_app.log.files.segments import event_from
+from sessions_app.log.rows import EventRows, all_rows
 from sessions_app.models import EventRow, Session
 
 PAGE = 256
 
 
-def rows_of(session: Session) -> QuerySet[EventRow]:
-    return EventRow.objects.filter(session_id=session.pk)
+def rows_of(session: Session) -> EventRows:
+    return all_rows().filter(session_id=session.pk)
 
 
 def to_events(rows: QuerySet[EventRow]) -> list[Event]:
@@ -77,6 +78,11 @@ def events_of_runs(session: Session, run_ids: Sequence[str], **where: Any) -> li
 
 def first_events_of(session: Session, run_ids: Sequence[str]) -> list[Event]:
     return events_at(session, table.first_seqs(session.pk, run_ids)) if run_ids else []
+
+
+def hash_at(session: Session, seq: int) -> str:
+    """The chain's hash at an event, in hexadecimal."""
+    return bytes(rows_of(session).values_list("hash", flat=True).get(seq=seq)).hex()
 
 
 def head_seq(session: Session) -> int:

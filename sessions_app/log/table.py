@@ -132,13 +132,18 @@ def first_seqs(session_id: int, run_ids: Sequence[str]) -> list[int]:
 
 
 def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[Event]:
-    """`where` is spelt as in the ORM: columns, with `__in`, `__notin`, `__isnull` or a comparison.
+    """Read the events of a session that match `where`.
 
-    An archived event's `payload` is null.
+    It is spelt as in the ORM: columns, with `__in`, `__notin`, `__isnull` or a comparison. Besides,
+    `archived=False` picks the events that need no archive, True the others, and None both.
     """
     clauses, values = ["session_id = %s"], [session_id]
     for key, value in where.items():
         column, _, lookup = key.partition("__")
+        if key == "archived":
+            if value is None:
+                continue
+            column, lookup = "payload", "isnull"
         if column not in COLUMNS:
             raise ValueError(f"Events have no column {column!r}.")
         if lookup == "in":

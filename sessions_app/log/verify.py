@@ -71,7 +71,7 @@ def _problem_with_content(
     except Damaged as error:
         problem = f"has lost its {part}. {str(error).rstrip('.')}"
 
-    if problem and salt and rows_of(session).filter(seq=event.seq, salt=b"").exists():
+    if problem and salt and rows_of(session).filter(seq=event.seq).redacted().exists():
         # It was redacted after its row had been read.
         return _problem_with_content(session, get_event(session, event.seq), payloads, b"", digest)
     return problem

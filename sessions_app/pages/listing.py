@@ -37,7 +37,7 @@ def home(request: HttpRequest) -> HttpResponse:
 def _last_words(principal: Principal, session: Session) -> Event | None:
     # Archived events are left out, so that the home page never waits for cold storage.
     head = session.last_seq
-    recent = read_backwards(session, head, head - PREVIEW_REACH, payload__isnull=False)
+    recent = read_backwards(session, head, head - PREVIEW_REACH, archived=False)
     readable = (event for event in principal.visible(session, recent) if not event.redacted)
     spoken = [event for event in readable if event.body and event.body.searchable]
     # A call or its result says little out of its place.

@@ -28,7 +28,7 @@ def finished(name, *payloads):
 
 
 def archived(session):
-    return list(rows_of(session).filter(payload=None).order_by("seq").values_list("seq", flat=True))
+    return list(rows_of(session).archived().order_by("seq").values_list("seq", flat=True))
 
 
 def files(store):
