@@ -8,7 +8,7 @@ from sessions_app.log.tombstones import tombstone
 from sessions_app.models import Segment
 from tests.support.archives import archive, finished
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = pytest.mark.usefixtures("db")
 
 
 @pytest.fixture
@@ -42,5 +42,7 @@ def test_payloads_are_read_and_matched_without_the_archive(mixed):
 
 
 def test_only_a_payload_that_is_whole_and_in_the_database_moves_to_a_segment(mixed):
-    assert rows_of(mixed).move_to(Segment.objects.get()) == 1
+    segment = Segment.objects.create(session=mixed, first_seq=1, last_seq=3, name="again", size=0)
+
+    assert rows_of(mixed).move_to(segment) == 1
     assert seqs(rows_of(mixed).archived()) == [1, 3]
