@@ -27,7 +27,10 @@ def agent_for(principal: Principal, name: str, role: Role = Role.VIEWER) -> Agen
 
 
 def administrator(request: HttpRequest) -> Principal:
-    """Set-up is not for a token confined to one agent: models and triggers reach the others."""
+    """Return the request's principal, if it is an admin of every agent.
+
+    A token confined to one agent will not do: models and triggers reach the others.
+    """
     principal = principal_of(request)
     principal.require_every_agent("Set-up", Role.ADMIN)
     return principal
@@ -54,7 +57,7 @@ def run_for(principal: Principal, run_id: str, role: Role = Role.VIEWER) -> Run:
 
 
 def approval_for(principal: Principal, approval_id: str, role: Role = Role.VIEWER) -> Approval:
-    """Nobody decides what they cannot read."""
+    """Find an approval within the principal's reach. Nobody decides what they cannot read."""
     principal.require(role)
     principal.require_reading("An approval", APPROVAL)
     approval = find_approval(approval_id)
@@ -73,12 +76,18 @@ def alert_for(principal: Principal, alert_id: int, role: Role = Role.VIEWER) -> 
 
 
 def require_backtests(principal: Principal) -> None:
-    """A rule's condition could spell out whatever it reads, one guess at a time."""
+    """Refuse a backtest to a principal that may not read everything a rule can.
+
+    A rule's condition could spell out whatever it reads, one guess at a time.
+    """
     principal.require_reading("A backtest", "TOOL_STARTED", "TOOL_RESULT", "OBSERVATION", "STATE")
 
 
 def require_user(principal: Principal, agent: Agent, user: str) -> None:
-    """With memory on, a user's session reads and writes their scope. Otherwise it is a label."""
+    """Refuse to act for a user whose memory scope is out of the principal's reach.
+
+    With memory on, a user's session reads and writes their scope. Otherwise it is a label.
+    """
     if user and agent.definition.memory and not reaches(principal, f"user:{user}"):
         raise Forbidden(
             f"{agent.name} remembers its users, and the scope user:{user[:128]} is out of reach "

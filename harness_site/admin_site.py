@@ -11,7 +11,7 @@ class ConsoleAdminSite(admin.AdminSite):
     enable_nav_sidebar = False
 
     def has_permission(self, request: HttpRequest) -> bool:
-        """Refuses with a sentence, since sending a signed-in user to sign in would not help."""
+        """Admit only admins. Other users get a refusal, since signing in again would not help."""
         # This module is read before the models are.
         from sessions_app.access.policy import principal_of
         from sessions_app.models import Role
@@ -21,7 +21,7 @@ class ConsoleAdminSite(admin.AdminSite):
         return request.user.is_authenticated
 
     def get_urls(self) -> list[URLPattern | URLResolver]:
-        """Nobody has a password to change."""
+        """Leave out the pages that change a password, since nobody has one."""
         return [url for url in super().get_urls() if "password_change" not in str(url.pattern)]
 
 

@@ -11,7 +11,7 @@ from django.core.management import execute_from_command_line, get_commands, load
 
 APPS = ("harness_site", "agents_app", "memory_app", "sessions_app")
 COLLECT_AFTER = 20_000
-"""New objects. One context is thousands, which Python's default would scan again and again."""
+"""New objects between garbage collections. Python's default would rescan each context often."""
 
 
 def main() -> None:

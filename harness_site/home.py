@@ -29,10 +29,10 @@ def read_secret_key(home: Path) -> str:
     path = home / "secret_key"
     if not path.exists():
         # A link appears whole or not at all, so commands that start together agree on one key.
-        with tempfile.NamedTemporaryFile("w", dir=home) as draft:
-            draft.write(secrets.token_urlsafe(50))
-            draft.flush()
-            os.fsync(draft.fileno())
+        with tempfile.NamedTemporaryFile("w", dir=home) as temporary:
+            temporary.write(secrets.token_urlsafe(50))
+            temporary.flush()
+            os.fsync(temporary.fileno())
             with suppress(FileExistsError):
-                os.link(draft.name, path)
+                os.link(temporary.name, path)
     return path.read_text().strip()

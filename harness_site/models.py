@@ -21,7 +21,7 @@ class Process(models.Model):
 
 
 class Redaction(models.Model):
-    """It is stored before anything is erased, so that a crash only delays it."""
+    """A redaction's plan, stored before anything is erased so that a crash only delays it."""
 
     actor = models.CharField(max_length=200)
     reason = models.TextField(blank=True)
@@ -50,7 +50,7 @@ class Redaction(models.Model):
 
 
 def extent_of(sessions: int, events: int, memories: int) -> str:
-    """As in "2 sessions and 1 memory". Empty if that is nothing."""
+    """Word the counts, as in "2 sessions and 1 memory". Empty if they are all zero."""
     nouns = (
         (sessions, "session", "sessions"),
         (events, "event", "events"),

@@ -16,7 +16,7 @@ MAX_AGE_DAYS = 36_500
 
 
 def age_in(text: str) -> float:
-    """In seconds."""
+    """Parse an age such as `30d` into seconds."""
     seconds = 0 if text == "0" else seconds_in(text)
     if seconds > MAX_AGE_DAYS * UNITS["d"]:
         raise ValueError(f"Expected at most {MAX_AGE_DAYS}d")

@@ -1,1 +1,1 @@
-"""The agent file: what it may say, and how it is read and stored."""
+"""The schema of the agent file, and the form in which a definition is stored."""

@@ -8,7 +8,7 @@ from sessions_app.values import JsonObject
 
 
 def validator_class(schema: JsonObject) -> Any:
-    """For the draft that the schema names, by default the latest."""
+    """Return the validator for the draft that the schema names, by default the latest."""
     from jsonschema.validators import Draft202012Validator, validator_for
 
     return validator_for({"$schema": str(schema.get("$schema"))}, default=Draft202012Validator)

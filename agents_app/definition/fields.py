@@ -43,7 +43,7 @@ def spoken(seconds: float) -> str:
 
 
 def typed_duration(seconds: float) -> str:
-    """As a person would write it, or in seconds if that would round it."""
+    """Write a duration as a person would, or in seconds if that would round it."""
     words = spoken(seconds)
     is_exact = "e" not in words and seconds_in(words) == seconds
     return words if is_exact else f"{seconds:.9f}".rstrip("0").rstrip(".") + "s"

@@ -57,7 +57,7 @@ class Run(Leased):
 
     @property
     def is_pending_retry(self) -> bool:
-        """It follows a failed run, and no worker has taken it up yet."""
+        """Whether it retries a failed run, and no worker has claimed it yet."""
         return self.trigger == "retry" and self.generation == 0
 
 

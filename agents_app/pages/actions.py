@@ -19,7 +19,7 @@ from sessions_app.pages.responses import done, go_to
 
 @require_POST
 def start_run(request: HttpRequest, name: str) -> HttpResponse:
-    """With `?open`, go on to the thread."""
+    """Run the session's agent now. With `?open`, go on to the thread."""
     principal = principal_of(request)
     session = principal.session(name, Role.OPERATOR)
     run_now(agent_for(principal, session.agent), actor=principal.actor, session=session)
@@ -66,7 +66,7 @@ def reinstate(request: HttpRequest, name: str) -> HttpResponse:
 
 @require_POST
 def cancel(request: HttpRequest, run_id: str) -> HttpResponse:
-    """By id, so that a late press cannot cancel the run that came next."""
+    """Cancel a run. It is named by id, so that a late press cannot cancel the next one."""
     principal = principal_of(request)
     run = run_for(principal, run_id, Role.OPERATOR)
     cancel_run(run, actor=principal.actor)

@@ -22,7 +22,7 @@ from sessions_app.models import Session
 
 PAGE = 12
 STATES = ("waiting", "failed", "paused")
-"""Those that someone would look for among many agents."""
+"""The states that the list can be filtered by."""
 
 
 class Fill(NamedTuple):
@@ -40,7 +40,7 @@ class AgentRow:
 
     @cached_property
     def last_ending(self) -> Event | None:
-        """That of the last run which could have a verdict, or else of the last run."""
+        """The RUN_ENDED of the last run that could have a verdict, or else of the last run."""
         session, wants_verdict = self.status.session, self.status.agent.definition.verdict
         statuses = ("done",) if wants_verdict else ("done", "failed", "cancelled")
         runs = Run.objects.filter(session=session, status__in=statuses).order_by("-created_at")
@@ -81,7 +81,7 @@ class AgentList:
 
     @property
     def counts(self) -> list[tuple[str, int]]:
-        """Of each state that some agent is in, if there are too many to see at a glance."""
+        """How many agents are in each state, if there are too many to see at a glance."""
         if len(self.agents) <= PAGE and not self.state:
             return []
         states = list(self._states.values())
@@ -102,7 +102,7 @@ class AgentList:
 
     @cached_property
     def _states(self) -> dict[str, str | None]:
-        """As `status_of` would have them, in one query."""
+        """Each agent's state, as `status_of` would give it, in one query."""
         runs = Run.objects.filter(session=OuterRef("pk")).exclude(trigger="retry", generation=0)
         mains = self.principal.sessions().filter(name__in=[agent.name for agent in self.agents])
         rows = mains.annotate(latest=Subquery(runs.order_by("-created_at").values("status")[:1]))
@@ -112,7 +112,7 @@ class AgentList:
 
 @lru_cache(maxsize=1024)
 def _fill_at(session: Session, head_hash: bytes) -> Fill | None:
-    """A context is a function of the log, so it is built again only once the log has grown."""
+    """Measure how full the context is. `head_hash` keys the cache: only a new event changes it."""
     with suppress(ContextTooLarge):
         context = derive_context(session, session.last_seq)
         return Fill(context.tokens, context.limits)

@@ -56,7 +56,7 @@ def show(request: HttpRequest) -> HttpResponse:
 
 
 def _fitting_period(subject: str) -> Period:
-    """A day of an agent that is minutes old would be one bar."""
+    """Choose the default period. A day of an agent that is minutes old would be one bar."""
     is_older = rollups.has_any_before(subject, int(time.time()) - rollups.HOUR)
     return PERIODS["24h" if is_older else "1h"]
 
@@ -68,7 +68,10 @@ def _readers_zone(request: HttpRequest) -> ZoneInfo:
 
 
 def _summary_threshold(name: str) -> int | None:
-    """From the log, since a model's small window lowers the one in the agent's definition."""
-    if not name or not (agent := find_agent(name)).definition.can.have_rules:
+    """Return the size at which the agent's context is summarised.
+
+    It is read from the log, since a model's small window lowers the one in the definition.
+    """
+    if not name or not (agent := find_agent(name)).definition.can.be_summarised:
         return None
     return instructions_in(now_in_force(agent.main_session)).limits.summarize_at

@@ -52,7 +52,7 @@ class DecisionForm(NoteForm):
     arguments = TypedText()
 
     def clean_arguments(self) -> JsonObject | None:
-        """The editor is sent with every decision, but only one of them reads it."""
+        """Parse the edited arguments. Every decision sends them, but only one reads them."""
         if self.cleaned_data.get("decision") != APPROVE_EDITED:
             return None
         if len(self.cleaned_data["arguments"]) > MAX_ARGUMENT_CHARS:
@@ -71,7 +71,10 @@ def decide(request: HttpRequest, approval_id: str) -> HttpResponse:
 
 @require_http_methods(["GET", "POST"])
 def decide_batch(request: HttpRequest) -> HttpResponse:
-    """The list to confirm is never refreshed, so a request that comes later is not decided."""
+    """Show several approvals for confirmation, then decide them alike.
+
+    The list is never refreshed, so a request that comes later is not decided.
+    """
     principal = principal_of(request)
     principal.require(Role.OPERATOR)
     ids = dict.fromkeys((request.POST if request.method == "POST" else request.GET).getlist("id"))

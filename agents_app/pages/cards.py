@@ -33,7 +33,7 @@ class ApprovalCard:
 
     @property
     def is_open(self) -> bool:
-        """The copy of a request in a fork or an import waits for nobody."""
+        """Whether it awaits a decision. A copy in a fork or an import waits for nobody."""
         return self.decided is None and self.asked.origin == "live"
 
     @cached_property

@@ -31,7 +31,7 @@ class Inbox:
 
     @cached_property
     def requests(self) -> list[ApprovalCard]:
-        """Oldest first, so that a new one never moves a button from under a finger."""
+        """The pending approvals, oldest first, so that a new one never moves a button."""
         return [ApprovalCard.of(self.principal, each) for each in self._approvals()[:MAX_CARDS]]
 
     @property
@@ -41,7 +41,7 @@ class Inbox:
 
     @cached_property
     def alerts(self) -> list[AlertCard]:
-        """The gravest first, then the newest. A repeat does not change the order."""
+        """The open alerts: the gravest first, then the newest. A repeat keeps its place."""
         newest = self._alerts().order_by("-pk")[:MAX_CARDS]
         cards = [AlertCard.of(self.principal, alert) for alert in newest]
         return sorted(cards, key=lambda card: _URGENCY.index(card.severity))

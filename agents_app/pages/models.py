@@ -86,7 +86,7 @@ def index(request: HttpRequest) -> HttpResponse:
 
 @require_http_methods(["GET", "POST"])
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:
-    """No server is contacted until one of the form's buttons is pressed."""
+    """Show a model's form, or list, test or save from it. Only a button contacts a server."""
     actor = administrator(request).actor
     stored = shown_model(name) if name else {}
     preset = (

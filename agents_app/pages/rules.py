@@ -53,7 +53,7 @@ class RuleForm(forms.Form):
 
 @require_http_methods(["GET", "POST"])
 def edit(request: HttpRequest, name: str, key: str = "") -> HttpResponse:
-    """An operator may try a rule. Only an admin may save it."""
+    """Show a rule's form, then backtest the rule (an operator may) or save it (only an admin)."""
     principal = principal_of(request)
     saving = "save" in request.POST
     agent = agent_for(principal, name, Role.ADMIN if saving else Role.OPERATOR)

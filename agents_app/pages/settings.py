@@ -62,7 +62,7 @@ class SettingsForm(forms.Form):
     cost_per_day = forms.FloatField(label="Dollars per day", required=False, min_value=0)
 
     def changes_from(self, seen: AgentDefinition) -> JsonObject:
-        """Only what was edited, so that the rest can have been changed by someone else."""
+        """Return only the edited keys, so that someone else's changes to the rest are kept."""
         values, shown = cleaned(self), _as_typed(seen)
         edited = {key: values[key] for key in shown if values[key] != shown[key]}
         changes = {k: None if v == "" else v for k, v in edited.items() if k not in _BUDGET}

@@ -60,7 +60,7 @@ class ToolForm(VersionForm):
         return {name.strip(): value.strip() for name, _, value in lines}
 
     def table(self, stored: JsonObject) -> JsonObject:
-        """The keys that have no field are kept."""
+        """Build the tool's table from the fields. Stored keys that have no field are kept."""
         values = cleaned(self)
         kept = {key: value for key, value in stored.items() if key not in _LABELS}
         table = kept | {key: values[key] for key in _LABELS if values[key]}
@@ -72,7 +72,7 @@ class ToolForm(VersionForm):
 
 
 class ArgumentsForm(forms.Form):
-    """Apart from the tool's form, so that a mistake here cannot keep a tool from being saved."""
+    """A test's arguments. It is a form of its own, so that a mistake here cannot block saving."""
 
     arguments = forms.CharField(required=False, max_length=MAX_STATE_CHARS)
 

@@ -33,7 +33,7 @@ class CallState:
 
     @property
     def call(self) -> ToolCall:
-        """With its arguments whole, however large."""
+        """The call, with its arguments whole, however large."""
         return blobs.whole(self.event).as_a(ToolCall)
 
     @property

@@ -1,4 +1,7 @@
-"""Asking for runs. A session has at most one at a time, which later requests join."""
+"""Queues runs and dispatches them.
+
+A session has at most one at a time, which later requests join.
+"""
 
 from datetime import datetime, timedelta
 
@@ -66,7 +69,10 @@ def runs_under_way() -> int:
 
 
 def sessions_in_mid_run() -> set[int]:
-    """Those about to grow again, whose jobs may as well wait. None that wakes another agent."""
+    """Return the ids of sessions that are about to grow again, whose jobs may as well wait.
+
+    A session that another agent watches is left out.
+    """
     return {run.session_id for run in _running_unwatched(timezone.now() - SHORT_RUN)}
 
 
@@ -151,5 +157,5 @@ def hasten_retries(runs: QuerySet[Run]) -> int:
 
 
 def dispatch(run: Run) -> None:
-    """Offer the run to a worker now, rather than at the scheduler's next sweep."""
+    """Send the run to a worker now, rather than at the scheduler's next sweep."""
     dispatch_task("advance_run", run.id, RUNS)

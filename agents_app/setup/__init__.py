@@ -1,1 +1,1 @@
-"""Connecting a model, and trying models and tools before an agent depends on them."""
+"""Creating, changing, exporting and testing agents and models, from a file, a form or the API."""

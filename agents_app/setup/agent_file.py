@@ -32,7 +32,7 @@ def read_agent_file(path: Path) -> AgentFile:
 
 
 def parse_agent_file(text: str, folders: list[Path]) -> AgentFile:
-    """`folders` is where the Python tools and MCP commands that the file names are looked for."""
+    """Parse and validate TOML. Its Python tools and MCP commands are looked for in `folders`."""
     file = agent_file_from(tables_in(text))
     agents = {name: _located(agent, folders) for name, agent in file.agents.items()}
     return file.model_copy(update={"agents": agents})
@@ -46,7 +46,7 @@ def tables_in(text: str) -> JsonObject:
 
 
 def agent_file_from(tables: JsonObject) -> AgentFile:
-    """The tables may be those of an export, in which masks stand for stored secrets."""
+    """Validate parsed tables. As in an export, a mask in them stands for a stored secret."""
     try:
         file = AgentFile.model_validate(with_secrets(tables))
     except RecursionError:

@@ -86,7 +86,7 @@ def _with_signatures(name: str, definition: AgentDefinition) -> AgentDefinition:
 
 
 def _store(name: str, definition: AgentDefinition) -> AgentDefinition | None:
-    """Return the definition that this one replaces, if there is one that can be read."""
+    """Save a definition. Return the one that it replaces, if there is one that can be read."""
     if Session.objects.filter(name=name).exclude(agent=name).exists():
         raise Invalid(f"agents.{name}: A session has this name, and is not this agent's")
     agent, created = Agent.objects.get_or_create(name=name)

@@ -9,7 +9,7 @@ from sessions_app.values import dumps
 
 
 def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str]:
-    """Tools and servers are named but never quoted, since they may hold credentials."""
+    """Yield a sentence for each change. Tools and servers may hold secrets, so are only named."""
     for key in AgentDefinition.model_fields:
         before, after = getattr(old, key), getattr(new, key)
         if before == after:
@@ -40,5 +40,5 @@ def _quoted(definition: AgentDefinition, key: str) -> str:
 
 
 def _is_a_duration(key: str) -> bool:
-    """Durations are the only numbers at this level that need not be whole."""
+    """Tell a duration by its type: no other number at this level may be fractional."""
     return "float" in str(AgentDefinition.model_fields[key].annotation)

@@ -75,7 +75,10 @@ def _size(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mista
 
 
 def _rules(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mistake]:
-    """A name that could be an MCP server's is checked again by each run, against its list."""
+    """Find the rules that name a tool which the agent does not have.
+
+    A name that could be an MCP server's is checked again by each run, against its list.
+    """
     servers = definition.mcp
     for index, rule in enumerate(definition.rules):
         named = {"tool": rule.tool, "requires": escape(rule.requires or "")}

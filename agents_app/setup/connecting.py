@@ -23,14 +23,14 @@ def model_names() -> list[str]:
 
 
 def revision_of(name: str) -> str:
-    """Changes when anything that can be shown of the model does. Empty if there is no model."""
+    """Hash all that can be shown of a model, to detect edits. Empty if there is no model."""
     if not ModelConnection.objects.filter(name=name).exists():
         return ""
     return sha256(dumps(shown_model(name)).encode()).hexdigest()[:16]
 
 
 def save_model(name: str, table: JsonObject, *, seen: str | None, actor: str) -> None:
-    """`seen` is the revision that the table was made from, if the caller knows it."""
+    """Create or update a model. `seen` is the revision that the table was made from, if known."""
     file = agent_file_from({"models": {name: table}})
     with transaction.atomic():
         ModelConnection.objects.select_for_update().filter(name=name).first()
@@ -42,7 +42,7 @@ def save_model(name: str, table: JsonObject, *, seen: str | None, actor: str) ->
 
 
 def remove_model(name: str, *, actor: str) -> None:
-    """With its key. What it wrote stays in the log, and past requests can still be rebuilt."""
+    """Delete an unused model and its key. Its replies stay, and past requests still rebuild."""
     with transaction.atomic():
         if name not in model_names():
             raise NotFound(f"There is no model {name!r}.")
@@ -55,7 +55,7 @@ def remove_model(name: str, *, actor: str) -> None:
 
 
 def trial_connection(name: str, table: JsonObject) -> Connection:
-    """With the key that the model would have if this table were saved."""
+    """Connect to an unsaved model, with the key that it would have if this table were saved."""
     file = agent_file_from({"models": {name: table}})
     refuse_overreach(file)
     entry = file.models[name]

@@ -45,7 +45,7 @@ def change_agent(agent: Agent, changes: JsonObject, *, seen: int | None, actor: 
 
 
 def find_tool(definition: AgentDefinition, name: str) -> JsonObject:
-    """Its table, without its secrets."""
+    """Return the table of one of the agent's tools, without its secrets."""
     for table in shown_agent(definition).get("tools", ()):
         if table["name"] == name:
             found: JsonObject = table
@@ -56,7 +56,7 @@ def find_tool(definition: AgentDefinition, name: str) -> JsonObject:
 def replace_tool(
     agent: Agent, name: str | None, new: JsonObject | None, *, seen: int | None, actor: str
 ) -> None:
-    """With no `name` this adds a tool, and with no `new` it removes one."""
+    """Replace a tool. With no `name` this adds one, and with no `new` it removes one."""
     definition = agent.definition
     tools = shown_agent(definition).get("tools", [])
     place = tools.index(find_tool(definition, name)) if name else len(tools)
@@ -90,7 +90,7 @@ def find_rule(agent: Agent, key: str) -> Rule:
 
 
 def replace_rule(agent: Agent, old: Rule | None, new: Rule | None, *, actor: str) -> None:
-    """With no `old` this adds a rule, and with no `new` it removes one."""
+    """Replace a rule. With no `old` this adds one, and with no `new` it removes one."""
     rules = list(agent.definition.rules)
     if new and new != old and new in rules:
         raise Conflict(f"{agent.name} has this rule already.")

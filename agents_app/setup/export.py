@@ -46,12 +46,12 @@ def as_toml(tables: JsonObject) -> str:
 
 
 def _writable(table: JsonObject) -> JsonObject:
-    """TOML has no null, so a schema that holds one is written as JSON text."""
+    """Write any value that holds a null as JSON text, since TOML has no null."""
     return {key: dumps(value) if has_null(value) else value for key, value in table.items()}
 
 
 def _with_durations(table: JsonObject) -> JsonObject:
-    """Durations are the only numbers at this level that need not be whole."""
+    """Write durations with their units. They are the only floats at this level."""
     return {
         key: typed_duration(value) if isinstance(value, float) else value
         for key, value in table.items()

@@ -12,11 +12,12 @@ HIDDEN = "[masked:stored]"
 _PLAIN_HEADER = re.compile(r"accept|content-type|user-agent|[\w-]+-(?:version|beta)", re.IGNORECASE)
 
 Place = tuple[str, ...]
-"""As in `("agents", "fleet", "tools", "get_status", "url")`. A tool's place is its name."""
+"""The path to a value, as in `("agents", "fleet", "tools", "get_status", "url")`."""
 
 
 def concealed(tables: JsonObject) -> JsonObject:
-    shown: JsonObject = rewritten(tables, _conceal)
+    """Return a copy of the tables with a mask in place of each secret."""
+    shown: JsonObject = rewritten(tables, _hide_secret)
     return shown
 
 
@@ -49,7 +50,7 @@ def _label(item: Any, index: int, place: Place) -> str:
     return str(item.get("name", index) if is_named else index)
 
 
-def _conceal(place: Place, text: str) -> str:
+def _hide_secret(place: Place, text: str) -> str:
     match split_at_server(place)[1]:
         case ("headers", name) if _PLAIN_HEADER.fullmatch(name):
             return mask_text(text)

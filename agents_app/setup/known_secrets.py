@@ -1,4 +1,4 @@
-"""The secrets that an agent's definition holds or names, for the masker."""
+"""Registers with the masker the secrets that an agent's definition contains or names."""
 
 import os
 import re
@@ -20,10 +20,10 @@ def register_secrets_of(definition: AgentDefinition) -> None:
     for address in split_addresses(os.environ.get(definition.notify_env or "", "")):
         register_secret(address)
         known_secrets.register_from_url(address)
-    for reach in (*definition.tools, *definition.mcp):
-        known_secrets.register_variable(reach.bearer_env)
-        known_secrets.register_credential_headers(reach.headers)
-        known_secrets.register_from_url(reach.url or "")
+    for tool in (*definition.tools, *definition.mcp):
+        known_secrets.register_variable(tool.bearer_env)
+        known_secrets.register_credential_headers(tool.headers)
+        known_secrets.register_from_url(tool.url or "")
     for server in definition.mcp:
         known_secrets.register_credential_headers(server.env)
         for name in filter(_is_a_credential, server.pass_env):
@@ -32,13 +32,13 @@ def register_secrets_of(definition: AgentDefinition) -> None:
 
 
 def _is_a_credential(variable: str) -> bool:
-    """A region or a folder must not be masked wherever it appears."""
+    """Guess whether a variable is a secret. A region or a folder must not be masked everywhere."""
     value = os.environ.get(variable, "")
     return bool(_SECRET_NAME.search(variable)) or (len(value) >= 20 and not value.startswith("/"))
 
 
 @known_secrets.source
-def _hold_those_of_every_agent() -> None:
+def _register_secrets_of_every_agent() -> None:
     for agent in Agent.objects.only("stored_definition"):
         # One agent that cannot be read must not stop every request.
         with suppress(SecretMissing, ValidationError):

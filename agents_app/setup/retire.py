@@ -21,14 +21,14 @@ def retire_agent(agent: Agent, *, actor: str) -> None:
 
 
 def reinstate_agent(agent: Agent, *, actor: str) -> None:
-    """It comes back paused."""
+    """Bring a retired agent back, paused."""
     with locked(agent.main_session):
         _set_retired(agent, False, actor)
 
 
 def _set_retired(agent: Agent, retired: bool, actor: str) -> None:
     if Agent.objects.filter(pk=agent.pk).exclude(retired=retired).update(retired=retired):
-        deed = "retired" if retired else "reinstated"
-        append(agent.main_session, SystemAction(action=f"agent {deed}"), actor=actor)
-        audit(actor, f"settings.agent_{deed}", agent.name)
+        verb = "retired" if retired else "reinstated"
+        append(agent.main_session, SystemAction(action=f"agent {verb}"), actor=actor)
+        audit(actor, f"settings.agent_{verb}", agent.name)
     agent.refresh_from_db()

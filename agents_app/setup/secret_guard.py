@@ -46,7 +46,10 @@ def with_secrets(given: JsonObject, earlier: JsonObject | None = None) -> JsonOb
 
 
 def refuse_overreach(file: AgentFile) -> None:
-    """For a caller who has no shell. Whatever is there already may be kept, or removed."""
+    """Refuse a file that adds code, names a variable, or sends a stored key somewhere new.
+
+    This is for a caller who has no shell. Whatever is there already may be kept, or removed.
+    """
     for name, definition in file.agents.items():
         _refuse_new_code(name, definition)
     given, stored = table_of(file), stored_tables(models=file.models, agents=file.agents)
@@ -102,7 +105,7 @@ def _uses_of_variables(tables: JsonObject) -> Iterator[tuple[Place, object]]:
 
 
 def _refuse_new_code(name: str, definition: AgentDefinition) -> None:
-    """A command's `pass_env` is part of it."""
+    """Refuse a new or changed Python tool or MCP command. A command's `pass_env` is part of it."""
     agent = Agent.objects.filter(name=name).first()
     kept = _code_in(agent.definition) if agent else []
     for code in _code_in(definition):

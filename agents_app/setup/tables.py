@@ -17,7 +17,7 @@ def table_of(record: Value) -> JsonObject:
 
 
 def stored_tables(*, models: Iterable[str] = (), agents: Iterable[str] = ()) -> JsonObject:
-    """Those that exist and can be decrypted, secrets and all."""
+    """Return the tables, secrets and all, of those named that exist and can be decrypted."""
     tables: JsonObject = {"models": {}, "agents": {}}
     for name in models:
         with suppress(NotFound, SecretMissing):

@@ -47,8 +47,8 @@ class Trial:
 def try_tool(
     agent: Agent, table: JsonObject, arguments: JsonObject, *, confirmed: bool, actor: str
 ) -> Trial:
-    """The tool need not be saved. No rule applies, and nothing enters the agent's log."""
-    definition = _vetted(agent, table)
+    """Call a tool, which need not be saved. No rule applies, and nothing enters the agent's log."""
+    definition = _validated(agent, table)
     tool = http_tool(definition)
     if mistake := mistake_in(tool.spec, arguments):
         raise Invalid(mistake)
@@ -74,12 +74,12 @@ def try_tool(
     )
 
 
-def _vetted(agent: Agent, table: JsonObject) -> ToolDefinition:
-    """It passes the checks that saving it would."""
+def _validated(agent: Agent, table: JsonObject) -> ToolDefinition:
+    """Validate a tool's table with the checks that saving it would run."""
     if "python" in table:
         raise Invalid("Only an HTTP tool can be tested.")
-    holder = {"model": agent.definition.model, "instructions": "-", "tools": [table]}
-    file = agent_file_from({"agents": {agent.name: holder}})
+    definition = {"model": agent.definition.model, "instructions": "-", "tools": [table]}
+    file = agent_file_from({"agents": {agent.name: definition}})
     refuse_overreach(file)
     register_secrets_of(file.agents[agent.name])
     tool = file.agents[agent.name].tools[0]

@@ -47,7 +47,7 @@ def find_version(agent: Agent, number: int) -> Version:
 
 
 def erase_old_versions(agent_name: str) -> None:
-    """For a redaction, since they may hold the same words."""
+    """Delete all versions but the newest, since they may hold words that are being redacted."""
     versions = Version.objects.filter(agent__name=agent_name)
     if newest := versions.order_by("number").last():
         versions.filter(number__lt=newest.number).delete()
@@ -95,6 +95,6 @@ def _reworded(was: str, now: str) -> Iterator[DiffLine]:
 
 
 def _shared_words(one: str, other: str) -> int:
-    """How many characters the whole words take that both begin with."""
+    """Count the characters of the whole words that both strings begin with."""
     same = takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))
     return one.rfind(" ", 0, sum(1 for _ in same)) + 1

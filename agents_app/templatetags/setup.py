@@ -26,5 +26,5 @@ def has_a_file(agent: Agent) -> bool:
 
 @register.filter
 def with_code(text: str) -> SafeString:
-    """Plain text, but for what stands between backticks."""
+    """Escape the text, and mark up what stands between backticks as code."""
     return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))

@@ -128,11 +128,11 @@ def _raise_alert(invocation: Invocation) -> Outcome:
     evidence={"type": "array", "items": {"type": "string", "maxLength": 2000}, "maxItems": 20},
 )
 def _verdict(invocation: Invocation) -> Outcome:
-    """The call itself is the record: the run's ending reads it back from the log."""
+    """Only acknowledge the verdict. The run's ending reads it back from the logged call."""
     return Outcome("Recorded.")
 
 
 def _page_chars(invocation: Invocation) -> int:
-    """Small enough never to be clipped again, even at a token for each character."""
+    """Return a page size that is never clipped again, even at a token for each character."""
     limits = instructions_in(now_in_force(invocation.session)).limits
     return min(max(PAGE_CHARS, limits.tool_result_chars), limits.message_tokens * 3 // 4)

@@ -22,7 +22,7 @@ class ListedTool:
 
 
 def tools_of(principal: Principal, agent: Agent) -> list[ListedTool]:
-    """An MCP server's tools are those that it offered to the latest run."""
+    """List an agent's tools. An MCP server's tools are those that it offered to the latest run."""
     definition = agent.definition
     sources = {tool.name: "HTTP" if tool.url else "Python" for tool in definition.tools}
     listed = [

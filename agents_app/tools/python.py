@@ -20,7 +20,7 @@ from sessions_app.values import well_formed
 
 
 def python_tool(definition: ToolDefinition, folders: Sequence[str]) -> Tool:
-    """For a definition that has been through `described`, so nothing is imported until a call."""
+    """Make a tool of a definition that has been through `described`. Only a call imports it."""
     assert definition.parameters is not None
     return Tool(
         ToolSpec(**definition.model_dump(include={"name", "description", "parameters"})),
@@ -71,7 +71,7 @@ def _call(definition: ToolDefinition, folders: Sequence[str], invocation: Invoca
 
 
 def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A parameter annotated as a date, an enum or a model gets one, not the JSON for it."""
+    """Wrap a function so that a parameter annotated as a date, an enum or a model gets one."""
     try:
         return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)
     except (PydanticUserError, ValueError, TypeError, NameError):
@@ -79,7 +79,7 @@ def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 async def _awaited(value: Awaitable[Any], definition: ToolDefinition) -> Outcome:
-    """Unlike a thread, a coroutine can be stopped when its time is up."""
+    """Await a tool's coroutine. Unlike a thread, it can be stopped when its time is up."""
     task = asyncio.ensure_future(value)
     await asyncio.wait([task], timeout=definition.timeout)
     return _outcome(task.result(), definition) if task.done() else timed_out(definition.timeout)

@@ -105,7 +105,10 @@ def _work(tool: Tool, invocation: Invocation, answer: "Future[Outcome]") -> None
 
 
 def _loggable(outcome: Outcome) -> Outcome:
-    """Escapes and a selection can take an answer that is under `max_bytes` past the log's limit."""
+    """Replace an answer that is too large to log with an error.
+
+    Escapes and a selection can take an answer that is under `max_bytes` past the log's limit.
+    """
     if len(dumps([outcome.text, outcome.selected])) < MAX_PAYLOAD_CHARS * 0.9:
         return outcome
     return Outcome("The tool ran, but its answer is too large to log.", is_error=True)

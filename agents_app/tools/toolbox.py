@@ -9,7 +9,7 @@ from agents_app.tools.tool import Tool
 
 
 def declared_tools(definition: AgentDefinition) -> dict[str, Tool]:
-    """Those that are known without asking any server."""
+    """Return the agent's own and built-in tools: those known without asking any server."""
     own = {
         tool.name: http_tool(tool) if tool.url else python_tool(tool, definition.folders)
         for tool in definition.tools

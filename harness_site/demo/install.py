@@ -1,4 +1,4 @@
-"""Sets the demo up as the console starts, or puts it to rest when it was not asked for."""
+"""Sets the demo up as the console starts, or pauses it when it was not asked for."""
 
 from contextlib import suppress
 from importlib.resources import files
@@ -55,7 +55,7 @@ def start_demo(stand_in: StandIn, model: str | None = None) -> list[str]:
     # This also keeps the time that the console was down from counting as missed runs.
     Agent.objects.filter(name=AGENT).update(next_run_at=timezone.now())
     agent = Agent.objects.get(name=AGENT)
-    _end_rest(agent)
+    _lift_own_pause(agent)
 
     runs_on = "a rule-based stand-in, not a language model" if model == MODEL else model
     notes = [f"The demo's agent, {AGENT}, runs on {runs_on}."]
@@ -77,19 +77,19 @@ def rest_demo(stand_in: StandIn) -> list[str]:
 
 
 def pause_demo() -> bool:
-    """Say whether there is one."""
+    """Pause the demo's agent, and return whether there is one."""
     agent = Agent.objects.filter(name=AGENT).first()
     if agent is None or agent.retired:
         return False
     if not is_demo(agent):
-        _end_rest(agent)  # The user has since given the name to an agent of their own.
+        _lift_own_pause(agent)  # The user has since given the name to an agent of their own.
         return False
     pause_agent(agent, actor=CONSOLE, reason=RESTING)
     return True
 
 
 def is_demo(agent: Agent) -> bool:
-    """Whatever else has been edited, it is the demo while it works on the simulated fleet."""
+    """Whether the agent works on the simulated fleet, whatever else has been edited."""
     with suppress(Refusal):
         sources = (tool.python or "" for tool in agent.definition.tools)
         return any(source.startswith(f"{tools.__name__}:") for source in sources)
@@ -145,6 +145,6 @@ def _installed_path() -> Path:
     return demo_folder() / "installed.json"
 
 
-def _end_rest(agent: Agent) -> None:
+def _lift_own_pause(agent: Agent) -> None:
     if agent.paused and agent.pause_reason == RESTING and not agent.retired:
         resume_agent(agent, actor=CONSOLE)

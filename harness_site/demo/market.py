@@ -29,7 +29,7 @@ class Offer:
 
 
 def offers_at(tick: int) -> list[Offer]:
-    """By GPU, and cheapest first. An id names the same machine at any time."""
+    """List the offers by GPU, cheapest first. An id names the same machine at any time."""
     drift = Random(tick // TICKS_PER_PRICE)
     offers = []
     for block, gpu in enumerate(CAPACITIES, start=1):

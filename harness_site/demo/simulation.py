@@ -46,7 +46,7 @@ class Fleet(BaseModel):
 
     @classmethod
     def opening(cls) -> Self:
-        """At 97% of the target, with three instances loading."""
+        """The fleet as the demo starts: at 97% of the target, with three instances loading."""
         fleet = cls()
         for gpu in ("H100", "A100", "A100", "L40S", "A10"):
             fleet._add(gpu, USUAL_PRICES[gpu])
@@ -56,7 +56,7 @@ class Fleet(BaseModel):
 
     @property
     def target(self) -> int:
-        """Two waves of unrelated lengths, so that the demand never quite repeats."""
+        """The demand: two waves of unrelated lengths, so that it never quite repeats."""
         step = self.tick // DEMAND_TICKS
         usual = 130 + 25 * sin(step * 0.8) + 8 * sin(step * 2.1) if step else 100
         return 5 * round(usual / 5) + (SPIKE_SIZE if self.is_spiking else 0)
@@ -121,7 +121,7 @@ class Fleet(BaseModel):
         return instance
 
     def stop(self, instance_ids: list[str]) -> None:
-        """All of them or none."""
+        """Stop all of these instances, or none if one is unknown."""
         stopped = [self.find(each) for each in instance_ids]
         self.instances = [each for each in self.instances if each not in stopped]
 

@@ -56,10 +56,10 @@ def open_world(*, restarting: bool = False) -> Iterator[World]:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """A process that is killed meanwhile leaves the old file, not half of the new one."""
-    draft = path.with_suffix(".new")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    """Replace a file atomically, so that a crash leaves the old one, not half of the new."""
+    temporary = path.with_suffix(".new")
+    temporary.write_text(text, encoding="utf-8")
+    temporary.replace(path)
 
 
 def _read(path: Path) -> World:

@@ -24,7 +24,10 @@ def healthz(request: HttpRequest) -> JsonResponse:
 
 @login_not_required
 def readyz(request: HttpRequest) -> JsonResponse:
-    """Without Redis or workers it still takes writes, so a load balancer should still send them."""
+    """Report whether this process can take traffic, and which roles are missing.
+
+    Without Redis or workers it still takes writes, so a load balancer should still send them.
+    """
     if winding_down.is_set():
         return _unavailable("This process is stopping.")
     try:

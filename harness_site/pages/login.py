@@ -55,7 +55,10 @@ def _page_at_the_link(request: HttpRequest, status: int, **shown: object) -> Htt
 
 
 def _may_be_a_preview(request: HttpRequest) -> bool:
-    """Chat apps fetch a link when it is pasted, and browsers while it is being typed."""
+    """Guess whether a program is fetching the link, not a person.
+
+    Chat apps fetch a link when it is pasted, and browsers while it is being typed.
+    """
     headers = request.headers
     return request.method != "POST" and (
         request.method == "HEAD"

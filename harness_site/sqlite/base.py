@@ -33,7 +33,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return super().get_new_connection(conn_params)
 
     def set_aside(self) -> None:
-        """For a thread that is ending. A new connection would have to parse the schema again."""
+        """Keep an ending thread's connection for reuse. A new one would parse the schema again."""
         spares = _set_aside[self.settings_dict["NAME"]]
         if self.connection and not self.connection.in_transaction and len(spares) < MAX_SET_ASIDE:
             spare, self.connection = self.connection, None
@@ -41,7 +41,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.close()
 
     def _in_turn(self, execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
-        """A write outside a transaction is one of its own."""
+        """Queue a write that is outside any transaction, since it is one of its own."""
         if self._turn or not sql.startswith(_WRITES):
             return execute(sql, *arguments)
         self._take_turn()

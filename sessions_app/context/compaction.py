@@ -56,22 +56,22 @@ def _summarise(summariser: Summariser, context: Context, through: int) -> None:
 
 
 def _record(session: Session, context: Context, summary: Summary) -> Event | None:
-    """A summary of what has been redacted meanwhile is dropped, and will be written afresh."""
+    """Log a summary, unless something was redacted meanwhile. It is then written afresh."""
     with locked(session):
         is_stale = is_redacted_since(session, context.at)
         return None if is_stale else record_checkpoint(session, summary)
 
 
 def write_fallback_summary(session: Session, context: Context, through: int, because: str) -> None:
-    """Hold the cap without a model."""
+    """Log a summary made without a model, to keep the context under its cap, and warn of it."""
     summary = _plan(session, context, through)
     limits = context.limits
     room = min(limits.summary_tokens, limits.max_tokens // 10, (summary.tokens_before or 0) // 2)
     previous = previous_text(session, summary.previous)
     text = make_fallback_summary(previous, _source(session, context, through), room)
     with locked(session):
-        digest = summary.model_copy(update={"text": text, "method": "digest"})
-        if _record(session, context, digest):
+        fallback = summary.model_copy(update={"text": text, "method": "digest"})
+        if _record(session, context, fallback):
             warn(
                 session,
                 "digest",

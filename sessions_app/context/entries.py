@@ -75,7 +75,7 @@ def remark(text: str, role_of: Message | None = None) -> Entry:
 def entry_for(
     event: Event, limits: Limits, *, pictures: bool = True, room: int = 0
 ) -> Entry | None:
-    """None when the event is not for the model, or is of a type that is unknown here.
+    """Word, clip and count an event. None if it is not for the model, or of an unknown type.
 
     `room` clips a note to fewer tokens than any message may take.
     """
@@ -109,7 +109,7 @@ def entry_for(
 
 
 def without_seals(entry: Entry) -> Entry:
-    """For reasoning from an earlier epoch, whose signatures no longer match the request."""
+    """Drop the signatures of an earlier epoch's reasoning, which no longer match the request."""
     thinking = tuple(_unsealed(piece) for piece in entry.message.thinking)
     return replace(entry, message=replace(entry.message, thinking=thinking))
 

@@ -5,7 +5,7 @@ and the *turns* since. While an *epoch* lasts, each request only adds to the one
 provider's count of the latest, the *anchor*, is known, and only what came after it is estimated.
 
 Any change to the output is a new `VERSION`, because past requests are rebuilt with this code and
-checked against their digests.
+checked against their hashes.
 """
 
 from collections import Counter
@@ -186,7 +186,7 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
 
 
 def _head(window: Window, limits: Limits, turns: Sequence[Turn], left_out: int) -> list[Entry]:
-    """The checkpoint, what is in force but not among `turns`, and input that no step has read."""
+    """Build the head: the checkpoint, what is in force but not in `turns`, and unread input."""
     in_turns = {turn.first for turn in turns}
     carried = in_force(event for event in window.slotted if event.seq not in in_turns).values()
     events = [*([window.checkpoint] if window.checkpoint else []), *carried]

@@ -12,7 +12,7 @@ from sessions_app.values import dumps
 TOOL_PREAMBLE = 100
 """What a chat template adds to explain tools."""
 MIN_CALIBRATION = 1_000
-"""In a smaller request the template's own tokens would pass for a harsher tokenizer."""
+"""The least request to calibrate on. In less, the template would pass for a harsher tokenizer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Size:
         return Size(self.tokens - other.tokens, self.ceiling - other.ceiling)
 
     def times(self, ratio: float) -> "Size":
-        """As counted by a provider that finds `ratio` tokens for each one that we estimate."""
+        """Scale to a provider that counts `ratio` tokens for each one that we estimate."""
         tokens = ceil(self.tokens * ratio)
         return Size(tokens, max(self.ceiling, tokens if ratio == 1 else ceil(tokens * 1.1)))
 
@@ -71,5 +71,5 @@ def ratio_of(call: ModelCall) -> float:
 
 
 def looks_truncated(reported: int, estimated: int, request_bytes: int) -> bool:
-    """No tokenizer is this thrifty, so the server must have dropped part of the request."""
+    """Whether the server counted so few tokens that it must have dropped part of the request."""
     return reported < estimated * 0.55 and reported < request_bytes / 8

@@ -19,7 +19,10 @@ class Line:
 
 
 def transcript(events: Iterable[Event], limits: Limits) -> Iterator[Line]:
-    """Standing orders and state are left out, so that a summary can neither drop nor revive one."""
+    """Yield a line for each event that a model reads.
+
+    Standing orders and state are left out, so that a summary can neither drop nor revive one.
+    """
     for event in events:
         if event.slot or (entry := entry_for(event, limits)) is None:
             continue

@@ -81,7 +81,7 @@ def arrange(history: Iterable[tuple[Event, Entry | None]], epoch: int, whole: bo
 
 
 def _step_built_at(event: Event) -> int | None:
-    """If it records an answered step. A context has many, and this spares validating them."""
+    """Return `built_at` if the event is an answered step. Validating each would be slow."""
     if event.event_type != ModelCall.event_type or event.version > ModelCall.version:
         return None
     call = event.payload

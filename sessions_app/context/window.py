@@ -55,14 +55,17 @@ def in_force(events: Iterable[Event]) -> dict[str, Event]:
 
 
 def _fills_slot(event: Event) -> bool:
-    """A redacted order is over. Instructions still set the limits, and state is then unknown."""
+    """Whether the event leaves something in force.
+
+    A redacted order is over. Redacted instructions still set the limits, and state is then unknown.
+    """
     if event.redacted:
         return isinstance(event.body, Instructions | State)
     return event.body is not None and not event.body.empties_slot()
 
 
 def window_of(log: Sequence[Event]) -> Window:
-    """From a whole log, trusting no checkpoint's list of what was in force."""
+    """Pick the window from a whole log, trusting no checkpoint's list of what was in force."""
     checkpoint = _first_checkpoint(reversed(log))
     since = checkpoint.seq if checkpoint else 0
     unseen = checkpoint.as_a(Checkpoint).unseen if checkpoint else ()
@@ -76,7 +79,7 @@ def window_of(log: Sequence[Event]) -> Window:
 
 
 def load_window(session: Session, at: int, tail: TailCache | None = None) -> Window:
-    """From the database, at a cost that does not depend on the length of the log."""
+    """Read the window from the database, at a cost that does not grow with the log."""
     checkpoint = latest_checkpoint(session, at)
     since = checkpoint.seq if checkpoint else 0
     earlier: Iterable[Event] = ()
@@ -101,7 +104,7 @@ def load_window(session: Session, at: int, tail: TailCache | None = None) -> Win
 
 
 def _silent_types() -> list[str]:
-    """A history is the same without these, and the database passes over them fastest."""
+    """The event types that never affect a history, which the database can pass over fastest."""
     return [
         name
         for name, kind in PAYLOAD_TYPES.items()

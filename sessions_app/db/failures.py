@@ -12,7 +12,7 @@ STORAGE_FAILURES = (DatabaseError, OSError, sqlite3.Error)
 
 
 def as_refusal(failure: BaseException) -> Unavailable:
-    """It names no path or query, since anyone with a token may read it."""
+    """Word a storage failure as a 503. It names no path or query, since any token may read it."""
     trouble = "disk is full" if _is_for_lack_of_room(failure) else "storage failed"
     return Unavailable(f"The console's {trouble}, so it could not do this. Try again later.")
 

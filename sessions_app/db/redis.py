@@ -1,4 +1,4 @@
-"""The Redis server of a scaled-out installation. It holds nothing that cannot be lost."""
+"""The Redis client of a scaled-out installation: shared rate counts, and a health check."""
 
 import logging
 import time
@@ -49,7 +49,7 @@ def trouble() -> str:
 
 @cache
 def _client(url: str) -> "Redis":
-    """One that gives up quickly, since requests wait for it."""
+    """Make a client that gives up quickly, since requests wait for it."""
     from redis import Redis  # An embedded console never loads it.
     from redis.backoff import NoBackoff
     from redis.exceptions import ConnectionError

@@ -21,7 +21,10 @@ _mine = threading.local()
 
 @contextmanager
 def computing() -> Iterator[None]:
-    """On PostgreSQL every query is a wait, during which others should compute. So none is taken."""
+    """Let one worker thread run Python at a time.
+
+    Only on SQLite: on PostgreSQL, threads should overlap while they wait for queries.
+    """
     if connection.vendor == "sqlite":
         _take()
     try:
@@ -32,7 +35,7 @@ def computing() -> Iterator[None]:
 
 @contextmanager
 def waiting() -> Iterator[None]:
-    """For a wait on the network."""
+    """Give up the turn during a wait on the network, and take one again afterwards."""
     had_one = _give_up()
     try:
         yield

@@ -1,6 +1,6 @@
 """Tells the workers of a row that is due, without ever making a write wait for the broker.
 
-An offer only saves time. One that is dropped is made again by the scheduler's next sweeps.
+Dispatching only saves time. A task that is dropped is sent again by the scheduler's next sweeps.
 """
 
 import logging
@@ -22,42 +22,45 @@ JOBS = "jobs"
 QUEUES = (RUNS, URGENT, JOBS)
 
 MAX_WAITING = 1_000
-"""In one queue. The sweep repeats itself, so with no worker a queue would grow for ever."""
+"""The most tasks in one queue. With no worker, repeated sweeps would grow it for ever."""
 REST_SECONDS = 1
 
 _outbox: Queue[tuple[str, object, str]] = Queue(10_000)
-_delivering = threading.Event()
+_dispatching = threading.Event()
 
 
 def dispatch_task(task: str, pk: object, queue: str) -> None:
-    """Once the transaction commits. A command offers nothing, and leaves its work to the sweep."""
+    """Send a task to Celery after the transaction commits.
+
+    CLI commands send nothing; the scheduler finds their work.
+    """
 
     def post() -> None:
         with suppress(Full):
             _outbox.put_nowait((task, pk, queue))
 
-    if _delivering.is_set():
+    if _dispatching.is_set():
         transaction.on_commit(post)
 
 
 def start_dispatching() -> None:
-    _delivering.set()
-    threading.Thread(target=_keep_delivering, name="offers", daemon=True).start()
+    _dispatching.set()
+    threading.Thread(target=_keep_dispatching, name="dispatch", daemon=True).start()
 
 
-def _keep_delivering() -> NoReturn:
+def _keep_dispatching() -> NoReturn:
     while True:
         try:
-            _deliver()
+            _send_outbox()
         except Exception:
-            logger.exception("Work cannot be offered to the workers.")
+            logger.exception("Work cannot be dispatched to the workers.")
         time.sleep(REST_SECONDS)
         with suppress(Empty):
             while True:
                 _outbox.get_nowait()
 
 
-def _deliver() -> NoReturn:
+def _send_outbox() -> NoReturn:
     with current_app.connection_for_write(transport_options={"max_retries": 0}) as broker:
         producer = current_app.amqp.Producer(broker.default_channel, auto_declare=False)
         while True:

@@ -1,4 +1,4 @@
-"""One worker at a time on a row, whatever the broker loses or repeats."""
+"""Leases on rows, which keep one worker at a time on each, whatever the broker loses or repeats."""
 
 import logging
 import threading
@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 Row = TypeVar("Row", bound=Leased)
 
 winding_down = threading.Event()
-"""Set when this process is to stop. It then claims nothing, and lets go of runs between turns."""
-_held: set["Lease[Any]"] = set()
+"""Set when this process is to stop. It then claims nothing, and releases runs between turns."""
+_leases: set["Lease[Any]"] = set()
 
 
 class LeaseLost(Exception):
@@ -35,9 +35,9 @@ class Lease(Generic[Row]):
     row: Row
 
     def check(self) -> None:
-        """Inside a transaction this also holds the row, so the lease lasts until the commit."""
-        if_held = _if_held(type(self.row), lock=connection.in_atomic_block)
-        if not if_held(self.row.pk, self.row.generation, timezone.now()):
+        """Raise if the lease is lost. In a transaction this locks the row until the commit."""
+        if_leased = _if_leased(type(self.row), lock=connection.in_atomic_block)
+        if not if_leased(self.row.pk, self.row.generation, timezone.now()):
             raise LeaseLost
 
     def update(self, **changes: Any) -> None:
@@ -56,7 +56,10 @@ class Lease(Generic[Row]):
 
 
 def shared_now(local: datetime | None = None) -> Any:
-    """The time, for a query. Hosts disagree about it, so on PostgreSQL the database says."""
+    """The current time, for a query.
+
+    Hosts disagree about it, so on PostgreSQL the database says.
+    """
     return Now() if connection.vendor == "postgresql" else local or timezone.now()
 
 
@@ -70,7 +73,7 @@ def claimable(rows: QuerySet[Row], now: datetime | None = None) -> QuerySet[Row]
 
 
 @cache
-def _if_held(model: type[Any], *, lock: bool) -> Callable[[int | str, int, datetime], list[Any]]:
+def _if_leased(model: type[Any], *, lock: bool) -> Callable[[int | str, int, datetime], list[Any]]:
     rows = model._default_manager.only("pk")
     rows = rows.select_for_update() if lock else rows
     return prepared(
@@ -86,7 +89,7 @@ def claim(rows: QuerySet[Row], pk: int | str, **changes: Any) -> Iterator[Lease[
         yield None
         return
 
-    _held.add(lease)
+    _leases.add(lease)
     finished = threading.Event()
     threading.Thread(target=_keep_alive, args=(lease, finished), daemon=True).start()
     try:
@@ -95,22 +98,22 @@ def claim(rows: QuerySet[Row], pk: int | str, **changes: Any) -> Iterator[Lease[
         logger.info("Lost the lease on %s %s.", rows.model.__name__, pk)
     finally:
         finished.set()
-        _held.discard(lease)
+        _leases.discard(lease)
 
 
 def holds_any() -> bool:
-    return bool(_held)
+    return bool(_leases)
 
 
 def give_back_all() -> None:
-    """For a process about to exit, so that others need not wait for its leases to expire."""
-    for lease in _held.copy():
+    """Release this process's leases as it exits, so that nobody waits for them to expire."""
+    for lease in _leases.copy():
         with suppress(LeaseLost):
             lease.release()
 
 
 def revoke_all(rows: QuerySet[Row]) -> None:
-    """For start-up, when the workers that held these leases are known to be dead."""
+    """Expire the leases on these rows. For start-up, when their workers are known to be dead."""
     rows.exclude(lease_until=None).update(lease_until=shared_now())
 
 

@@ -31,7 +31,7 @@ _END_STALLED = """
 
 
 def end_stalled_transactions() -> int:
-    """Roll back those of this console that hold another up, and have been silent for a lease."""
+    """Roll back this console's transactions that block another, and are silent for a lease."""
     with connection.cursor() as cursor:
         cursor.execute(_END_STALLED, [settings.HARNESS_LEASE_SECONDS])
         ended = cursor.fetchall()
@@ -41,7 +41,7 @@ def end_stalled_transactions() -> int:
 
 
 def watch_for_stalls() -> None:
-    """Give it a thread of its own, since any other may be one of those that are held up."""
+    """Keep ending stalled transactions. It needs its own thread, since any other may be blocked."""
     if connection.vendor != "postgresql":
         return
     while not winding_down.wait(settings.HARNESS_LEASE_SECONDS / 4):

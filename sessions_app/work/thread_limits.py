@@ -7,7 +7,7 @@ MAX_WAITING = 1_000
 
 
 class ThreadLimit:
-    """At most `width` threads work at once. Any other leaves its job to them, and is free again."""
+    """Lets at most `width` threads work at once. Any other leaves its job to them, and is free."""
 
     def __init__(self, width: int) -> None:
         self.width = width

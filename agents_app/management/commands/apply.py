@@ -1,4 +1,4 @@
-"""`harness apply`"""
+"""`harness apply`: creates or updates the models and agents of an agent file."""
 
 import os
 from argparse import ArgumentParser
@@ -49,6 +49,6 @@ class Command(ConsoleCommand):
 def _variables(file: AgentFile) -> set[str]:
     named = [model.api_key_env for model in file.models.values()]
     for agent in file.agents.values():
-        named += [agent.notify_env, *(reach.bearer_env for reach in (*agent.tools, *agent.mcp))]
+        named += [agent.notify_env, *(tool.bearer_env for tool in (*agent.tools, *agent.mcp))]
         named += [variable for server in agent.mcp for variable in server.pass_env]
     return set(filter(None, named))

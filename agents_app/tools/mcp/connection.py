@@ -80,11 +80,14 @@ class McpConnection:
     def _ask(
         self, request: Callable[[Client], Coroutine[Any, Any, Answer]], limit: float
     ) -> Answer:
-        """Raises `MCPError` for the server's own refusal, and `Failure` for anything else."""
+        """Send a request and wait for its answer.
+
+        Raises `MCPError` for the server's own refusal, and `Failure` for anything else.
+        """
         deadline = time.monotonic() + limit
         with self._lock:
             if self.wire.is_cut:
-                raise Stale(self._with_last_words(self.wire.cause.result()))
+                raise Stale(self._with_stderr(self.wire.cause.result()))
             if not self.wire.requests_open:
                 self.wire.count_afresh()
             self.wire.requests_open += 1
@@ -108,17 +111,20 @@ class McpConnection:
                 self._last_used = time.monotonic()
 
     def _await(self, future: "Future[Answer]", deadline: float, limit: float) -> Answer:
-        """The clock runs outside the connection's thread, so it holds however busy that is."""
+        """Wait for a future until the deadline, or until the connection is cut.
+
+        The clock runs outside the connection's thread, so it holds however busy that is.
+        """
         either: list[Future[Any]] = [future, self.wire.cause]
         wait(either, max(0, deadline - time.monotonic()), FIRST_COMPLETED)
         succeeded = future.done() and not future.cancelled() and not future.exception()
         if self.wire.is_cut and not succeeded:
-            raise Failure(self._with_last_words(self.wire.cause.result()))
+            raise Failure(self._with_stderr(self.wire.cause.result()))
         if not future.done():
-            raise Failure(self._with_last_words(f"It gave no answer within {spoken(limit)}."))
+            raise Failure(self._with_stderr(f"It gave no answer within {spoken(limit)}."))
         return future.result()
 
-    def _with_last_words(self, cause: str) -> str:
+    def _with_stderr(self, cause: str) -> str:
         words = self.wire.last_words
         return f"{cause} Its standard error ends:\n{words}\n" if words else cause
 
@@ -149,7 +155,7 @@ class McpConnection:
                     self._close_if_idle()
 
     async def _open(self, stack: AsyncExitStack) -> Client:
-        """The handshake is tried first: older servers ignore the newer probe, or die of it."""
+        """Connect, by the handshake first: older servers ignore the newer probe, or die of it."""
         try:
             return await stack.enter_async_context(self._client("legacy"))
         except Exception as error:

@@ -31,7 +31,7 @@ class ListedMcpTool:
 
 
 async def read_listing(client: "Client", server: McpServer) -> dict[str, ListedMcpTool]:
-    """By the names that the model sees."""
+    """Fetch every page of the server's tools, keyed by the names that the model sees."""
     found: dict[str, ListedMcpTool] = {}
     cursor = None
     for _ in range(MAX_PAGES):
@@ -50,7 +50,7 @@ async def read_listing(client: "Client", server: McpServer) -> dict[str, ListedM
 
 
 async def mend_listing(message: Any, call_next: Any) -> JsonObject:
-    """Client middleware, since the SDK refuses a whole page for a mistake in any one tool."""
+    """Repair a page of tools, as client middleware. The SDK would refuse it for one mistake."""
     result: JsonObject = await call_next(message)
     if message.method != "tools/list" or not isinstance(result.get("tools"), list):
         return result
@@ -60,7 +60,10 @@ async def mend_listing(message: Any, call_next: Any) -> JsonObject:
 
 
 def _mended(entry: JsonObject) -> JsonObject:
-    """Only what is used is kept. The server's hints about its own tools are not."""
+    """Reduce an entry to its name, description and a valid schema.
+
+    The server's hints are dropped.
+    """
     description = str(entry.get("description") or "")[:MAX_DESCRIPTION_CHARS]
     tool = {"name": entry["name"], "description": description}
     empty = {"type": "object", "properties": {}}

@@ -1,4 +1,4 @@
-"""Holds the tool names in an agent file against the tools that its servers have, or could have."""
+"""Checks the tool names in an agent file against the tools that its servers have, or could have."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -21,7 +21,7 @@ def could_name(server: McpServer, pattern: str) -> bool:
 
 
 def advice_on(name: str, servers: Collection[McpServer]) -> str:
-    """For a name that matches nothing: what its writer may have meant."""
+    """Suggest what was meant by a name that matches no tool."""
     for server in servers:
         for separator in ("__", ".", "_", "/", ":"):
             own = name.removeprefix(server.name + separator)

@@ -89,7 +89,7 @@ def _offer(
 def _guarded(
     run: Run, offer: OfferedTools, known: list[str], down: list[McpServer]
 ) -> Iterator[Tool]:
-    """A misspelt guard fails closed: the tools that it may have meant ask."""
+    """Yield a server's tools. A misspelt guard fails closed: those that it may have meant ask."""
     definition, server = run.agent.definition, offer.endpoint.server
     others_down = [other for other in down if other is not server]
     guards = list(loose_guards(definition, server, known, others_down))
@@ -108,7 +108,10 @@ def _guarded(
 
 
 def _last_seen(run: Run, server: McpServer) -> list[ToolSpec]:
-    """`harness apply` logs instructions without asking any server, so the latest may have none."""
+    """Return the server's tools from the latest logged instructions that have any.
+
+    `harness apply` logs instructions without asking any server, so the very latest may have none.
+    """
     logged = read_backwards(
         run.session, head_seq(run.session), page_size=4, event_type=Instructions.event_type
     )
@@ -134,7 +137,7 @@ def _tool(endpoint: Endpoint, spec: ToolSpec) -> Tool:
 
 
 def _fitting(run: Run, declared: Mapping[str, Tool], tools: list[Tool]) -> list[Tool]:
-    """The servers may take half of the room that is left, and the conversation keeps the rest."""
+    """Keep the tools whose schemas fit in half of the room left. The conversation has the rest."""
     definition = run.agent.definition
     frame = instructions_for(definition, model_of(definition, run.session), declared)
     room = allowance = (frame.limits.max_tokens - size_of_frame(frame).ceiling) // 2

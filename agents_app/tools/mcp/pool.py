@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agents_app.tools.mcp.connection import McpConnection
 
 _POLICY = {"effect", "effects", "tools", "keep_keys"}
-"""Changing these keys does not restart a server."""
+"""The keys that can change without restarting a server."""
 
 _connections: dict[tuple[str, str], "McpConnection"] = {}
 _lock = threading.Lock()
@@ -30,7 +30,7 @@ class Endpoint:
     folder: str | None
 
     def list_tools(self) -> dict[str, ListedMcpTool]:
-        """Raises `Failure` if the server is down."""
+        """Ask the server for its tools. Raises `Failure` if the server is down."""
         return self._checked(always=True)[1]
 
     def call(self, name: str, arguments: JsonObject) -> Outcome:
@@ -56,7 +56,10 @@ class Endpoint:
         return connection.call(tools[name].own_name, arguments)
 
     def _checked(self, always: bool) -> tuple["McpConnection", dict[str, ListedMcpTool]]:
-        """Listing the tools doubles as a health check. An old connection gets one replacement."""
+        """Return a working connection and its tools.
+
+        Listing the tools doubles as a health check. An old connection gets one replacement.
+        """
         connection = self._connection()
         if connection.tools is not None:
             if not always and not connection.is_suspect:
@@ -86,7 +89,7 @@ class Endpoint:
 
 
 def close_connections(agent: str, keep: Collection[str] = ()) -> list["McpConnection"]:
-    """Let go of the agent's servers, apart from those named. Calls under way finish first."""
+    """Close the agent's connections, apart from those named. Calls under way finish first."""
     with _lock:
         keys = [key for key in _connections if key[0] == agent and key[1] not in keep]
         closing = [_connections.pop(key) for key in keys]

@@ -11,7 +11,10 @@ from sessions_app.values import dumps, storable
 
 
 def outcome_of(result: types.CallToolResult, max_bytes: int) -> Outcome:
-    """Where structured content says more than the text, it is what the log and the rules get."""
+    """Convert a result.
+
+    Structured content that says more than the text goes to the log and rules.
+    """
     words = "\n".join(map(_text_of, result.content))
     data = storable(result.structured_content)
     if data is None or _repeats(data, words):

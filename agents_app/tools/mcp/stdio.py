@@ -31,7 +31,7 @@ STDERR_LINES = 8
 GRACE_SECONDS = 1
 
 # The read returns when the console's end of the pipe closes, which even kill -9 brings about.
-_WARDEN = "trap '' TERM HUP; read _; sleep 1; kill -s TERM 0; sleep 1; kill -s KILL 0"
+_WATCHDOG = "trap '' TERM HUP; read _; sleep 1; kill -s TERM 0; sleep 1; kill -s KILL 0"
 
 
 @asynccontextmanager
@@ -45,7 +45,7 @@ async def stdio_transport(server: McpServer, folder: str | None, wire: Wire) -> 
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_read, process, incoming, wire)
                 tasks.start_soon(_write, process, outgoing)
-                tasks.start_soon(_keep_last_words, process, given, wire)
+                tasks.start_soon(_keep_stderr, process, given, wire)
                 yield from_server, to_server
                 tasks.cancel_scope.cancel()
         finally:
@@ -57,17 +57,17 @@ async def stdio_transport(server: McpServer, folder: str | None, wire: Wire) -> 
 def _process_group() -> Iterator[int]:
     """A process group that does not outlive the console, led by a shell that sees to that."""
     with subprocess.Popen(
-        ["/bin/sh", "-c", _WARDEN],
+        ["/bin/sh", "-c", _WATCHDOG],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         env={"PATH": os.environ.get("PATH", os.defpath)},
         process_group=0,
-    ) as warden:
+    ) as watchdog:
         try:
-            yield warden.pid
+            yield watchdog.pid
         finally:
-            _signal(warden.pid, signal.SIGKILL)
+            _signal(watchdog.pid, signal.SIGKILL)
 
 
 async def _spawn(server: McpServer, folder: str | None, env: dict[str, str], group: int) -> Process:
@@ -109,7 +109,7 @@ async def _read(
                     await incoming.send(SessionMessage(message))
 
     await _exit_of(process)
-    await anyio.sleep(0.05)  # Its last answer and its last words may still be on their way.
+    await anyio.sleep(0.05)  # Its last answer and its standard error may still be on their way.
     status = process.returncode
     wire.cut("It closed its output." if status is None else f"It exited with status {status}.")
 
@@ -123,7 +123,7 @@ async def _write(process: Process, outgoing: MemoryObjectReceiveStream[SessionMe
             await process.stdin.drain()
 
 
-async def _keep_last_words(process: Process, given: dict[str, str], wire: Wire) -> None:
+async def _keep_stderr(process: Process, given: dict[str, str], wire: Wire) -> None:
     assert process.stderr is not None
     tail = b""
     while chunk := await process.stderr.read(CHUNK_BYTES):
@@ -151,7 +151,10 @@ async def _stop(process: Process, group: int) -> None:
 
 
 async def _exit_of(process: Process) -> None:
-    """`Process.wait` will not do: it also waits for the pipes, which a grandchild may hold."""
+    """Wait briefly for the process to exit.
+
+    `Process.wait` would also wait for the pipes, which a grandchild may hold.
+    """
     with anyio.move_on_after(GRACE_SECONDS):
         while process.returncode is None:
             await anyio.sleep(0.01)

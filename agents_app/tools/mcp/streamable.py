@@ -48,7 +48,7 @@ async def http_transport(server: McpServer, wire: Wire) -> AsyncIterator[Any]:
 
 
 async def _expire(server: McpServer, request: httpx2.Request) -> None:
-    """An abandoned call gives its socket back. Only the server's own stream may stay silent."""
+    """Set a read timeout, so that an abandoned call frees its socket. A GET stream has none."""
     if request.method != "GET":
         request.extensions["timeout"]["read"] = max(server.timeout, server.start_timeout) + 5
 

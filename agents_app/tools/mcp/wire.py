@@ -34,7 +34,7 @@ class Wire:
         return self.cause.done()
 
     def cut(self, cause: str) -> None:
-        """From any thread. The first cause stands."""
+        """End the connection, from any thread. The first cause stands."""
         with suppress(InvalidStateError):
             self.cause.set_result(cause)
 

@@ -41,13 +41,13 @@ class Outlook:
 
     @property
     def stoppable(self) -> list[Machine]:
-        """Smallest first."""
+        """The instances that the operator has not asked to keep, smallest first."""
         free = (each for each in self.status.instances if each.id not in self.wishes.kept)
         return sorted(free, key=self._size)
 
     @property
     def allowed_gpus(self) -> dict[str, int]:
-        """Their capacities, smallest first."""
+        """The capacity of each GPU that it may launch, smallest first."""
         sizes = sorted(self.status.gpu_capacity.items(), key=lambda pair: pair[1])
         return {gpu: size for gpu, size in sizes if gpu not in self.wishes.banned}
 
@@ -61,7 +61,7 @@ class Outlook:
         return next((gpu for gpu, size in gpus.items() if size * count >= gap), largest), count
 
     def spare(self) -> list[str]:
-        """The oldest that leave the target met, and never most of the fleet at once."""
+        """The oldest instances that the target can do without, and never most of the fleet."""
         surplus, chosen = self.capacity - self.status.target, []
         for machine in self.status.instances:
             if machine.id not in self.wishes.kept and self._size(machine) <= surplus:
@@ -70,7 +70,7 @@ class Outlook:
         return chosen[: len(self.status.instances) // 2]
 
     def to_swap(self) -> Machine | None:
-        """At the limit, the only way to grow is to replace a small instance with a larger one."""
+        """A small instance to replace with a larger one, which is how to grow at the limit."""
         largest = max(self.allowed_gpus.values(), default=0)
         if self.room == 0 and len(self.status.instances) > 1:
             return next((each for each in self.stoppable if self._size(each) < largest), None)

@@ -119,7 +119,7 @@ class Situation:
 
     @property
     def wishes(self) -> Wishes:
-        """Feedback can tighten a standing order, but only retiring the order loosens it."""
+        """The strictest of feedback and standing orders. Only retiring an order loosens it."""
         return strictest([self.feedback, *(heed(Wishes(), order) for order in self.orders)])
 
     @property
@@ -196,7 +196,7 @@ class _Reader:
                 situation.launched.append(Machine.model_validate(call.data))
 
     def _observe(self, text: str) -> None:
-        """It opens a new run, unless the last is unfinished: a run that waited looks again."""
+        """Take in an observation. It opens a new run, unless the last waited and looks again."""
         situation = self.situation
         situation.earlier, situation.status = situation.status, status_in(text)
         if self.concluded:
@@ -206,5 +206,5 @@ class _Reader:
 
 
 def has_failed(call: SeenCall) -> bool:
-    """The protocol has no flag for an error, but every good result opens in one of two ways."""
+    """Tell a failed call by how its result begins, since the protocol has no flag for an error."""
     return not call.result.startswith(("{", "[Event "))

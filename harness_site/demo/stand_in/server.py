@@ -27,7 +27,7 @@ class StandIn:
         self._server: ThreadingHTTPServer | None = None
 
     def start(self) -> str:
-        """Return its base URL."""
+        """Start serving, if it is not yet, and return the base URL."""
         if self._server is None:
             self._server = ThreadingHTTPServer(("127.0.0.1", 0), lambda *a: _Handler(self, *a))
             serve = self._server.serve_forever
@@ -73,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(dumps(whole).encode())
 
     def log_message(self, format: str, *args: object) -> None:
-        """The session's log records every call already."""
+        """Log nothing: the session's log records every call already."""
 
     def _read_request(self) -> ChatRequest:
         length = self.headers.get("content-length", "")
@@ -98,7 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def _stream(self, envelope: JsonObject, reply: Answer) -> None:
-        """It reports no usage: it has no tokenizer, so the console's counts stay estimates."""
+        """Stream the reply, with no usage: it has no tokenizer, so counts stay estimates."""
         self._begin(200, "text/event-stream")
         for delta, finish in self._deltas(reply):
             choice = {"index": 0, "delta": delta, "finish_reason": finish}

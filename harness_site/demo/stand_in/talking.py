@@ -80,6 +80,6 @@ def _answer_question(text: str, situation: Situation) -> str | None:
 
 
 def _as_typed(text: str) -> str:
-    """Short, on one line, and with nothing that Markdown would act on."""
+    """Quote a message: short, on one line, and with nothing that Markdown would act on."""
     short = clip(" ".join(text[:MAX_READ_CHARS].split()), 160, " … ")
     return re.sub(r"([\\`*_\[\]<>&~|])", r"\\\1", short)

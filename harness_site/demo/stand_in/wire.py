@@ -14,7 +14,7 @@ class Function(BaseModel):
 
 
 class WireTool(BaseModel):
-    """One that is on offer or, with an id, a call to it."""
+    """A tool that is on offer or, with an id, a call to it."""
 
     id: str = ""
     function: Function

@@ -45,7 +45,7 @@ class Wishes:
     frozen: bool = False
 
     def phrases(self) -> list[str]:
-        """In words that `heed` reads back to the same wishes."""
+        """Put the wishes in words that `heed` reads back to the same wishes."""
         noun = "instance" if self.cap == 1 else "instances"
         return [
             *([f"never run more than {self.cap} {noun}"] if self.cap is not None else []),
@@ -126,7 +126,10 @@ def _cap_in(clause: str) -> int | None:
 
 @lru_cache(maxsize=256)
 def _clauses(text: str) -> tuple[str, ...]:
-    """In lower case and with numbers as digits. A question asks for nothing, unless politely."""
+    """Split text into clauses, in lower case and with numbers as digits.
+
+    A question is dropped, unless it is a polite request.
+    """
     text = text[:MAX_READ_CHARS].lower().replace("’", "'")
     clauses = []
     for sentence in re.split(r"(?<=[.!?;])\s+|\n", text):
