@@ -91,5 +91,6 @@ def require_user(principal: Principal, agent: Agent, user: str) -> None:
     if user and agent.definition.memory and not reaches(principal, f"user:{user}"):
         raise Forbidden(
             f"{agent.name} remembers its users, and the scope user:{user[:128]} is out of reach "
-            f"for {principal.actor}. Make a token with --scope, such as --scope 'user:*'."
+            f"for {principal.actor}. Make a token with --scope, such as --scope 'user:*'.",
+            code="scope_out_of_reach",
         )

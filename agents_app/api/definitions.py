@@ -139,4 +139,4 @@ def test_tool(request: HttpRequest, name: str, tool: str, body: ToolTest) -> Tri
     try:
         return try_tool(agent, table, body.arguments, confirmed=body.confirm, actor=actor)
     except Unconfirmed as warning:
-        raise Conflict(f'{warning} Send "confirm": true to go ahead.') from None
+        raise Conflict(f'{warning} Send "confirm": true to go ahead.', code=warning.code) from None

@@ -119,7 +119,7 @@ def _decide(principal: Principal, batch: Sequence[Approval], answer: dict[str, A
     except Conflict as conflict:
         outcomes = filter(None, (_outcome(principal, approval) for approval in batch))
         first = " ".join(outcomes) or str(conflict)
-        raise Conflict(f"{first} Your answer changed nothing.") from None
+        raise Conflict(f"{first} Your answer changed nothing.", code=conflict.code) from None
 
 
 def _outcome(principal: Principal, approval: Approval) -> str:

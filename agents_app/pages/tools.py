@@ -88,7 +88,10 @@ def edit(request: HttpRequest, name: str, tool: str = "") -> HttpResponse:
         version = latest_version(agent)
         stored = find_tool(version.definition, tool) if tool else {"method": "GET"}
         if "python" in stored:
-            raise Forbidden(f"{tool} runs code on the server, so only `harness apply` changes it.")
+            raise Forbidden(
+                f"{tool} runs code on the server, so only `harness apply` changes it.",
+                code="shell_required",
+            )
         page = {"agent": agent, "version": version, "tool": tool, "values": _as_typed(stored)}
         return render(request, "setup/tool.html", page | {"methods": get_args(Method)})
 

@@ -50,7 +50,8 @@ def require_runnable(agent: Agent) -> None:
     if not agent.definition.can.be_run:
         raise Conflict(
             f"{agent.name} is external: only its own client can run it. Feedback reaches it with "
-            "that client's next request."
+            "that client's next request.",
+            code="agent_external",
         )
 
 
@@ -88,10 +89,16 @@ def run_now(
     """Start a run at once, or join the one under way. `text` is logged as a user message."""
     session = session or agent.main_session
     if session.agent != agent.name:
-        raise Conflict(f"The session {session.name} does not belong to the agent {agent.name}.")
-    if agent.paused or session.paused:
-        subject = f"agent {agent.name}" if agent.paused else f"session {session.name}"
-        raise Conflict(f"The {subject} is paused. Resume it first.")
+        raise Conflict(
+            f"The session {session.name} does not belong to the agent {agent.name}.",
+            code="wrong_agent",
+        )
+    if agent.paused:
+        raise Conflict(f"The agent {agent.name} is paused. Resume it first.", code="agent_paused")
+    if session.paused:
+        raise Conflict(
+            f"The session {session.name} is paused. Resume it first.", code="session_paused"
+        )
     with locked(session):
         run = wake(agent, session, "manual")
         if text is not None:

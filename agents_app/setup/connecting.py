@@ -35,9 +35,14 @@ def save_model(name: str, table: JsonObject, *, seen: str | None, actor: str) ->
     with transaction.atomic():
         ModelConnection.objects.select_for_update().filter(name=name).first()
         if seen == "" and revision_of(name):
-            raise Conflict(f"There is a model called {name} already. Choose another name.")
+            raise Conflict(
+                f"There is a model called {name} already. Choose another name.", code="name_taken"
+            )
         if seen and seen != revision_of(name):
-            raise Conflict(f"Someone has changed {name} meanwhile, so nothing was saved. Reload.")
+            raise Conflict(
+                f"Someone has changed {name} meanwhile, so nothing was saved. Reload.",
+                code="edit_conflict",
+            )
         apply_file(file, actor=actor)
 
 
@@ -49,7 +54,10 @@ def remove_model(name: str, *, actor: str) -> None:
         agents = [agent.name for agent in Agent.objects.all() if name in agent.definition.models]
         forks = Session.objects.filter(model=name).values_list("name", flat=True)
         if users := [*agents, *forks[:5]]:
-            raise Conflict(f"{name} cannot be removed, because it serves {', '.join(users)}.")
+            raise Conflict(
+                f"{name} cannot be removed, because it serves {', '.join(users)}.",
+                code="model_in_use",
+            )
         ModelConnection.objects.filter(name=name).delete()
         audit(actor, "settings.model_removed", name)
 

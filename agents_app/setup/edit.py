@@ -28,7 +28,9 @@ def create_agent(name: str, table: JsonObject, *, actor: str) -> Agent:
     file = agent_file_from({"agents": {name: table}})
     with transaction.atomic():
         if Agent.objects.filter(name=name).exists():
-            raise Conflict(f"There is an agent called {name} already. Choose another name.")
+            raise Conflict(
+                f"There is an agent called {name} already. Choose another name.", code="name_taken"
+            )
         apply_file(file, actor=actor)
     return Agent.objects.get(name=name)
 
@@ -86,14 +88,17 @@ def find_rule(agent: Agent, key: str) -> Rule:
     for rule in agent.definition.rules:
         if key_of(rule) == key:
             return rule
-    raise Conflict("Someone has changed or removed this rule meanwhile. See the agent's page.")
+    raise Conflict(
+        "Someone has changed or removed this rule meanwhile. See the agent's page.",
+        code="edit_conflict",
+    )
 
 
 def replace_rule(agent: Agent, old: Rule | None, new: Rule | None, *, actor: str) -> None:
     """Replace a rule. With no `old` this adds one, and with no `new` it removes one."""
     rules = list(agent.definition.rules)
     if new and new != old and new in rules:
-        raise Conflict(f"{agent.name} has this rule already.")
+        raise Conflict(f"{agent.name} has this rule already.", code="duplicate_rule")
     place = rules.index(old) if old else len(rules)
     rules[place : place + 1] = [new] if new else []
     try:
@@ -109,7 +114,8 @@ def _require_same(agent: Agent, what: str, then: Any, now: Any) -> None:
         latest = latest_version(agent)
         raise Conflict(
             f"Someone has changed {what} meanwhile, so nothing was saved. The latest version is "
-            f"{latest.number}, by {latest.actor}. Copy what you need, and start again from that."
+            f"{latest.number}, by {latest.actor}. Copy what you need, and start again from that.",
+            code="edit_conflict",
         )
 
 
@@ -122,6 +128,8 @@ def _save(agent: Agent, definition: AgentDefinition, actor: str) -> None:
     with locked(agent.main_session):
         stored = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk).stored_definition
         if stored != agent.stored_definition:
-            raise Conflict(f"{agent.name} was changed at the same moment. Try again.")
+            raise Conflict(
+                f"{agent.name} was changed at the same moment. Try again.", code="edit_conflict"
+            )
         apply_file(AgentFile(agents={agent.name: definition}), actor=actor)
     agent.refresh_from_db()

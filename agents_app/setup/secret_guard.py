@@ -37,7 +37,8 @@ def with_secrets(given: JsonObject, earlier: JsonObject | None = None) -> JsonOb
         if place in masked and place not in secrets and place[-1] not in _PROSE_KEYS:
             raise Invalid(
                 f"{'.'.join(place)}: Enter this secret again. A mask stands only for one that this "
-                "console has stored, with the same address and headers."
+                "console has stored, with the same address and headers.",
+                code="secret_required",
             )
         return secrets.get(place, text)
 
@@ -58,7 +59,8 @@ def refuse_overreach(file: AgentFile) -> None:
         if use not in granted:
             raise Forbidden(
                 f"{'.'.join(place)}: Only `harness apply` can name one of the server's "
-                "environment variables, or change where it is sent."
+                "environment variables, or change where it is sent.",
+                code="shell_required",
             )
     now, before = _addresses(given), _addresses(stored)
     for name, entry in file.models.items():
@@ -66,7 +68,8 @@ def refuse_overreach(file: AgentFile) -> None:
         if has_key and entry.api_key is None and now["models", name] != before["models", name]:
             raise Forbidden(
                 f"models.{name}.api_key: The address has changed, so enter the key again, "
-                "or an empty one to remove it."
+                "or an empty one to remove it.",
+                code="secret_required",
             )
 
 
@@ -112,7 +115,8 @@ def _refuse_new_code(name: str, definition: AgentDefinition) -> None:
         if code not in kept:
             raise Forbidden(
                 f"agents.{name}: {code['name']} runs code on the server, so only `harness apply` "
-                "can add or change it."
+                "can add or change it.",
+                code="shell_required",
             )
 
 

@@ -27,6 +27,8 @@ MAX_SECONDS = 60
 class Unconfirmed(Conflict):
     """The tool may change something, and the caller has not said that it may."""
 
+    code = "confirmation_required"
+
 
 @dataclass(frozen=True)
 class Trial:

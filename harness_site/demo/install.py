@@ -114,7 +114,8 @@ def _check_names_are_free(agent: Agent | None) -> None:
         return
     raise Conflict(
         f"You have {taken} of your own, which the demo will not replace. "
-        "Set HARNESS_HOME to another folder to run the demo there."
+        "Set HARNESS_HOME to another folder to run the demo there.",
+        code="name_taken",
     )
 
 

@@ -114,7 +114,9 @@ class Fleet(BaseModel):
         if offer is None:
             raise NotFound(f"There is no offer {offer_id[:40]!r}.")
         if len(self.instances) >= MAX_INSTANCES:
-            raise Conflict(f"The provider's quota is {MAX_INSTANCES} instances.")
+            raise Conflict(
+                f"The provider's quota is {MAX_INSTANCES} instances.", code="instance_quota"
+            )
         instance = self._add(offer.gpu, offer.price)
         instance.listed_at = self.tick + LISTING_TICKS
         instance.ready_at = self.tick + LOADING_TICKS
@@ -138,12 +140,14 @@ class Fleet(BaseModel):
 
     def jam_an_instance(self) -> None:
         if not self.running:
-            raise Conflict("No instance is running, so none can get stuck.")
+            raise Conflict(
+                "No instance is running, so none can get stuck.", code="no_running_instance"
+            )
         max(self.running, key=lambda each: each.capacity).stuck = True
 
     def halt_dispatcher(self) -> None:
         if not self.active:
-            raise Conflict("The incident is already under way.")
+            raise Conflict("The incident is already under way.", code="incident_under_way")
         self.active, self.inactive_readings = False, INCIDENT_READINGS
         self.queue = INCIDENT_TASKS
 

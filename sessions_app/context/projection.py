@@ -43,6 +43,8 @@ VERSION = 1
 class ContextTooLarge(Conflict):
     """What can never be summarised is over the cap by itself."""
 
+    code = "context_too_large"
+
 
 @dataclass(frozen=True)
 class Context:

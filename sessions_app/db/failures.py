@@ -13,8 +13,12 @@ STORAGE_FAILURES = (DatabaseError, OSError, sqlite3.Error)
 
 def as_refusal(failure: BaseException) -> Unavailable:
     """Word a storage failure as a 503. It names no path or query, since any token may read it."""
-    trouble = "disk is full" if _is_for_lack_of_room(failure) else "storage failed"
-    return Unavailable(f"The console's {trouble}, so it could not do this. Try again later.")
+    is_full = _is_for_lack_of_room(failure)
+    trouble = "disk is full" if is_full else "storage failed"
+    return Unavailable(
+        f"The console's {trouble}, so it could not do this. Try again later.",
+        code="disk_full" if is_full else "storage_failed",
+    )
 
 
 def _is_for_lack_of_room(failure: BaseException) -> bool:

@@ -84,7 +84,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(length))
         given = self.headers.get("authorization", "").encode()
         if not secrets.compare_digest(given, f"Bearer {self.stand_in.key}".encode()):
-            raise Forbidden("The stand-in answers only the console that started it.")
+            raise Forbidden(
+                "The stand-in answers only the console that started it.", code="wrong_key"
+            )
         if self.path != "/v1/chat/completions":
             raise NotFound("The stand-in serves only /v1/chat/completions.")
         try:

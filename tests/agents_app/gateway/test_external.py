@@ -48,8 +48,9 @@ def test_the_console_never_runs_or_summarises_it(gateway, model, api):
     for _ in range(4):
         ann.say("Many words. " * 4000)
     give_feedback(ann.session, "Be brief.", actor=OPERATOR)
-    with pytest.raises(Conflict, match="external"):
+    with pytest.raises(Conflict) as refused:
         send_message(ann.session, "Hello.", actor=OPERATOR)
+    assert refused.value.code == "agent_external"
     api.post("/agents/support/runs", {}, expect=409)
     api.post("/agents/support/triggers", {"reason": "now"}, expect=409)
     for _ in range(2):

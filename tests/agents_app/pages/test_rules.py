@@ -91,6 +91,7 @@ def test_a_stale_form_never_overwrites_a_change(agent, admin):
     admin.post(opened, LIMIT | SAVE)
     for late in (opened, opened + "remove", NEW):
         assert admin.post(late, LIMIT | SAVE, headers=HTMX).status_code == 409
-    with pytest.raises(Conflict, match="same moment"):
+    with pytest.raises(Conflict) as refused:
         replace_rule(agent, None, Rule(tool="get_status", then="ask"), actor="user:admin")
+    assert refused.value.code == "edit_conflict"
     assert [rule.tool for rule in rules()] == ["stop_*"]

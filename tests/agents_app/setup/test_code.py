@@ -29,8 +29,9 @@ def apply(db, model, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("code", [PYTHON, STDIO])
 def test_new_code_is_refused_before_it_is_imported(apply, code):
-    with pytest.raises(Forbidden, match="only `harness apply`"):
+    with pytest.raises(Forbidden) as refused:
         apply(code)
+    assert refused.value.code == "shell_required"
     assert "greeting" not in sys.modules and not Agent.objects.exists()
 
 
@@ -41,7 +42,8 @@ def test_code_may_be_kept_or_removed_but_not_changed(apply, api, tmp_path):
         {"extra": STDIO + 'env = { A = "b" }'},
         {"extra": STDIO, "folder": tmp_path / "x"},
     ):
-        with pytest.raises(Forbidden, match="files runs code"):
+        with pytest.raises(Forbidden) as refused:
             apply(**change)
+        assert refused.value.code == "shell_required"
     apply(STDIO)
     assert Agent.objects.get().definition.tools == ()

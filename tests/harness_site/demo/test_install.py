@@ -49,8 +49,9 @@ def test_edits_outlast_restarts_and_are_reported(demo, stand_in):
 def test_a_users_own_fleet_is_neither_replaced_nor_paused(unstarted, stand_in, model):
     own = make_agent(model).definition
 
-    with pytest.raises(Conflict, match="an agent named fleet of your own"):
+    with pytest.raises(Conflict) as refused:
         start_demo(stand_in)
+    assert refused.value.code == "name_taken"
     assert rest_demo(stand_in) == []
     assert unstarted.agent.definition == own and not unstarted.agent.paused
     assert ModelConnection.objects.count() == 1
@@ -58,11 +59,14 @@ def test_a_users_own_fleet_is_neither_replaced_nor_paused(unstarted, stand_in, m
 
 def test_a_session_or_model_with_one_of_the_demos_names_is_left_alone(unstarted, stand_in):
     apply_text('[models.demo-stand-in]\nmodel = "mine"')
-    with pytest.raises(Conflict, match="a model named demo-stand-in"):
+    with pytest.raises(Conflict) as refused:
         start_demo(stand_in)
+    assert refused.value.code == "name_taken"
+    ModelConnection.objects.all().delete()
     open_session("fleet")
-    with pytest.raises(Conflict, match="a session named fleet"):
+    with pytest.raises(Conflict) as refused:
         start_demo(stand_in)
+    assert refused.value.code == "name_taken"
 
 
 def test_without_the_flag_the_agent_rests_until_it_is_resumed(demo, stand_in, next_stand_in):

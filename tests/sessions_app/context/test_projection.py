@@ -140,8 +140,9 @@ def test_two_parallel_calls_stay_or_go_whole_wherever_the_context_is_cut(session
 def test_instructions_over_the_cap_are_a_clear_error(session, api):
     append(session, Instructions(text=prose(200_000)), HELLO)
 
-    with pytest.raises(ContextTooLarge, match="no room under the cap of 30,000"):
+    with pytest.raises(ContextTooLarge) as refused:
         derive_context(session)
+    assert refused.value.code == "context_too_large"
     assert "Shorten them" in api.get("/sessions/notes/context", expect=409)["detail"]
 
 
