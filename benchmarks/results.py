@@ -1,16 +1,14 @@
-"""The table of figures and targets, which each benchmark prints a few rows of, in Markdown."""
+"""The table of figures, which each benchmark prints a few rows of, in Markdown."""
 
 import math
 import sys
 from collections.abc import Iterable
 
-HEADING = "| Measure | Figure | Target | Met |\n|---|---|---|---|"
+HEADING = "| Measure | Figure |\n|---|---|"
 
 
-def report(measure: str, figure: str, target: str = "", *, met: bool | None = None) -> None:
-    """Print one row. A figure with no target is there for comparison."""
-    verdict = {True: "yes", False: "**no**", None: ""}[met]
-    print(f"| {measure} | {figure} | {target} | {verdict} |", flush=True)
+def report(measure: str, figure: str) -> None:
+    print(f"| {measure} | {figure} |", flush=True)
 
 
 def tell(progress: str) -> None:

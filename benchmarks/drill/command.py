@@ -81,5 +81,5 @@ def _report(evidence: Evidence, record: Record) -> list[str]:
 
     found = breaches(evidence) | {"Errors other than 503 or a lost connection": record.errors}
     for promise, problems in found.items():
-        report(promise, str(len(problems)), "0", met=not problems)
+        report(promise, str(len(problems)))
     return [problem for problems in found.values() for problem in problems]

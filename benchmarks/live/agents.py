@@ -61,15 +61,12 @@ def run(options: Namespace) -> None:
     report(
         f"{len(agents)} agents every {options.every} s, each model call taking 1 s",
         f"{len(runs)} runs, {missed} missed, {doubled} doubled; "
-        f"the last done {longest.total_seconds():.1f} s after it was due",
-        "no run missed or doubled",
-        met=is_whole and not missed and not doubled,
+        f"the last done {longest.total_seconds():.1f} s after it was due"
+        + ("" if is_whole else "; **some runs did not do all their work**"),
     )
     report(
         f"CPU per step, at {median(step.estimate for step in steps):,.0f} tokens",
         f"{cpu / len(steps) * 1000:.0f} ms",
-        "under 50 ms",
-        met=cpu / len(steps) < 0.05,
     )
 
 

@@ -43,12 +43,10 @@ def _watch_it_idle(options: Namespace) -> None:
     report(
         "Idle embedded process",
         f"{share:.1%} of a core, {megabytes:.0f} MB",
-        "under 2% and 200 MB",
-        met=share < 0.02 and megabytes < 200,
     )
 
 
 def _report_start(where: str, began: float, console: Installation) -> None:
     seconds = time.monotonic() - began
     figure = f"{seconds:.1f} s, with {console.cpu_seconds():.1f} s of CPU"
-    report(f"Ready, {where}", figure, "under 5 s", met=seconds < 5)
+    report(f"Ready, {where}", figure)

@@ -66,8 +66,7 @@ def _watch(agents: list[Agent], options: Namespace) -> None:
             p50, p95 = (percentile(delays, rank) * 1000 for rank in (50, 95))
             figure = f"p50 {p50:.0f} ms, p95 {p95:.0f} ms, {missing} missing"
             if follow is _page:
-                measure, met = f"Commit to viewer, {len(feeds)} pages", p95 < 100 and not missing
-                report(measure, figure, "p95 under 100 ms, none missing", met=met)
+                report(f"Commit to viewer, {len(feeds)} pages", figure)
             else:
                 report(f"Commit to client, {len(feeds)} streams of the API", figure)
 

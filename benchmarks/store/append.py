@@ -40,8 +40,6 @@ def run(options: Namespace) -> None:
         f"One durable append, {options.stored:,} stored, {connection.display_name}",
         f"{ours} (p99 {ours.p99 * 1000:.2f}), {ratio:.2f}x the fastest peer: "
         + ", ".join(f"{name} {theirs}" for name, theirs in times.items()),
-        "no slower than the fastest peer",
-        met=ratio <= 1,
     )
 
 

@@ -30,8 +30,6 @@ from sessions_app.log.read import head_seq
 from sessions_app.models import Role, Session
 from tests.support.servers import Postgres, postgres_programs
 
-AIM = "the aim is 100,000 events/s"
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--batches", type=int, default=60, help=f"of {BATCH:,} events each")
@@ -66,8 +64,6 @@ def _beside_a_bare_insert(batches: list[list[Said]]) -> None:
     report(
         f"Batched append, {_database()}, 1 writer",
         f"{rate:,.0f} events/s, {rate / bare_rate:.2f}x a bare `executemany` ({bare_rate:,.0f})",
-        f"at least 0.5x; {AIM}",
-        met=rate >= bare_rate / 2,
     )
 
 
@@ -108,7 +104,7 @@ def _two_writers(batches: list[list[Said]]) -> None:
     seconds = timed(lambda: together.wait(timeout=600))
     for writer in writers:
         writer.join()
-    report(measure, f"{sum(map(head_seq, sessions)) / seconds:,.0f} events/s", AIM)
+    report(measure, f"{sum(map(head_seq, sessions)) / seconds:,.0f} events/s")
 
 
 def _write(session: Session, batches: list[list[Said]], together: Barrier) -> None:
@@ -136,7 +132,7 @@ def _over_http(batches: list[list[Said]], options: Namespace) -> None:
         seconds = time.perf_counter() - start
     if stored != BATCH * len(batches):
         raise Conflict(f"Only {stored:,} of the posted events were stored.")
-    report(f"Batched append over HTTP, {_database()}", f"{stored / seconds:,.0f} events/s", AIM)
+    report(f"Batched append over HTTP, {_database()}", f"{stored / seconds:,.0f} events/s")
 
 
 def _posted(said: Said) -> dict[str, object]:

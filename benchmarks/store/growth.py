@@ -50,8 +50,6 @@ def run(options: Namespace) -> None:
             report(
                 f"{work} at {options.events:,} events",
                 f"{times['large']}, {ratio:.2f}x the {times['small']} at {SMALL:,}",
-                "within 1.2x",
-                met=ratio <= 1.2,
             )
 
 

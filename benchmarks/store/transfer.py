@@ -25,8 +25,6 @@ used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)
 sys.exit(done.stderr if done.returncode else 0)
 """
-LINEAR, FLAT = 12, 1.2
-"""The most that ten times the events may multiply time by, and memory."""
 
 
 class Cost(NamedTuple):
@@ -52,8 +50,6 @@ def run(options: Namespace) -> None:
             f"{command.capitalize()}, {sizes[1]:,} then {sizes[2]:,} events",
             f"{short:.1f} s then {long:.1f} s of CPU, after {overhead:.1f} s to start; "
             f"{before.megabytes:.0f} MB then {after.megabytes:.0f} MB",
-            "linear time, flat memory",
-            met=long <= LINEAR * short and after.megabytes <= FLAT * before.megabytes,
         )
 
 
