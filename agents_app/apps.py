@@ -1,8 +1,21 @@
-"""Registers the app's event types, jobs and signal receivers."""
+"""Registers what agents add to sessions: event types, jobs, log consumers, hooks and a keeper."""
 
 from importlib import import_module
 
 from django.apps import AppConfig
+
+from sessions_app import hooks
+
+REGISTERED_ON_IMPORT = (
+    "events",  # Event types.
+    "gateway.events",  # An event type.
+    "gateway.request_log",  # A request rebuilder.
+    "setup.known_secrets",  # A source of secrets to mask.
+    "loop.run",  # The Celery task that advances a run.
+    "analytics.consumer",  # The job `rollups-again`.
+    "oversight.approvals",  # The jobs `remind` and `expire`.
+    "oversight.notifications",  # The jobs `notify` and `heartbeat`.
+)
 
 
 class AgentsConfig(AppConfig):
@@ -10,14 +23,28 @@ class AgentsConfig(AppConfig):
     verbose_name = "Agents"
 
     def ready(self) -> None:
-        for module in (
-            "analytics.consumer",
-            "setup.known_secrets",
-            "gateway.request_log",
-            "retention",
-            "oversight.approvals",
-            "receivers",
-            "loop.run",
-            "triggers.watch",
-        ):
+        from agents_app import receivers
+        from agents_app.analytics.consumer import AnalyticsConsumer
+        from agents_app.loop.memory import MemoryConsumer, prepare_memory
+        from agents_app.loop.summaries import SummaryConsumer
+        from agents_app.retention import needed_by_agents
+        from agents_app.triggers.watch import TriggerConsumer
+        from sessions_app.archiving.keeping import keeper
+        from sessions_app.work import consumers
+
+        for module in REGISTERED_ON_IMPORT:
             import_module(f"{self.name}.{module}")
+
+        consumers.register(
+            TriggerConsumer(), AnalyticsConsumer(), SummaryConsumer(), MemoryConsumer()
+        )
+        keeper(needed_by_agents)
+
+        hooks.check_user.connect(receivers.check_scope)
+        hooks.session_opened.connect(receivers.log_instructions_and_orders)
+        hooks.session_opened.connect(prepare_memory)
+        hooks.session_resumed.connect(receivers.restart_work)
+        hooks.wake_agent.connect(receivers.wake_agent)
+        hooks.summary_requested.connect(receivers.summarise)
+        hooks.input_awaited_after.connect(receivers.awaited_after)
+        hooks.warning_raised.connect(receivers.alert)

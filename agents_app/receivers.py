@@ -1,8 +1,7 @@
-"""How agents answer what happens in their sessions."""
+"""What agents do at the hooks of `sessions_app`. `apps.py` connects each function.
 
-from typing import Any
-
-from django.dispatch import receiver
+They take `**details` because a program may still send them a released signal, with any arguments.
+"""
 
 from agents_app.access import require_user
 from agents_app.loop.summaries import summarise_soon
@@ -11,7 +10,6 @@ from agents_app.oversight.alerts import open_alert
 from agents_app.runs.instructions import changed_instructions
 from agents_app.runs.queue import active_run, clear_failures, find_agent, wake
 from agents_app.tools.toolbox import declared_tools
-from sessions_app import signals
 from sessions_app.access.policy import Principal
 from sessions_app.actions.orders import refresh_orders
 from sessions_app.errors import Conflict
@@ -21,14 +19,12 @@ from sessions_app.log.payloads import Feedback, WarningRaised
 from sessions_app.models import Session
 
 
-@receiver(signals.user_claimed)
-def check_scope(principal: Principal, agent: str, user: str, **details: Any) -> None:
+def check_scope(principal: Principal, agent: str, user: str, **details: object) -> None:
     if agent:
         require_user(principal, find_agent(agent), user)
 
 
-@receiver(signals.session_opened)
-def brief(session: Session, **details: Any) -> None:
+def log_instructions_and_orders(session: Session, **details: object) -> None:
     if session.agent:
         definition = find_agent(session.agent).definition
         if definition.can.be_run:
@@ -38,8 +34,7 @@ def brief(session: Session, **details: Any) -> None:
         refresh_orders(session)
 
 
-@receiver(signals.attention_asked)
-def answer(session: Session, event: Event, trigger: str, **details: Any) -> None:
+def wake_agent(session: Session, event: Event, trigger: str, **details: object) -> None:
     if not session.agent:
         return
     agent = find_agent(session.agent)
@@ -49,31 +44,30 @@ def answer(session: Session, event: Event, trigger: str, **details: Any) -> None
             wake(agent, session, trigger, event)
 
 
-@receiver(signals.summary_asked)
-def summarise(session: Session, **details: Any) -> None:
+def summarise(session: Session, **details: object) -> None:
     agent = find_agent(session.agent)
     if not agent.definition.can.be_summarised:
-        raise Conflict(f"{agent.name} is external: its client decides what the model is sent.")
+        raise Conflict(
+            f"{agent.name} is external: its client decides what the model is sent.",
+            code="agent_external",
+        )
     if agent.paused:
-        raise Conflict(f"The agent {agent.name} is paused. Resume it first.")
+        raise Conflict(f"The agent {agent.name} is paused. Resume it first.", code="agent_paused")
     summarise_soon(session)
 
 
-@receiver(signals.awaited_input_asked)
-def awaited_after(session: Session, **details: Any) -> int | None:
+def awaited_after(session: Session, **details: object) -> int | None:
     run = active_run(session)
     return run.after_seq if run else None
 
 
-@receiver(signals.session_resumed)
-def carry_on(session: Session, **details: Any) -> None:
+def restart_work(session: Session, **details: object) -> None:
     if session.agent:
         summarise_soon(session)
     clear_failures(Run.objects.filter(session=session))
 
 
-@receiver(signals.warning_raised)
-def alert(session: Session, event: Event, **details: Any) -> None:
+def alert(session: Session, event: Event, **details: object) -> None:
     if session.agent:
         code = event.as_a(WarningRaised).code
         open_alert(find_agent(session.agent), session, f"warning:{code}", lambda: event)

@@ -1,15 +1,14 @@
 """What agents read besides their contexts, and so must never be archived."""
 
-from django.db.models import Min, Q
+from django.db.models import Q
 
 from agents_app.gateway.request_log import request_at
-from agents_app.models import Agent, Approval, Run, Watch
+from agents_app.models import Agent, Approval, Run
 from agents_app.oversight.facts import RECENT_EVENTS
 from agents_app.runs.queue import find_agent
 from memory_app.learning.authorship import PEOPLE
 from memory_app.learning.explicit import RECENT_MESSAGES
-from memory_app.models import Cursor
-from sessions_app.archiving.keeping import keeper, newest
+from sessions_app.archiving.keeping import newest
 from sessions_app.context.window import covered_by, latest_checkpoint
 from sessions_app.models import Session
 
@@ -18,8 +17,7 @@ OVERSIGHT = ("TOOL_STARTED", "APPROVAL_REQUESTED", "APPROVAL_DECIDED", "ALERT")
 GATEWAY = ("GATEWAY_REQUEST", "FEEDBACK")
 
 
-@keeper
-def _needed_by_agents(session: Session) -> Q:
+def needed_by_agents(session: Session) -> Q:
     if not session.agent:
         return Q()
     agent = find_agent(session.agent)
@@ -28,8 +26,7 @@ def _needed_by_agents(session: Session) -> Q:
         history(session)
         | _open_runs(session)
         | _facts_for_rules(agent, session)
-        | _unwatched(session)
-        | (_for_memory(session) if agent.definition.memory else Q())
+        | _sources_for_remember(agent, session)
     )
 
 
@@ -65,16 +62,8 @@ def _facts_for_rules(agent: Agent, session: Session) -> Q:
     )
 
 
-def _unwatched(session: Session) -> Q:
-    """What may yet wake another agent."""
-    read = Watch.objects.filter(source=session.name).aggregate(seq=Min("seq"))["seq"]
-    return Q() if read is None else Q(seq__gt=read)
-
-
-def _for_memory(session: Session) -> Q:
-    """What is still to be extracted, and what the `remember` tool looks through for a source."""
-    if session.forked_from_id:
+def _sources_for_remember(agent: Agent, session: Session) -> Q:
+    """The messages among which the `remember` tool looks for a source."""
+    if session.forked_from_id or not agent.definition.memory:
         return Q()
-    cursor = Cursor.objects.filter(session=session).first()
-    unread = Q(seq__gt=cursor.seq if cursor else 0)
-    return unread | newest(session, RECENT_MESSAGES, event_type__in=PEOPLE)
+    return newest(session, RECENT_MESSAGES, event_type__in=PEOPLE)

@@ -4,10 +4,17 @@ from importlib import import_module
 
 from django.apps import AppConfig
 
+from sessions_app import hooks
+
+REGISTERED_ON_IMPORT = ("redaction.execute",)  # The job `redact`, and its follower.
+
 
 class SiteConfig(AppConfig):
     name = "harness_site"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.redaction.execute")
-        import_module(f"{self.name}.processes.roster")
+        from harness_site.processes.roster import check_command
+
+        for module in REGISTERED_ON_IMPORT:
+            import_module(f"{self.name}.{module}")
+        hooks.command_starting.connect(check_command)

@@ -44,7 +44,9 @@ def reaches(principal: Principal, scope: str) -> bool:
 
 def require_reach(principal: Principal, scope: str) -> None:
     if not reaches(principal, scope):
-        raise Forbidden(f"The scope {scope} is out of reach for {principal.actor}.")
+        raise Forbidden(
+            f"The scope {scope} is out of reach for {principal.actor}.", code="scope_out_of_reach"
+        )
 
 
 def require_recall(principal: Principal) -> None:

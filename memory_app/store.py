@@ -151,7 +151,7 @@ def supersede(memory: Memory, *, by: Memory, actor: str, action: str = "supersed
     with _changing(memory, actor, f"{action} memory {by.pk}") as current:
         _require(current, "superseded", Status.ACTIVE, Status.PROPOSED)
         if current.scope != by.scope:
-            raise Invalid("A memory can only be superseded within its scope.")
+            raise Invalid("A memory can only be superseded within its scope.", code="scopes_differ")
         current.status, current.superseded_by = Status.SUPERSEDED, by
     return current
 
@@ -187,7 +187,10 @@ def merge(memories: Sequence[Memory], text: str, *, actor: str) -> Memory:
         if len(parts) < 2:
             raise Invalid("Choose at least two memories to merge.")
         if len({part.scope_id for part in parts}) > 1:
-            raise Invalid("Memories of different scopes cannot be merged. Change a scope first.")
+            raise Invalid(
+                "Memories of different scopes cannot be merged. Change a scope first.",
+                code="scopes_differ",
+            )
         names = sorted({name for part in parts for name in content_of(part)["entities"]})
         starts = [part.valid_from for part in parts if part.valid_from]
         ends = [part.valid_until for part in parts if part.valid_until]
@@ -242,7 +245,9 @@ def _audit_curation(actor: str, action: str, memories: Sequence[Memory]) -> None
 
 def _require(memory: Memory, verb: str, *statuses: Status) -> None:
     if memory.status not in statuses:
-        raise Conflict(f"{memory} is {memory.status}, so it cannot be {verb}.")
+        raise Conflict(
+            f"{memory} is {memory.status}, so it cannot be {verb}.", code="wrong_memory_status"
+        )
 
 
 def _latest_version(memory: Memory | None) -> Memory | None:

@@ -1,4 +1,4 @@
-"""Registers the app's event types, jobs and request rebuilders, and sets up masking."""
+"""Registers the app's event types, jobs, rebuilders and log consumer, and sets up masking."""
 
 from importlib import import_module
 
@@ -7,23 +7,29 @@ from django.conf import settings
 
 from sessions_app.masking.mask import mask_also
 
+REGISTERED_ON_IMPORT = (
+    "log.payloads",  # Event types.
+    "log.audit",  # An event type.
+    "actions.ratings",  # An event type.
+    "context.summariser",  # A request rebuilder.
+    "llm.connections",  # A source of secrets to mask.
+    "actions.orders",  # The job `expire-orders`.
+    "archiving.schedule",  # The job `archive`.
+    "log.erasure",  # The job `purge`.
+)
+
 
 class SessionsConfig(AppConfig):
     name = "sessions_app"
     verbose_name = "Sessions"
 
     def ready(self) -> None:
-        for module in (
-            "log.audit",
-            "archiving.schedule",
-            "llm.connections",
-            "context.summariser",
-            "log.erasure",
-            "actions.orders",
-            "actions.ratings",
-            "search.indexing",
-        ):
+        from sessions_app.search.indexing import SearchConsumer
+        from sessions_app.work import consumers
+
+        for module in REGISTERED_ON_IMPORT:
             import_module(f"{self.name}.{module}")
+        consumers.register(SearchConsumer())
 
         import_module(f"{self.name}.masking.known_secrets").register_process_secrets()
         mask_also(

@@ -61,6 +61,9 @@ agents_app.pages.agent_list:Roster AgentList
 agents_app.pages.deciding agents_app.pages.approvals
 agents_app.pages.roster agents_app.pages.agent_list
 agents_app.pages.status:Status AgentStatus
+agents_app.receivers:answer wake_agent
+agents_app.receivers:brief log_instructions_and_orders
+agents_app.receivers:carry_on restart_work
 agents_app.retirement agents_app.setup.retire
 agents_app.running agents_app.loop
 agents_app.running.aftermath agents_app.loop.follow_up
@@ -184,6 +187,7 @@ sessions_app.log.table:entomb write_tombstones
 sessions_app.log.tail sessions_app.log.tail_cache
 sessions_app.log.tail_cache:Tail TailCache
 sessions_app.log.tokens sessions_app.log.token_count
+sessions_app.management.base:command_starting sessions_app.released_signals:
 sessions_app.management.base:inert sessions_app.values:
 sessions_app.masking.known_secrets:catch_up refresh
 sessions_app.masking.known_secrets:hold_from_fields register_from_fields
@@ -213,6 +217,7 @@ sessions_app.search.indexing:Cursor IndexCursor
 sessions_app.search.indexing:Step IndexBatch
 sessions_app.sessions sessions_app.actions.sessions
 sessions_app.sessions:find_session sessions_app.log.read:
+sessions_app.signals sessions_app.released_signals
 sessions_app.state sessions_app.actions.state
 sessions_app.storage_failures sessions_app.db.failures
 sessions_app.transfer.admission sessions_app.transfer.validate

@@ -1,11 +1,11 @@
 """Tells the operator, in the thread, that something is wrong."""
 
+from sessions_app import hooks
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import WarningRaised
 from sessions_app.log.read import read_backwards
 from sessions_app.models import Session
-from sessions_app.signals import warning_raised
 
 QUIET_EVENTS = 200
 """A warning is not repeated while the same one stands among this many recent events."""
@@ -18,4 +18,4 @@ def warn(session: Session, code: str, text: str, *, run_id: str | None = None) -
         if any(event.payload.get("code") == code for event in recent):
             return
         [event] = append(session, Draft(WarningRaised(code=code, text=text), run_id=run_id))
-        warning_raised.send(Session, session=session, event=event)
+        hooks.warning_raised(session=session, event=event)

@@ -19,11 +19,11 @@ from agents_app.analytics import rollups
 from agents_app.analytics.counting import COUNTED_TYPES, Pending, count_event
 from agents_app.analytics.tally import Tally
 from agents_app.models import Rollup, RollupCursor
-from sessions_app.archiving.keeping import keeper
 from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.read import read_events
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
+from sessions_app.work.consumers import LogConsumer
 
 logger = logging.getLogger(__name__)
 
@@ -76,30 +76,29 @@ def drop_rollups() -> None:
     _ask_for_job()
 
 
-@jobs.follower
-def _follow(session: Session) -> None:
-    if session.agent:
-        _note_head(session)
-        _ask_for_job()
+class AnalyticsConsumer(LogConsumer):
+    kind = JOB
+    reads = Q(origin="live", event_type__in=COUNTED_TYPES)
 
+    def notice(self, session: Session) -> None:
+        if session.agent:
+            _note_head(session)
+            _ask_for_job()
 
-@jobs.handler(JOB)
-def _count(job: Job) -> None:
-    if count_batch():
-        jobs.enqueue(JOB, "all")
+    def consume(self, job: Job) -> None:
+        if count_batch():
+            jobs.enqueue(JOB, "all")
+
+    def cursor(self, session: Session) -> int | None:
+        if not session.agent:
+            return None
+        cursor = RollupCursor.objects.filter(session=session).first()
+        return cursor.seq if cursor else 0
 
 
 @jobs.handler(f"{JOB}-again")
 def _try_again(job: Job) -> None:
     _ask_for_job()
-
-
-@keeper
-def _uncounted(session: Session) -> Q:
-    if not session.agent:
-        return Q()
-    cursor = RollupCursor.objects.filter(session=session).first()
-    return Q(seq__gt=cursor.seq if cursor else 0, origin="live", event_type__in=COUNTED_TYPES)
 
 
 def _ask_for_job() -> None:

@@ -1,10 +1,9 @@
 """Gives agents their long-term memory: the job that extracts it, and its place in each step."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.db.models import F
-from django.dispatch import receiver
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
@@ -17,12 +16,12 @@ from memory_app.placement.pinned import refresh_pinned
 from memory_app.placement.quoting import copy_sightings
 from memory_app.placement.recall import recall_for_step
 from memory_app.placement.withdrawals import announce_withdrawals
-from sessions_app import signals
 from sessions_app.context.projection import Context
 from sessions_app.llm.connections import connect, read_spec
 from sessions_app.log.read import head_seq
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
+from sessions_app.work.consumers import LogConsumer
 
 if TYPE_CHECKING:
     from agents_app.loop.claimed_run import ClaimedRun
@@ -74,8 +73,8 @@ def _extractor_of(definition: AgentDefinition, session: Session) -> str:
     return definition.summary_model or model_of(definition, session)
 
 
-@receiver(signals.session_opened)
-def _on_opening(session: Session, **details: Any) -> None:
+def prepare_memory(session: Session, **details: object) -> None:
+    """Give a fork its source's sightings, or hurry the extraction of the user's other sessions."""
     if session.forked_from_id:
         copy_sightings(session)
     elif session.user:
@@ -87,35 +86,47 @@ def _on_opening(session: Session, **details: Any) -> None:
                 jobs.enqueue(JOB, other.pk)
 
 
-@jobs.follower
-def _notice_growth(session: Session) -> None:
-    if session.agent and not session.forked_from_id and not session.paused:
-        idle = timedelta(seconds=find_agent(session.agent).definition.memory_idle)
-        jobs.enqueue(JOB, session.pk, at=timezone.now() + idle)
+class MemoryConsumer(LogConsumer):
+    """Extracts memories from a session once it has gone idle."""
 
+    kind = JOB
 
-@jobs.handler(JOB)
-def _extract(job: Job) -> None:
-    session = Session.objects.get(pk=job.subject)
-    agent = find_agent(session.agent)
-    definition = agent.definition
-    if not definition.memory:
-        # What is said while memory is off is not read when it is turned on.
-        skip_to(session, session.last_seq)
-        return
-    if session.paused:
-        return  # Resuming it is an event, which brings the job back.
+    def notice(self, session: Session) -> None:
+        if session.agent and not session.forked_from_id and not session.paused:
+            idle = timedelta(seconds=find_agent(session.agent).definition.memory_idle)
+            jobs.enqueue(JOB, session.pk, at=timezone.now() + idle)
 
-    extractor = Extractor(
-        session,
-        lambda: connect(_extractor_of(definition, session)),
-        DailyBudget(agent, session),
-        timedelta(seconds=definition.memory_idle),
-        definition.memory_review,
-    )
-    try:
-        again_at = timezone.now() + LOOK_AGAIN if agent.paused else extractor.advance()
-    except OverBudget:
-        again_at = timezone.now() + LOOK_AGAIN
-    if again_at:
-        jobs.enqueue(JOB, session.pk, at=again_at)
+    def consume(self, job: Job) -> None:
+        session = Session.objects.get(pk=job.subject)
+        agent = find_agent(session.agent)
+        definition = agent.definition
+        if not definition.memory:
+            # What is said while memory is off is not read when it is turned on.
+            skip_to(session, session.last_seq)
+            return
+        if session.paused:
+            return  # Resuming it is an event, which brings the job back.
+
+        extractor = Extractor(
+            session,
+            lambda: connect(_extractor_of(definition, session)),
+            DailyBudget(agent, session),
+            timedelta(seconds=definition.memory_idle),
+            definition.memory_review,
+        )
+        try:
+            again_at = timezone.now() + LOOK_AGAIN if agent.paused else extractor.advance()
+        except OverBudget:
+            again_at = timezone.now() + LOOK_AGAIN
+        if again_at:
+            jobs.enqueue(JOB, session.pk, at=again_at)
+
+    def cursor(self, session: Session) -> int | None:
+        if (
+            not session.agent
+            or session.forked_from_id
+            or not find_agent(session.agent).definition.memory
+        ):
+            return None
+        cursor = Cursor.objects.filter(session=session).first()
+        return cursor.seq if cursor else 0

@@ -21,18 +21,13 @@ from sessions_app.log.read import get_event, read_backwards
 from sessions_app.models import Job, Session
 from sessions_app.warnings import warn
 from sessions_app.work import jobs
+from sessions_app.work.consumers import LogConsumer
 from sessions_app.work.dispatch import URGENT
 
 LOOK_BACK = 12
 FAILURES_TO_GIVE_UP_WAITING = 2
 FAILURES_TO_REST = 5
 """After so many, a summary is tried again only when there is something new to summarise."""
-
-
-@jobs.follower
-def _notice_growth(session: Session) -> None:
-    if session.agent and not session.paused and not _is_plainly_short(session):
-        summarise_soon(session)
 
 
 def _is_plainly_short(session: Session) -> bool:
@@ -57,32 +52,43 @@ def _is_plainly_short(session: Session) -> bool:
 
 def summarise_soon(session: Session) -> Job:
     """The job itself decides whether a summary is needed."""
-    return jobs.enqueue("summarise", session.pk)
+    return jobs.enqueue(SummaryConsumer.kind, session.pk)
 
 
-@jobs.handler("summarise", queue=URGENT)
-def _summarise(job: Job) -> None:
-    session = Session.objects.get(pk=job.subject)
-    agent = find_agent(session.agent)
-    if session.paused or agent.paused or not agent.definition.can.be_summarised:
-        return
-    if job.failures >= FAILURES_TO_REST and _ends_with_a_failed_summary(session):
-        raise Conflict(job.last_error)
-    model = agent.definition.summary_model or model_of(agent.definition, session)
-    try:
-        # No summary can mend instructions that are too long. The next run reports those.
-        with suppress(ContextTooLarge):
-            compact(session, lambda: connect(model), DailyBudget(agent, session))
-    except OverBudget:
-        raise  # The budget has raised an alert of its own.
-    except (ModelError, Refusal) as error:
-        if job.failures + 1 == FAILURES_TO_GIVE_UP_WAITING:
-            warn(session, "summariser", f"Summaries keep failing, and will be retried. {error}")
-        raise
+class SummaryConsumer(LogConsumer):
+    """Summarises a context that has grown too long."""
 
-    for run in runnable().filter(session=session, blocked_since__isnull=False, lease_until=None):
-        runnable().filter(pk=run.pk).update(due_at=timezone.now())
-        dispatch(run)
+    kind = "summarise"
+    queue = URGENT
+
+    def notice(self, session: Session) -> None:
+        if session.agent and not session.paused and not _is_plainly_short(session):
+            summarise_soon(session)
+
+    def consume(self, job: Job) -> None:
+        session = Session.objects.get(pk=job.subject)
+        agent = find_agent(session.agent)
+        if session.paused or agent.paused or not agent.definition.can.be_summarised:
+            return
+        if job.failures >= FAILURES_TO_REST and _ends_with_a_failed_summary(session):
+            raise Conflict(job.last_error, code="summaries_failing")
+        model = agent.definition.summary_model or model_of(agent.definition, session)
+        try:
+            # No summary can mend instructions that are too long. The next run reports those.
+            with suppress(ContextTooLarge):
+                compact(session, lambda: connect(model), DailyBudget(agent, session))
+        except OverBudget:
+            raise  # The budget has raised an alert of its own.
+        except (ModelError, Refusal) as error:
+            if job.failures + 1 == FAILURES_TO_GIVE_UP_WAITING:
+                warn(session, "summariser", f"Summaries keep failing, and will be retried. {error}")
+            raise
+
+        for run in runnable().filter(
+            session=session, blocked_since__isnull=False, lease_until=None
+        ):
+            runnable().filter(pk=run.pk).update(due_at=timezone.now())
+            dispatch(run)
 
 
 def _ends_with_a_failed_summary(session: Session) -> bool:

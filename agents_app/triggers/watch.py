@@ -20,6 +20,7 @@ from sessions_app.log.files import blobs
 from sessions_app.log.read import read_events
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
+from sessions_app.work.consumers import LogConsumer
 from sessions_app.work.dispatch import URGENT
 
 MAX_DEPTH = 3
@@ -66,25 +67,35 @@ def _watches_behind(source: str, seq: int) -> QuerySet[Watch]:
     return Watch.objects.filter(source=source, seq__lt=seq)
 
 
-@jobs.follower
-def _notice_growth(session: Session) -> None:
-    for watch in _watches_behind(session.name, session.last_seq):
-        jobs.enqueue("watch", watch.pk)
+class TriggerConsumer(LogConsumer):
+    """Wakes the agents that watch a session. Each `Watch` row is a cursor, with its own job."""
 
+    kind = "watch"
+    queue = URGENT
 
-@jobs.handler("watch", queue=URGENT)
-def _read_source(job: Job) -> None:
-    watch = Watch.objects.select_related("agent").filter(pk=job.subject).first()
-    if watch is None:
-        return
-    source = Session.objects.get(name=watch.source)
-    wanted = [trigger for trigger in watch.agent.definition.on if trigger.agent == source.name]
-    types = {trigger.event_type for trigger in wanted}
-    events = read_events(source, watch.seq, source.last_seq, event_type__in=types, origin="live")
-    for event in events:
-        if any(_matches(trigger, event) for trigger in wanted):
-            _pass_on(watch.agent, source, event)
-    Watch.objects.filter(pk=watch.pk).update(seq=source.last_seq)
+    def notice(self, session: Session) -> None:
+        for watch in _watches_behind(session.name, session.last_seq):
+            jobs.enqueue(self.kind, watch.pk)
+
+    def consume(self, job: Job) -> None:
+        watch = Watch.objects.select_related("agent").filter(pk=job.subject).first()
+        if watch is None:
+            return
+        source = Session.objects.get(name=watch.source)
+        wanted = [trigger for trigger in watch.agent.definition.on if trigger.agent == source.name]
+        types = {trigger.event_type for trigger in wanted}
+        events = read_events(
+            source, watch.seq, source.last_seq, event_type__in=types, origin="live"
+        )
+        for event in events:
+            if any(_matches(trigger, event) for trigger in wanted):
+                _pass_on(watch.agent, source, event)
+        Watch.objects.filter(pk=watch.pk).update(seq=source.last_seq)
+
+    def cursor(self, session: Session) -> int | None:
+        return min(
+            Watch.objects.filter(source=session.name).values_list("seq", flat=True), default=None
+        )
 
 
 def _matches(trigger: EventTrigger, event: Event) -> bool:

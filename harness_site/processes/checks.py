@@ -28,7 +28,8 @@ def require_fit(roles: Sequence[str]) -> None:
         raise Conflict(
             f"This process needs {needed} database connections, and may open "
             f"{settings.HARNESS_DATABASE_CONNECTIONS}. Raise HARNESS_DATABASE_CONNECTIONS, "
-            "or lower HARNESS_WORKERS."
+            "or lower HARNESS_WORKERS.",
+            code="too_few_connections",
         )
 
 

@@ -17,7 +17,8 @@ def lock_home(advice: str) -> Iterator[None]:
         lock.acquire(blocking=False)
     except Timeout:
         raise Conflict(
-            f"A console is already running on {settings.HARNESS_HOME}. {advice}"
+            f"A console is already running on {settings.HARNESS_HOME}. {advice}",
+            code="already_running",
         ) from None
     try:
         yield

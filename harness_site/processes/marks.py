@@ -37,7 +37,10 @@ def require_same_marks(ours: Mapping[str, str], others: Iterable[Process]) -> No
     for other in others:
         for name, mark in ours.items():
             if other.marks.get(name, mark) != mark:
-                raise Conflict(f"This process {_DIFFERENCES[name].format(other=other)}.")
+                raise Conflict(
+                    f"This process {_DIFFERENCES[name].format(other=other)}.",
+                    code="process_mismatch",
+                )
 
 
 def _mark_of(store: Store, marking: bool) -> str:

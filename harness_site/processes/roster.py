@@ -12,12 +12,11 @@ from itertools import chain
 from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
-from django.dispatch import receiver
 
 from harness_site.models import Process
 from harness_site.processes import checks
 from harness_site.processes.marks import marks, require_same_marks
-from sessions_app.management.base import command_starting, preparing_alone
+from sessions_app.management.base import preparing_alone
 from sessions_app.work.dispatch import QUEUES
 from sessions_app.work.leases import shared_now, winding_down
 
@@ -57,7 +56,6 @@ def leave() -> None:
         Process.objects.filter(pk=_me.pk).delete()
 
 
-@receiver(command_starting)
 def check_command(**details: object) -> None:
     """A command stores secrets and blobs too, so it must agree with whoever is running."""
     if connection.vendor != "sqlite" and (others := list(running())):

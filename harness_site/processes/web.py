@@ -58,8 +58,12 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family, backlog=512)
     except (OSError, OverflowError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise Conflict(f"Port {port} is already in use. Choose another with --port.") from None
-        raise Conflict(f"Cannot listen on {host} port {port}: {error}.") from None
+            raise Conflict(
+                f"Port {port} is already in use. Choose another with --port.", code="port_in_use"
+            ) from None
+        raise Conflict(
+            f"Cannot listen on {host} port {port}: {error}.", code="cannot_listen"
+        ) from None
 
 
 def _admit(host: str, port: int) -> str:

@@ -35,7 +35,9 @@ def remember_for_agent(
 ) -> Outcome:
     """Under the same rules as extraction. Its source is the message that best supports it."""
     if session.forked_from_id:
-        raise Conflict("This session is a fork, so it cannot change long-term memory.")
+        raise Conflict(
+            "This session is a fork, so it cannot change long-term memory.", code="session_is_fork"
+        )
     content = Content.checked(text=text.strip(), scope=SHARED if shared else own_scope(session))
     claim = substance(content.text)
 
@@ -63,9 +65,12 @@ def remember_for_agent(
 def remember_message(session: Session, event: Event, *, actor: str) -> Memory:
     """The click is the review, so the memory is active. Clicking again adds nothing."""
     if event.event_type not in MESSAGES:
-        raise Invalid(f"Event {event.seq} is not a message.")
+        raise Invalid(f"Event {event.seq} is not a message.", code="not_a_message")
     if event.redacted:
-        raise Conflict(f"Event {event.seq} was redacted, so there is nothing to remember.")
+        raise Conflict(
+            f"Event {event.seq} was redacted, so there is nothing to remember.",
+            code="event_redacted",
+        )
     text = clip(storable_text(event.payload["text"].strip()), MAX_CHARS - 100, " […] ")
     content = Content.checked(text=text, scope=own_scope(session))
     with locked(session), store.writing():

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from django.db import transaction
 
+from sessions_app import hooks
 from sessions_app.actions import orders
 from sessions_app.actions.sessions import as_title
 from sessions_app.errors import Invalid
@@ -11,7 +12,6 @@ from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.payloads import Feedback, UserMsg
 from sessions_app.models import Session
-from sessions_app.signals import attention_asked
 from sessions_app.values import checked_message, well_formed
 
 
@@ -38,7 +38,7 @@ def give_feedback(
                 session, Draft(Feedback(text=text), correlation_id=new_id()), actor=actor
             )
         if wake:
-            attention_asked.send(Session, session=session, event=event, trigger="feedback")
+            hooks.wake_agent(session=session, event=event, trigger="feedback")
     return event
 
 
@@ -48,7 +48,7 @@ def send_message(session: Session, text: str, *, actor: str) -> Event:
     with locked(session):
         [event] = append(session, Draft(UserMsg(text=text), correlation_id=new_id()), actor=actor)
         name_conversation(session, text)
-        attention_asked.send(Session, session=session, event=event, trigger="message")
+        hooks.wake_agent(session=session, event=event, trigger="message")
     return event
 
 

@@ -133,5 +133,6 @@ def _check_budget(session: Session, order: Feedback) -> None:
     if needed > budget:
         raise Invalid(
             f"The standing orders of {session.name} would take up to {needed:,} tokens, and their "
-            f"budget is {budget:,}. Shorten this one, retire another, or raise order_tokens."
+            f"budget is {budget:,}. Shorten this one, retire another, or raise order_tokens.",
+            code="orders_over_budget",
         )

@@ -5,6 +5,7 @@ from itertools import islice
 
 from django.db import transaction
 
+from sessions_app import hooks
 from sessions_app.archiving.prefetch import events_to_copy
 from sessions_app.errors import Conflict, Invalid, NotFound, TooLarge
 from sessions_app.log.append import append, locked
@@ -15,7 +16,6 @@ from sessions_app.log.read import get_event
 from sessions_app.log.tombstones import inherited
 from sessions_app.masking.mask import mask_text, mask_value
 from sessions_app.models import ModelConnection, Session
-from sessions_app.signals import session_opened, session_resumed
 
 MAX_FORK_EVENTS = 1_000_000
 _NAME = re.compile(r"[^\W_](?:[\w .:@+=-]{0,126}[\w.:@+=-])?")
@@ -36,9 +36,12 @@ def open_session(name: str, *, agent: str = "", user: str = "", title: str = "")
             name=name, defaults={"agent": agent, "user": user, "title": as_title(title)}
         )
         if created:
-            session_opened.send(Session, session=session)
+            hooks.session_opened(session=session)
         elif (session.agent, session.user) != (agent, user):
-            raise Conflict(f"The session {name} exists already, with another agent or user.")
+            raise Conflict(
+                f"The session {name} exists already, with another agent or user.",
+                code="name_taken",
+            )
     return session
 
 
@@ -87,13 +90,13 @@ def fork_session(
             },
         )
         if not created:
-            raise Conflict(f"The session {name} exists already.")
+            raise Conflict(f"The session {name} exists already.", code="name_taken")
         while batch := list(islice(events, 1000)):
             append(fork, *batch, origin="forked")
         details = {"source": source.name, "at": at, "model": fork.model}
         append(fork, SystemAction(action="forked", details=details), actor=actor)
         append(fork, *inherited(source, at))
-        session_opened.send(Session, session=fork)
+        hooks.session_opened(session=fork)
         audit(actor, "session.forked", source.name, at=at, fork=fork.name)
     return fork
 
@@ -106,4 +109,4 @@ def set_paused(session: Session, paused: bool, *, actor: str) -> None:
         if changed:
             append(session, SystemAction(action="paused" if paused else "resumed"), actor=actor)
             if not paused:
-                session_resumed.send(Session, session=session)
+                hooks.session_resumed(session=session)

@@ -29,7 +29,10 @@ def replace_state(
     with locked(session):
         current, seq = read_state(session)
         if if_seq is not None and if_seq != seq:
-            raise Conflict(f"The state was changed meanwhile, by event {seq}. Read it again.")
+            raise Conflict(
+                f"The state was changed meanwhile, by event {seq}. Read it again.",
+                code="edit_conflict",
+            )
         if state.values == current:
             return
         budget = instructions_in(now_in_force(session)).limits.state_tokens
@@ -38,7 +41,8 @@ def replace_state(
         if needed > max(budget, size_of_text(State(values=current).note()).ceiling):
             raise Invalid(
                 f"The state would take up to {needed:,} tokens, and its budget is {budget:,}. "
-                "Remove or shorten some of it."
+                "Remove or shorten some of it.",
+                code="state_over_budget",
             )
         append(
             session, Draft(state, cause=cause, run_id=cause.run_id if cause else None), actor=actor

@@ -6,12 +6,12 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel
 
+from sessions_app import hooks
 from sessions_app.access.policy import Principal, principal_of
 from sessions_app.actions.sessions import fork_session, open_session, set_paused
 from sessions_app.api.forms import Body, PageSize, page_of
 from sessions_app.log.schemas import Identifier, Seq
 from sessions_app.models import Role, Session
-from sessions_app.signals import user_claimed
 
 router = Router(tags=["sessions"])
 
@@ -67,7 +67,7 @@ def create_session(request: HttpRequest, body: NewSession) -> ServedSession:
     agent = body.agent or principal.agent
     principal.require_agent(agent)
     user = "" if body.user is None else str(body.user)
-    user_claimed.send(Session, principal=principal, agent=agent, user=user)
+    hooks.check_user(principal=principal, agent=agent, user=user)
     return ServedSession.of(principal, open_session(body.name, agent=agent, user=user))
 
 

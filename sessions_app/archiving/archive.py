@@ -9,8 +9,7 @@ from dataclasses import asdict, dataclass
 from hashlib import sha256
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, QuerySet
-from django.db.models.functions import Length
+from django.db.models import Exists, OuterRef, QuerySet
 
 from sessions_app.archiving.keeping import archivable
 from sessions_app.errors import Conflict
@@ -20,7 +19,8 @@ from sessions_app.log.files import blobs, orphans, segments
 from sessions_app.log.files.orphans import Upload, UploadSuperseded
 from sessions_app.log.files.stores import Damaged
 from sessions_app.log.read import rows_of
-from sessions_app.models import Blob, BlobReference, EventRow, Segment, Session
+from sessions_app.log.rows import EventRows, all_rows
+from sessions_app.models import Blob, BlobReference, Segment, Session
 from sessions_app.search.indexing import catch_up
 
 SEGMENT_EVENTS = 1_000
@@ -80,9 +80,9 @@ class Archiver:
 
     def _archive_events(self, session: Session, seqs: list[int]) -> None:
         self._start()
-        rows = rows_of(session).filter(seq__in=seqs, segment=None).exclude(salt=b"")
+        rows = rows_of(session).filter(seq__in=seqs).in_database().unredacted()
         with Upload(segments.new_name(session.pk, seqs[0])) as upload:
-            payloads = {seq: text or "" for seq, text in rows.values_list("seq", "payload")}
+            payloads = rows.stored_by_seq()
             upload.write(content := segments.encode(payloads))
             with locked(session):
                 segment = Segment.objects.create(
@@ -93,8 +93,7 @@ class Archiver:
                     sha256=sha256(content).hexdigest(),
                     size=len(content),
                 )
-                # Setting the key makes SQLite merge the emptied pages, which frees them for reuse.
-                if rows.update(id=F("id"), payload=None, segment=segment) != len(seqs):
+                if rows.move_to(segment) != len(seqs):
                     raise UploadSuperseded  # By another archiver, or by a redaction.
                 upload.keep()
         self.moved.events += len(seqs)
@@ -134,9 +133,9 @@ class Archiver:
             orphans.sweep()
 
 
-def _next_segment(rows: QuerySet[EventRow]) -> list[int]:
+def _next_segment(rows: EventRows) -> list[int]:
     seqs, room = [], SEGMENT_CHARS
-    for seq, chars in rows.values_list("seq", Length("payload"))[:SEGMENT_EVENTS]:
+    for seq, chars in rows[:SEGMENT_EVENTS].sizes():
         seqs.append(seq)
         if (room := room - chars) <= 0:
             break
@@ -145,8 +144,6 @@ def _next_segment(rows: QuerySet[EventRow]) -> list[int]:
 
 def _blobs_of_archived_events() -> QuerySet[Blob]:
     """Those in blob storage that no event in the database points to."""
-    in_database = EventRow.objects.filter(
-        session=OuterRef("session"), seq=OuterRef("seq"), segment=None
-    )
+    in_database = all_rows().in_database().filter(session=OuterRef("session"), seq=OuterRef("seq"))
     needed = BlobReference.objects.filter(Exists(in_database), sha256=OuterRef("pk"))
     return Blob.objects.filter(~Exists(needed), removed=False)

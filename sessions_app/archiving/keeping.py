@@ -5,24 +5,29 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from django.db.models import Q, QuerySet
+from django.core.exceptions import ImproperlyConfigured
+from django.db.models import Q
 
 from sessions_app.context.projection import ContextTooLarge, project
 from sessions_app.context.window import load_window
 from sessions_app.log.event import Event
 from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.log.read import rows_of
-from sessions_app.models import EventRow, Session
+from sessions_app.log.rows import EventRows
+from sessions_app.models import Session
+from sessions_app.work.consumers import unconsumed
 
 Keeper = Callable[[Session], Q]
 
 LEAST_IDLE_NANOSECONDS = 86_400 * 10**9
 
-_keepers: list[Keeper] = []
+_keepers: list[Keeper] = [unconsumed]
 
 
 def keeper(function: Keeper) -> Keeper:
     """Register a function that picks the rows of a session that must stay in the database."""
+    if function in _keepers:
+        raise ImproperlyConfigured(f"The keeper {function} is registered twice.")
     _keepers.append(function)
     return function
 
@@ -33,10 +38,10 @@ def newest(session: Session, count: int, **where: object) -> Q:
     return Q(seq__in=list(rows.values_list("seq", flat=True)[:count]))
 
 
-def archivable(session: Session, before: int) -> QuerySet[EventRow]:
+def archivable(session: Session, before: int) -> EventRows:
     """Of the events up to the session's known head, those stored before a time in nanoseconds."""
     rows = rows_of(session).filter(seq__lte=session.last_seq, timestamp__lt=before)
-    rows = rows.filter(segment=None).exclude(salt=b"")
+    rows = rows.in_database().unredacted()
     # The context comes last because it costs most, and an idle session seldom gets that far.
     for keep in (*_keepers, *([] if _is_over(session, before) else [_context])):
         if not rows.exists():

@@ -27,7 +27,7 @@ def events_to_copy(session: Session, through: int) -> Iterator[Iterator[Event]]:
     blobs.bring_back(set(references.values_list("sha256", flat=True)))
     with closing(Scratch()) as scratch:
         fetched: Spool[tuple[int, str]] = Spool(scratch)
-        for event in read_events(session, through=through, payload=None):
+        for event in read_events(session, through=through, archived=True):
             fetched.append((event.seq, event.stored))
         yield _filled_in(read_events(session, through=through), iter(fetched))
 

@@ -1,5 +1,6 @@
 """Writes the events that shorten a context: summaries, their corrections, and resets."""
 
+from sessions_app import hooks
 from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import derive_context, instructions_in
 from sessions_app.context.size import size_of_text
@@ -11,7 +12,6 @@ from sessions_app.log.audit import audit
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Checkpoint, Reset, Summary, SummaryRequested
 from sessions_app.models import Session
-from sessions_app.signals import summary_asked
 from sessions_app.values import checked_message
 
 
@@ -41,13 +41,17 @@ def reset_context(session: Session, *, actor: str) -> Event:
 
 def request_summary(session: Session, *, actor: str) -> Event:
     if not session.agent:
-        raise Conflict("A session with no agent has no model to summarise it.")
+        raise Conflict(
+            "A session with no agent has no model to summarise it.", code="session_has_no_agent"
+        )
     if session.paused:
-        raise Conflict("The session is paused. Resume it first.")
+        raise Conflict("The session is paused. Resume it first.", code="session_paused")
     with locked(session):
-        summary_asked.send(Session, session=session)
+        hooks.summary_requested(session=session)
         if find_cut(derive_context(session), requested=True) is None:
-            raise Conflict("There is too little in the context to summarise.")
+            raise Conflict(
+                "There is too little in the context to summarise.", code="nothing_to_summarise"
+            )
         return append(session, SummaryRequested(reason="operator"), actor=actor)[0]
 
 
@@ -58,10 +62,16 @@ def correct_summary(session: Session, seq: int, text: str, *, actor: str) -> Eve
         window = load_window(session, session.last_seq)
         old = window.checkpoint
         if old is None or old.seq != seq or not isinstance(old.body, Summary):
-            raise Conflict(f"Event {seq} is not the summary in use, so no model reads it now.")
+            raise Conflict(
+                f"Event {seq} is not the summary in use, so no model reads it now.",
+                code="summary_not_in_use",
+            )
         room = instructions_in(in_force(window.slotted)).limits.summary_tokens
         if (needed := size_of_text(text).ceiling) > room:
-            raise Invalid(f"That would take up to {needed:,} tokens; a summary may take {room:,}.")
+            raise Invalid(
+                f"That would take up to {needed:,} tokens; a summary may take {room:,}.",
+                code="summary_over_budget",
+            )
         changes = {
             "text": text,
             "method": "correction",

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
+from sessions_app import hooks
 from sessions_app.context.entries import MESSAGE_OVERHEAD, entry_for
 from sessions_app.context.projection import ContextTooLarge, project
 from sessions_app.context.window import Window, covered_by, in_force
@@ -14,7 +14,6 @@ from sessions_app.log.payloads import Checkpoint, ModelCall
 from sessions_app.log.payloads.limits import Limits
 from sessions_app.log.read import read_backwards
 from sessions_app.models import Session
-from sessions_app.signals import awaited_input_asked
 
 MOST_EVENTS = 50
 LEAST_TOKENS_EACH = 40
@@ -50,8 +49,8 @@ def _unseen(session: Session, window: Window, through: int) -> list[Event]:
     calls = read_backwards(session, window.at, covered, page_size=8, event_type="MODEL_CALL")
     steps = (e.body for e in calls if isinstance(e.body, ModelCall) and e.body.is_answered_step)
     seen = next((step.built_at for step in steps), 0)
-    answers: list[tuple[Any, Any]] = awaited_input_asked.send(Session, session=session)
-    awaited: int = max(seen, min((seq for _, seq in answers if seq is not None), default=through))
+    answers = hooks.input_awaited_after(session=session)
+    awaited = max(seen, min((seq for seq in answers if seq is not None), default=through))
 
     found: list[Event] = []
     for event_type, after, most in (

@@ -11,9 +11,9 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
-from django.dispatch import Signal
 from filelock import FileLock
 
+from sessions_app import hooks
 from sessions_app.access.tokens import ensure_owner
 from sessions_app.errors import Refusal
 from sessions_app.masking import known_secrets
@@ -22,9 +22,6 @@ from sessions_app.values import inert
 
 COMMAND_LINE = "command line"
 """The actor of what is done with a command."""
-
-command_starting = Signal()
-"""Sent once the database is ready. A receiver may refuse."""
 
 
 class ConsoleCommand(BaseCommand):
@@ -39,7 +36,7 @@ class ConsoleCommand(BaseCommand):
         try:
             if self.prepares_database:
                 prepare_database()
-                command_starting.send(type(self))
+                hooks.command_starting(command=type(self))
                 known_secrets.refresh()
             output = super().execute(*args, **options)
             sys.stdout.flush()  # A full disk must be heard of before success is claimed.

@@ -22,6 +22,7 @@ from sessions_app.search.labels import Labeller
 from sessions_app.search.passages import passages, whole_text
 from sessions_app.search.terms import terms_of
 from sessions_app.work import jobs
+from sessions_app.work.consumers import LogConsumer
 
 JOB = "index"
 STEPS_PER_BATCH = 250
@@ -119,15 +120,14 @@ def _list_again(session: Session, seqs: Collection[int]) -> None:
         global_index.add([global_index.listing(session, e, labeller.labels(e)) for e in events])
 
 
-@jobs.follower
-def _ask_for_indexing(session: Session) -> None:
-    jobs.enqueue(JOB, session.pk)
+class SearchConsumer(LogConsumer):
+    """Indexes new events. It keeps none from the archive: the archiver calls `catch_up` first."""
 
+    kind = JOB
 
-@jobs.handler(JOB)
-def _index(job: Job) -> None:
-    if not catch_up(Session.objects.get(pk=job.subject)):
-        jobs.enqueue(JOB, job.subject)
+    def consume(self, job: Job) -> None:
+        if not catch_up(Session.objects.get(pk=job.subject)):
+            jobs.enqueue(JOB, job.subject)
 
 
 def _steps(session: Session, start: IndexCursor, head: int) -> Iterator[IndexBatch]:

@@ -97,10 +97,15 @@ class Labeller:
 
     def _tool_before(self, result: Event) -> str:
         # An agent's own search indexes too, and must not wait on the archive.
-        at_hand = {} if isinstance(result, ArchivedEvent) else {"payload__isnull": False}
+        archived = None if isinstance(result, ArchivedEvent) else False
         after = max(result.seq - 4 * CALLS_LOOKED_AT, 0)
         calls = read_backwards(
-            self._session, result.seq, after, page_size=16, event_type="TOOL_CALL", **at_hand
+            self._session,
+            result.seq,
+            after,
+            page_size=16,
+            event_type="TOOL_CALL",
+            archived=archived,
         )
         for call in islice(calls, CALLS_LOOKED_AT):
             if call.payload.get("call_id") == result.payload["call_id"]:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from celery import shared_task
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -40,13 +41,22 @@ _lanes = {queue: ThreadLimit(settings.HARNESS_WORKERS) for queue in TASKS}
 
 def handler(kind: str, *, queue: str = JOBS) -> Callable[[Handler], Handler]:
     """Register the function that does jobs of this kind. If it raises, the job is retried."""
-    if queue == URGENT:
-        _urgent_kinds.add(kind)
-    return lambda function: _handlers.setdefault(kind, function)
+
+    def register(function: Handler) -> Handler:
+        if kind in _handlers:
+            raise ImproperlyConfigured(f"Jobs of the kind {kind!r} have two handlers.")
+        _handlers[kind] = function
+        if queue == URGENT:
+            _urgent_kinds.add(kind)
+        return function
+
+    return register
 
 
 def follower(function: Follower) -> Follower:
-    """Register a function to call soon after any session grows. It should only `enqueue`."""
+    """Register a function to call soon after any session grows, as `LogConsumer.notice` is."""
+    if function in _followers:
+        raise ImproperlyConfigured(f"The follower {function} is registered twice.")
     _followers.append(function)
     return function
 

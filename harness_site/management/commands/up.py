@@ -41,7 +41,10 @@ class Command(ConsoleCommand):
         self, *, host: str, port: int, demo: bool, demo_model: str | None, **options: Any
     ) -> None:
         if (demo or demo_model) and settings.HARNESS_REDIS_URL:
-            raise Conflict("The demo's fleet lives in one process. Unset HARNESS_REDIS_URL.")
+            raise Conflict(
+                "The demo's fleet lives in one process. Unset HARNESS_REDIS_URL.",
+                code="demo_needs_one_process",
+            )
         web = Web(host, port)
         with lock_home("Use `harness login` for a link to it, or set HARNESS_HOME to run another."):
             self._serve(web, demo, demo_model)
