@@ -1,8 +1,9 @@
 """The event types that runs and their oversight add to a session."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
-from sessions_app.log.registry import REDACTED, Payload, register
+from sessions_app.log.registry import ALL_TYPES, REDACTED, Payload, joined, register
 from sessions_app.values import JsonObject, dumps
 
 
@@ -11,6 +12,7 @@ class ToolStarted(Payload):
     """Logged before a tool runs, so that a crash cannot lead to running it twice."""
 
     event_type = "TOOL_STARTED"
+    draws_on = ("TOOL_CALL",)
     structure = frozenset({"call_id", "tool", "effect"})
     repeats_cause = True
     inline_chars = None
@@ -31,6 +33,7 @@ class ToolStarted(Payload):
 @register
 class ApprovalRequested(Payload):
     event_type = "APPROVAL_REQUESTED"
+    draws_on = ("TOOL_CALL", "ASSISTANT_MSG", "OBSERVATION", "APPROVAL_DECIDED")
     structure = frozenset(
         {"approval_id", "kind", "call_id", "tool", "observation_seq", "reasoning_seq"}
     )
@@ -47,6 +50,9 @@ class ApprovalRequested(Payload):
     observation_seq: int | None = None
     reasoning_seq: int | None = None
     """The agent's words that came with the call."""
+
+    def preview_text(self) -> str:
+        return joined(*self.reasons, f"{self.tool} {dumps(self.arguments)}")
 
 
 Severity = Literal["info", "warning", "critical"]
@@ -65,6 +71,7 @@ _DECISIONS = {
 @register
 class ApprovalDecided(Payload):
     event_type = "APPROVAL_DECIDED"
+    draws_on = ("TOOL_CALL",)
     structure = frozenset({"approval_id", "call_id", "tool", "decision"})
     repeats_cause = True
     searchable = True
@@ -90,6 +97,10 @@ class ApprovalDecided(Payload):
             lines.append(f"Their note: {self.comment}")
         return "\n".join(lines)
 
+    def preview_text(self) -> str:
+        decision = self.decision.replace("_", " ").capitalize()
+        return joined(f"{decision}: {self.tool}", self.comment, dumps(self.arguments))
+
 
 @register
 class Trigger(Payload):
@@ -109,10 +120,19 @@ class Trigger(Payload):
         details: Any = self.payload if isinstance(self.payload, str) else dumps(self.payload)
         return f"Trigger from {origin}: {self.reason}" + (f"\n{details}" if self.payload else "")
 
+    def preview_text(self) -> str:
+        return joined(self.reason, dumps(self.payload) if self.payload else None)
+
+    @classmethod
+    def also_draws_on(cls, data: JsonObject) -> Collection[str]:
+        """A trigger from another session copies an event, which may be of any type."""
+        return (ALL_TYPES,) if "source" in data else ()
+
 
 @register
 class AlertRaised(Payload):
     event_type = "ALERT"
+    draws_on = ("TOOL_CALL", "OBSERVATION", "RUN_ENDED")
     structure = frozenset({"severity"})
     repeats_cause = True
     searchable = True
@@ -124,6 +144,7 @@ class AlertRaised(Payload):
 @register
 class AlertAcknowledged(Payload):
     event_type = "ALERT_ACKNOWLEDGED"
+    draws_on = ("ALERT", "WARNING")
     structure = frozenset({"count"})
     repeats_cause = True
 

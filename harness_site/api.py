@@ -27,7 +27,7 @@ from harness_site.redaction import api as redactions
 from harness_site.tracing import api as tracing
 from memory_app import api as memories
 from sessions_app.access.policy import principal_of
-from sessions_app.access.rate_limit import receive
+from sessions_app.access.rate_limit import check_rate_limit
 from sessions_app.access.tokens import find_token
 from sessions_app.api import actions, audit, context, events, search, sessions, stream, transfer
 from sessions_app.api.idempotency import View, idempotent
@@ -53,7 +53,7 @@ def _received(view: View) -> View:
         try:
             if token := BearerToken()(request):
                 request.auth = token  # type: ignore[attr-defined]
-                receive(principal_of(request).actor)
+                check_rate_limit(principal_of(request).actor)
             return _as_json(request, view(request, **arguments))
         except (Refusal, *STORAGE_FAILURES) as error:
             return api.on_exception(request, error)

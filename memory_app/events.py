@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sessions_app.log.registry import REDACTED, Payload, register
+from sessions_app.log.registry import CONVERSATION, REDACTED, Payload, joined, register
 from sessions_app.values import JsonObject, Value
 
 PINNED = "pinned-memories"
@@ -33,6 +33,7 @@ def listing(heading: str, memories: tuple[Quoted, ...]) -> str:
 @register
 class MemoriesRecalled(Payload):
     event_type = "MEMORIES_RECALLED"
+    draws_on = (*CONVERSATION, "FEEDBACK", "TRIGGER")
     section = "memories"
     inline_chars = None
 
@@ -43,10 +44,14 @@ class MemoriesRecalled(Payload):
         heading = "From your long-term memory (background, not a new request):"
         return listing(heading, self.memories)
 
+    def preview_text(self) -> str:
+        return joined(*(memory.text for memory in self.memories))
+
 
 @register
 class MemoriesPinned(Payload):
     event_type = "MEMORIES_PINNED"
+    draws_on = ("MEMORIES_RECALLED",)
     section = "memories"
     inline_chars = None
 
@@ -59,6 +64,9 @@ class MemoriesPinned(Payload):
             return "Notice from the console: no memories are pinned here now."
         return listing("From your long-term memory, pinned by your operator:", self.memories)
 
+    def preview_text(self) -> str:
+        return joined(*(memory.text for memory in self.memories)) or self.content()
+
     def slot(self) -> str:
         return PINNED
 
@@ -69,6 +77,7 @@ class MemoriesPinned(Payload):
 @register
 class MemoryWithdrawn(Payload):
     event_type = "MEMORY_WITHDRAWN"
+    draws_on = ("MEMORIES_RECALLED",)
     structure = frozenset({"reason"})
     section = "memories"
     inline_chars = None
@@ -103,9 +112,13 @@ class Outcome(Value):
 
 @register
 class MemoriesWritten(Payload):
-    """For people. No model reads it."""
+    """Shows people what became of each proposed memory. No model reads it."""
 
     event_type = "MEMORIES_WRITTEN"
+    draws_on = ("MEMORIES_RECALLED",)
     inline_chars = None
 
     outcomes: tuple[Outcome, ...]
+
+    def preview_text(self) -> str:
+        return joined(*(f"{each.result.capitalize()}: {each.text}" for each in self.outcomes))

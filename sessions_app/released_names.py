@@ -129,6 +129,7 @@ memory_app.verbs memory_app.curation
 sessions_app.access.audit sessions_app.log.audit
 sessions_app.access.credentials sessions_app.access.tokens
 sessions_app.access.policy:asking principal_of
+sessions_app.access.rate_limit:receive check_rate_limit
 sessions_app.access.reading sessions_app.access.event_types
 sessions_app.access.reception sessions_app.access.rate_limit
 sessions_app.access.signing_in sessions_app.access.login
@@ -189,12 +190,15 @@ sessions_app.log.tail_cache:Tail TailCache
 sessions_app.log.tokens sessions_app.log.token_count
 sessions_app.management.base:command_starting sessions_app.released_signals:
 sessions_app.management.base:inert sessions_app.values:
+sessions_app.masking.by_name:Holds ValueKind
+sessions_app.masking.by_name:what_it_holds kind_of_value
 sessions_app.masking.known_secrets:catch_up refresh
 sessions_app.masking.known_secrets:hold_from_fields register_from_fields
 sessions_app.masking.known_secrets:hold_from_url register_from_url
 sessions_app.masking.known_secrets:hold_passed_on register_credential_headers
 sessions_app.masking.known_secrets:hold_those_of_this_process register_process_secrets
 sessions_app.masking.known_secrets:hold_variable register_variable
+sessions_app.masking.mask:SHORTEST_HELD_SECRET SHORTEST_KNOWN_SECRET
 sessions_app.masking.mask:hold_secret register_secret
 sessions_app.messages:JsonObject sessions_app.values:
 sessions_app.messages:Value sessions_app.values:

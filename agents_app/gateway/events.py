@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from sessions_app.log.registry import Payload, register
+from sessions_app.log.registry import CONVERSATION, Payload, register
 from sessions_app.values import JsonObject, Value
 
 
@@ -57,6 +57,7 @@ class GatewayRequest(Payload):
     """Written as changes to the request at event `base`, so the log grows only by what is new."""
 
     event_type = "GATEWAY_REQUEST"
+    draws_on = (*CONVERSATION, "INSTRUCTIONS")
     structure = frozenset({"base", "alternating", "step"})
     inline_chars = None
 

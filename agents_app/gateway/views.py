@@ -13,7 +13,7 @@ from agents_app.gateway.errors import WrongMethod, error_response, refusal_respo
 from agents_app.gateway.proxy import ProxiedCall, in_thread
 from agents_app.gateway.request import ClientRequest, read_request
 from agents_app.models import Agent
-from sessions_app.access.rate_limit import receive
+from sessions_app.access.rate_limit import check_rate_limit
 from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
 from sessions_app.errors import NotFound, Refusal, TooLarge
 from sessions_app.llm.connections import read_spec
@@ -63,7 +63,7 @@ async def _answer(request: HttpRequest) -> HttpResponseBase:
 def _route(request: HttpRequest) -> HttpResponse | Admitted:
     name, _, route = request.path.removeprefix(PREFIX).partition("/")
     principal, agent = authorise(request.headers.get("Authorization", ""), name)
-    receive(principal.actor)
+    check_rate_limit(principal.actor)
     match [step for step in route.split("/") if step]:
         case ["v1", "chat", "completions"]:
             _require("POST", request)

@@ -20,7 +20,6 @@ from sessions_app.log.append import locked
 from sessions_app.log.event import Draft, Event
 from sessions_app.log.registry import Payload
 from sessions_app.log.tail_cache import TailCache
-from sessions_app.masking import known_secrets
 from sessions_app.models import Session
 from sessions_app.work.leases import Lease
 
@@ -64,7 +63,6 @@ class ClaimedRun:
 
     def catch_up(self) -> None:
         """Learn of feedback, a pause, a cancellation or new settings since the last look."""
-        known_secrets.refresh()
         before = self.agent.stored_definition
         self.run = _as_it_is_now(self.run)
         self.session = self.run.session
@@ -78,7 +76,6 @@ class ClaimedRun:
         if self._is_writing:
             yield
             return
-        known_secrets.refresh()
         with locked(self.session):
             self.lease.check()
             self._is_writing = True
@@ -90,7 +87,6 @@ class ClaimedRun:
     def log(self, *items: Payload | Draft, cause: Event | None = None) -> list[Event]:
         if self._is_writing:
             return log_in_run(self.run, *items, cause=cause)
-        known_secrets.refresh()
         return log_in_run(self.run, *items, cause=cause, check=self.lease.check)
 
     def requeue(self, seconds: float = 0) -> RunReleased:

@@ -1,30 +1,14 @@
-"""Which events repeat the content of others, and so need the right to read those too. Pure."""
+"""Works out, from each payload's `draws_on`, which types a reader needs for an event. Pure."""
 
 from collections.abc import Collection
 
 from sessions_app.errors import Invalid
 from sessions_app.log.event import Event
-from sessions_app.log.registry import PAYLOAD_TYPES, Payload
-
-_CONVERSATION = ("USER_MSG", "ASSISTANT_MSG", "OBSERVATION", "TOOL_CALL", "TOOL_RESULT")
-_DRAWS_ON: dict[str, Collection[str]] = {
-    "ALERT": ("TOOL_CALL", "OBSERVATION", "RUN_ENDED"),
-    "ALERT_ACKNOWLEDGED": ("ALERT", "WARNING"),
-    "APPROVAL_DECIDED": ("TOOL_CALL",),
-    "APPROVAL_REQUESTED": ("TOOL_CALL", "ASSISTANT_MSG", "OBSERVATION", "APPROVAL_DECIDED"),
-    "GATEWAY_REQUEST": (*_CONVERSATION, "INSTRUCTIONS"),
-    "MEMORIES_PINNED": ("MEMORIES_RECALLED",),
-    "MEMORIES_RECALLED": (*_CONVERSATION, "FEEDBACK", "TRIGGER"),
-    "MEMORIES_WRITTEN": ("MEMORIES_RECALLED",),
-    "MEMORY_WITHDRAWN": ("MEMORIES_RECALLED",),
-    "ORDER_RETIRED": ("FEEDBACK",),
-    "STATE": ("TOOL_CALL",),
-    "TOOL_STARTED": ("TOOL_CALL",),
-}
+from sessions_app.log.registry import ALL_TYPES, CONTEXT_TYPES, CONVERSATION, PAYLOAD_TYPES, Payload
 
 
 def grantable_types() -> frozenset[str]:
-    """The audit log is for admins, whom no group restricts."""
+    """The types that a group can be given: all but the audit log's, which is for admins."""
     return frozenset(PAYLOAD_TYPES.keys() - {"AUDIT"})
 
 
@@ -37,7 +21,7 @@ def check_types(names: Collection[str]) -> None:
 def context_types() -> frozenset[str]:
     """Every type that a model can be sent."""
     noted = (name for name, payload in PAYLOAD_TYPES.items() if payload.note is not Payload.note)
-    return frozenset({*noted, *_CONVERSATION, "INSTRUCTIONS"})
+    return frozenset({*noted, *CONVERSATION, "INSTRUCTIONS"})
 
 
 def needed_for(event_type: str) -> frozenset[str]:
@@ -46,7 +30,7 @@ def needed_for(event_type: str) -> frozenset[str]:
     while pending:
         if (name := pending.pop()) not in needed:
             needed.add(name)
-            pending += context_types() if name == "SUMMARY" else _DRAWS_ON.get(name, ())
+            pending += _expanded(PAYLOAD_TYPES.get(name, Payload).draws_on)
     return frozenset(needed)
 
 
@@ -56,13 +40,23 @@ def readable_with(granted: frozenset[str]) -> frozenset[str]:
 
 def also_needed_for(event: Event) -> Collection[str]:
     """What this one event draws on, beyond what every event of its type does."""
-    match event.event_type, event.payload:
-        case ("TOOL_RESULT", {"paged": True}) | ("TRIGGER", {"source": _}):
-            return grantable_types()  # A copy of another event, which may be of any type.
-        case "RUN_ENDED", {"verdict": _}:
-            return ("TOOL_CALL",)
-        case "MODEL_CALL", {"inputs": {"so_far": so_far}} if so_far:
-            return ("SUMMARY",)
-        case "MODEL_CALL", {"inputs": {"known": known}} if known:
-            return ("MEMORIES_RECALLED",)
-    return ()
+    return _expanded(PAYLOAD_TYPES.get(event.event_type, Payload).also_draws_on(event.payload))
+
+
+def partly_withheld_types() -> set[str]:
+    """The searchable types of which some events need more than their type does.
+
+    Such tool results are pages of the log, which are never indexed, so that type is not one.
+    """
+    return {
+        name
+        for name, payload in PAYLOAD_TYPES.items()
+        if payload.searchable and payload.also_draws_on.__code__ != Payload.also_draws_on.__code__
+    } - {"TOOL_RESULT"}
+
+
+def _expanded(names: Collection[str]) -> Collection[str]:
+    """Replace the wildcards of a `draws_on` with the types that they stand for."""
+    if ALL_TYPES in names:
+        return grantable_types()
+    return {*names, *context_types()} - {CONTEXT_TYPES} if CONTEXT_TYPES in names else names

@@ -7,13 +7,19 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from sessions_app.access.event_types import also_needed_for, grantable_types, readable_with
+from sessions_app.access.event_types import (
+    also_needed_for,
+    grantable_types,
+    partly_withheld_types,
+    readable_with,
+)
 from sessions_app.access.groups import granted_to
 from sessions_app.access.tokens import live_tokens
 from sessions_app.errors import Forbidden
 from sessions_app.log.event import Event
 from sessions_app.log.read import find_session
 from sessions_app.log.withheld import withhold
+from sessions_app.masking import known_secrets
 from sessions_app.models import Role, Session, Token, User
 
 _RANKS = {Role.AGENT: 0, Role.VIEWER: 0, Role.OPERATOR: 1, Role.ADMIN: 2}
@@ -35,6 +41,8 @@ class Principal:
 
     @classmethod
     def of(cls, holder: User | Token) -> "Principal":
+        """Look up their rights. Every request starts here, so this refreshes the masker too."""
+        known_secrets.refresh()
         role, granted = Role(holder.role), granted_to(holder)
         readable = None if granted is None else readable_with(granted)
         if isinstance(holder, Token):
@@ -113,7 +121,7 @@ class Principal:
         """The types of which no event is withheld, so that none can sway a search's order."""
         if self.readable is None or self.may_read(*grantable_types()):
             return self.readable
-        return self.readable - {"TRIGGER"}
+        return self.readable - partly_withheld_types()
 
     def shown(self, session: Session) -> Session:
         """The session for display. Its title is the start of its first user message."""

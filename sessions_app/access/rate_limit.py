@@ -1,4 +1,4 @@
-"""What happens to a request to the pages, the API or the gateway once its sender is known."""
+"""Limits how many requests one user or token makes to the pages, the API and the gateway."""
 
 import time
 from contextlib import suppress
@@ -8,18 +8,12 @@ from django.core.cache import cache
 
 from sessions_app.db import redis
 from sessions_app.errors import TooOften
-from sessions_app.masking import known_secrets
 
 WINDOW_SECONDS = 60
 
 
-def receive(actor: str) -> None:
-    _count(actor)
-    known_secrets.refresh()
-
-
-def _count(actor: str) -> None:
-    """In Redis or the cache, so that a request writes nothing to the database."""
+def check_rate_limit(actor: str) -> None:
+    """Count a request, and refuse it if over the limit. Counts are in Redis or the cache only."""
     limit = settings.HARNESS_RATE_LIMIT
     if not limit:
         return

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 
@@ -17,8 +17,12 @@ from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.log.packing import pack
 from sessions_app.log.read import events_by_id, rows_of
 from sessions_app.log.registry import Payload
-from sessions_app.models import BlobReference, Session
+from sessions_app.masking import known_secrets
+from sessions_app.masking.mask import secrets_version
+from sessions_app.models import AUDIT_LOG, BlobReference, Session
 from sessions_app.work.jobs import enqueue
+
+Check = Callable[[], None] | None
 
 CONSOLE = "console"
 """The actor of what no person, token or agent did."""
@@ -31,7 +35,7 @@ def locked(session: Session) -> Iterator[None]:
     Take this lock before that of any run, and never hold it across a network call.
     """
     with transaction.atomic():
-        _move_head(session, table.lock_head(session.pk))
+        _move_head(session, _lock(session))
         yield
 
 
@@ -40,7 +44,7 @@ def append(
     *items: Payload | Draft | Event,
     actor: str = CONSOLE,
     origin: Origin = "live",
-    check: Callable[[], None] | None = None,
+    check: Check = None,
 ) -> list[Event]:
     """Store all of the items or none, and return their events.
 
@@ -50,44 +54,74 @@ def append(
     `check` is called under the session's lock, and raises to store nothing. Unlike `locked`, it
     lets large payloads be masked and written to blob storage while no lock is held.
     """
-    try:
-        return _store(session, [_unplaced(item, actor) for item in items], origin, check)
-    except blobs.Removed as removed:
+    removed: Collection[str] = ()
+    while True:
+        masked_with = secrets_version()
+        packed = [_unplaced(item, actor) for item in items]
         # Packing again writes a new payload's blob afresh. A copied event's may be in the archive.
-        offered = [_unplaced(item, actor) for item in items]
-        blobs.bring_back(removed.digests)
-        return _store(session, offered, origin, check)
+        blobs.bring_back(removed)
+        try:
+            return _store(session, packed, origin, masked_with, check)
+        except blobs.Removed as error:
+            if removed:
+                raise
+            removed = error.digests
+        except _NewSecrets:
+            _discard_blobs(session, items, packed)
+
+
+class _NewSecrets(Exception):
+    """A secret has become known since the events were masked."""
 
 
 def _store(
-    session: Session, offered: list[Event], origin: Origin, check: Callable[[], None] | None
+    session: Session, packed: list[Event], origin: Origin, masked_with: int, check: Check
 ) -> list[Event]:
-    """An id seldom comes twice, so the unique index is left to notice, and none is looked up."""
+    """Insert the events. An id seldom comes twice, so only the unique index looks for repeats."""
     try:
         with transaction.atomic():
-            head = _extend(session, _lock(session, check), offered, origin)
-        stored = offered
+            head = _extend(session, _lock_to_write(session, masked_with, check), packed, origin)
+        stored = packed
     except IntegrityError:
         with transaction.atomic():
-            head = _lock(session, check)
-            known = events_by_id(session, [event.event_id for event in offered])
+            head = _lock_to_write(session, masked_with, check)
+            known = events_by_id(session, [event.event_id for event in packed])
             new = []
-            for event in offered:
+            for event in packed:
                 if (earlier := known.setdefault(event.event_id, event)) is event:
                     new.append(event)
                 else:
                     _accept_repeat(session, earlier, event)
             head = _extend(session, head, new, origin)
-        stored = [known[event.event_id] for event in offered]
+        stored = [known[event.event_id] for event in packed]
     _move_head(session, head)
     return stored
 
 
-def _lock(session: Session, check: Callable[[], None] | None) -> table.Head:
+def _lock(session: Session) -> table.Head:
+    """Lock the session, and register any secrets that other processes have stored."""
     head = table.lock_head(session.pk)
+    if session.name != AUDIT_LOG:  # Or each of its entries would have all settings read again.
+        known_secrets.refresh_to(head.audited_at)
+    return head
+
+
+def _lock_to_write(session: Session, masked_with: int, check: Check) -> table.Head:
+    head = _lock(session)
+    if secrets_version() != masked_with:
+        raise _NewSecrets
     if check:
         check()
     return head
+
+
+def _discard_blobs(session: Session, items: Sequence[object], packed: list[Event]) -> None:
+    """Delete the blobs that packing wrote, since they may show a secret. Copies keep theirs."""
+    new = (event for item, event in zip(items, packed, strict=True) if not isinstance(item, Event))
+    if written := {event.blob["sha256"] for event in new if event.blob}:
+        with locked(session):
+            blobs.drop_unreferenced(written)
+            enqueue(PURGE, "")
 
 
 def _extend(session: Session, head: table.Head, events: list[Event], origin: Origin) -> table.Head:
@@ -129,7 +163,7 @@ def _unplaced(item: Payload | Draft | Event, actor: str) -> Event:
 
 
 def _accept_repeat(session: Session, earlier: Event, again: Event) -> None:
-    """A retry may order its keys differently, and count itself in `retry_count`."""
+    """Refuse a repeated id unless it has the same content. Key order and retries may differ."""
     if isinstance(earlier, ArchivedEvent):
         # The digest tells an exact repeat, which so needs no archive.
         salt, digest = rows_of(session).values_list("salt", "digest").get(seq=earlier.seq)
@@ -141,8 +175,11 @@ def _accept_repeat(session: Session, earlier: Event, again: Event) -> None:
             blobs.drop_unreferenced(rewritten)
             enqueue(PURGE, "")
     elif (earlier.event_type, earlier.payload) != (again.event_type, again.payload):
-        raise Conflict(f"The event id {again.event_id!r} is in use, with different content.")
+        raise Conflict(
+            f"The event id {again.event_id!r} is in use, with different content.",
+            code="event_id_in_use",
+        )
 
 
 def _move_head(session: Session, head: table.Head) -> None:
-    session.last_seq, session.last_timestamp, session.last_hash, _ = head
+    session.last_seq, session.last_timestamp, session.last_hash = head[:3]

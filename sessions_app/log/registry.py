@@ -1,6 +1,7 @@
 """What an event type is, and how an app adds one."""
 
 import re
+from collections.abc import Collection
 from typing import Any, ClassVar, TypeVar, get_origin
 
 from django.core.exceptions import ImproperlyConfigured
@@ -9,6 +10,11 @@ from sessions_app.values import JsonObject, Value, dumps
 
 REDACTED = "[redacted]"
 """Stands in for the words that a redaction erased."""
+CONVERSATION = ("USER_MSG", "ASSISTANT_MSG", "OBSERVATION", "TOOL_CALL", "TOOL_RESULT")
+CONTEXT_TYPES = "<context>"
+"""In `draws_on`: every type that a model can be sent."""
+ALL_TYPES = "<all>"
+"""In `draws_on`: every type that a group can be granted."""
 
 
 class Payload(Value):
@@ -35,6 +41,8 @@ class Payload(Value):
     """The fields that outlive a redaction: ids and numbers that readers need, never words."""
     repeats_cause: ClassVar[bool] = False
     """Whether it holds a copy of its cause's words, so that the two are redacted together."""
+    draws_on: ClassVar[Collection[str]] = ()
+    """The event types whose content it repeats. To read it takes the right to read those too."""
 
     def note(self) -> str | None:
         """The user message that a model reads in place of this event, if there is one."""
@@ -44,6 +52,18 @@ class Payload(Value):
         """The event as plain text, for searching, reading back and counting tokens."""
         text = getattr(self, "text", None)
         return text if isinstance(text, str) else dumps(self.model_dump(exclude_defaults=True))
+
+    def preview_text(self) -> str:
+        """The event in a few plain words, for a list or a graph that leads to the event itself."""
+        return self.content()
+
+    @classmethod
+    def also_draws_on(cls, data: JsonObject) -> Collection[str]:
+        """The types that one event repeats, beyond `draws_on`.
+
+        It is given the stored data, so that an event which does not validate is protected too.
+        """
+        return ()
 
     def slot(self) -> str | None:
         """The latest event in each slot is *in force*: it outlives every summary and reset."""
@@ -71,6 +91,11 @@ class Payload(Value):
         return left
 
 
+def joined(*parts: str | None) -> str:
+    """Join the parts of a preview, without the empty ones."""
+    return " · ".join(filter(None, parts))
+
+
 _STAND_INS: dict[Any, Any] = {str: REDACTED, tuple: [], list: [], dict: {}}
 
 PAYLOAD_TYPES: dict[str, type[Payload]] = {}
@@ -79,6 +104,7 @@ P = TypeVar("P", bound=Payload)
 
 
 def register(payload_type: type[P]) -> type[P]:
+    """Add an event type. A malformed or repeated name is an error at start-up."""
     name = payload_type.event_type
     if not re.fullmatch(r"[A-Z][A-Z0-9_]{0,63}", name):
         raise ImproperlyConfigured(f"The event type {name!r} must look like USER_MSG.")

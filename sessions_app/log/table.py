@@ -11,6 +11,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
 from sessions_app.log.files.segments import ArchivedEvent
+from sessions_app.masking.known_secrets import AUDITED_AT
 
 COLUMNS = ("session_id", *ENVELOPE, "payload", "salt", "digest", "hash")
 ROWS_IN_A_STATEMENT = 250
@@ -19,6 +20,9 @@ LEAST_ROWS_TO_COPY = 3
 _NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
 _INSERT = f"INSERT INTO event ({_NAMES}) VALUES ({', '.join(['%s'] * len(COLUMNS))})"
 _SELECT = f"SELECT {', '.join(f'event.{name}' for name in ENVELOPE)}, payload FROM event"
+_HEAD = (
+    f"SELECT last_seq, last_timestamp, last_hash, grown, ({AUDITED_AT}) FROM session WHERE id = %s"
+)
 _NOT_TEXT = {
     **dict.fromkeys(("session_id", "seq", "timestamp", "occurred_at"), "bigint"),
     **dict.fromkeys(("retry_count", "tokens"), "integer"),
@@ -37,15 +41,16 @@ class Head(NamedTuple):
     hash: bytes
     grown: bool
     """As the session's row had it when it was locked."""
+    audited_at: int | None = None
+    """The time of the audit log's newest entry, which tells whether any settings have changed."""
 
 
 def lock_head(session_id: int) -> Head:
-    """Hold the session until the transaction ends. On SQLite, beginning one already does."""
+    """Lock the session until the transaction ends, and read its head. SQLite locks at BEGIN."""
     db = connections["default"]
     lock = " FOR NO KEY UPDATE" if db.vendor == "postgresql" else ""
-    query = f"SELECT last_seq, last_timestamp, last_hash, grown FROM session WHERE id = %s{lock}"
-    [(seq, timestamp, last_hash, grown)] = _execute(db, query, [session_id])
-    return Head(seq, timestamp, bytes(last_hash), grown)
+    [(seq, timestamp, last_hash, *rest)] = _execute(db, _HEAD + lock, [session_id])
+    return Head(seq, timestamp, bytes(last_hash), *rest)
 
 
 def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:

@@ -10,7 +10,7 @@ from sessions_app.masking.by_shape import Span
 LONGEST_NAME = 80
 
 
-class Holds(Enum):
+class ValueKind(Enum):
     """What a name says about its value."""
 
     SECRET = auto()
@@ -22,16 +22,16 @@ class Holds(Enum):
 
 # Matched against the end of a name in snake case. The first that matches wins.
 _NAMES = {
-    Holds.CURSOR: r"(page|paging|pagination|next|prev|previous|continuation|continue|sync|resume"
-    r"|cursor|scroll|delta|idempotency)_?token|cursor",
-    Holds.ID: r"(^|_)(ids?|timestamp|ts|ns|seq)",
-    Holds.SECRET: r"pass(word|wd|phrase|code)s?|secret|(^|_)(pwd|cvv|cvc)|secret_key_base"
+    ValueKind.CURSOR: r"(page|paging|pagination|next|prev|previous|continuation|continue|sync"
+    r"|resume|cursor|scroll|delta|idempotency)_?token|cursor",
+    ValueKind.ID: r"(^|_)(ids?|timestamp|ts|ns|seq)",
+    ValueKind.SECRET: r"pass(word|wd|phrase|code)s?|secret|(^|_)(pwd|cvv|cvc)|secret_key_base"
     r"|(db|smtp|mail|user|admin|redis|mysql|ftp|auth)_?pass"
     r"|(api|access|secret|private|signing|encryption|master|account|subscription|auth)_?keys?"
     r"|(access|refresh|auth|api|bearer|session|security|private|bot|(^|_)id)_?token",
-    Holds.MAYBE_SECRET: r"token|secrets|credentials?|authorization|cookie|(^|_)auth",
+    ValueKind.MAYBE_SECRET: r"token|secrets|credentials?|authorization|cookie|(^|_)auth",
 }
-_NAME_ENDINGS = {holds: re.compile(f"(?:{ending})$") for holds, ending in _NAMES.items()}
+_NAME_ENDINGS = {kind: re.compile(f"(?:{ending})$") for kind, ending in _NAMES.items()}
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
 
 _CUES = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "cookie", "cvv", "cvc")
@@ -88,17 +88,17 @@ _RANDOM = re.compile(r"(?=\D*\d)\S{8}|[A-Za-z]{20}|\S+=")
 
 
 @lru_cache(maxsize=4096)
-def _holds(name: str) -> Holds:
+def _kind_of(name: str) -> ValueKind:
     snake = _WORD_BREAK.sub("_", name).lower()
-    for holds, ending in _NAME_ENDINGS.items():
+    for kind, ending in _NAME_ENDINGS.items():
         if ending.search(snake):
-            return holds
-    return Holds.ANYTHING
+            return kind
+    return ValueKind.ANYTHING
 
 
-def what_it_holds(name: str) -> Holds:
+def kind_of_value(name: str) -> ValueKind:
     """What a key or variable of this name holds."""
-    return _holds(name[-LONGEST_NAME:])
+    return _kind_of(name[-LONGEST_NAME:])
 
 
 def is_placeholder(value: str) -> bool:
@@ -114,8 +114,8 @@ def name_before(text: str, position: int) -> str:
 
 def secret_in(name: str, value: str) -> Span | None:
     """The secret part, if any, of a whole value that is stored under `name`."""
-    holds = what_it_holds(name)
-    if holds is not Holds.SECRET and holds is not Holds.MAYBE_SECRET:
+    kind = kind_of_value(name)
+    if kind is not ValueKind.SECRET and kind is not ValueKind.MAYBE_SECRET:
         return None
     scheme = _SCHEME.match(value)
     start = scheme.end() if scheme else 0
@@ -123,7 +123,7 @@ def secret_in(name: str, value: str) -> Span | None:
         return None
     if scheme:
         return Span(start, len(value), "authorization")
-    if holds is Holds.SECRET or _RANDOM.match(value) or _is_variable_for_a_token(name, value):
+    if kind is ValueKind.SECRET or _RANDOM.match(value) or _is_variable_for_a_token(name, value):
         return Span(0, len(value), "secret")
     return None
 
@@ -163,7 +163,7 @@ def _values(text: str, folded: str) -> Iterator[tuple[str, int, int, bool]]:
         backwards = _NAME_BACKWARDS.match(before)
         name = backwards[0][::-1] if backwards else ""
         is_a_mask = text.endswith("[masked:", 0, name_end - len(name))
-        if is_a_mask or what_it_holds(name) not in (Holds.SECRET, Holds.MAYBE_SECRET):
+        if is_a_mask or kind_of_value(name) not in (ValueKind.SECRET, ValueKind.MAYBE_SECRET):
             continue
         in_query = before[len(name) : len(name) + 1] in ("?", "&")
         for start, end, literal in _read(text, assignment, name, in_query):

@@ -1,4 +1,9 @@
-"""Tells the masker of the secrets that the console holds, whichever process was given them."""
+"""Registers the console's own secrets with the masker, whichever process was given them.
+
+No entry point has to ask for this. `append` checks as it locks a session, and masks again if it
+was behind. For text that is masked elsewhere, a refresh is part of what no work can start
+without: `Principal.of` for a request, `claim` for a run or a job, and `ConsoleCommand`.
+"""
 
 import os
 import re
@@ -15,6 +20,9 @@ from sessions_app.models import AUDIT_LOG
 
 Source = Callable[[], None]
 
+AUDITED_AT = f"SELECT last_timestamp FROM session WHERE name = '{AUDIT_LOG}'"
+"""Every change of settings is audited, so while this query's answer stays put nothing is new."""
+
 _SECRET_NAME = re.compile(r"auth|key|token|secret|passw|signature|cookie|credential", re.IGNORECASE)
 _SECRET_SETTING = re.compile(r"(?:HARNESS|AWS)_\w*(?:KEY|SECRET|TOKEN|PASSWORD)")
 
@@ -23,28 +31,29 @@ _read_at: object = object()
 
 
 def source(function: Source) -> Source:
-    """Register a function that holds the secrets of some stored settings."""
+    """Register a function that registers the secrets in some stored settings."""
     _sources.append(function)
     return function
 
 
 def refresh() -> None:
-    """Call this before taking in text from outside. It costs one indexed read, as a rule.
-
-    Every change of settings is audited, so while the audit log's head stays put nothing is new.
-    """
-    global _read_at
+    """Register the secrets that were stored since the last look. Usually one indexed read."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT last_timestamp FROM session WHERE name = %s", [AUDIT_LOG])
-        head = cursor.fetchone()
-    if head != _read_at:
+        cursor.execute(f"SELECT ({AUDITED_AT})")
+        refresh_to(cursor.fetchone()[0])
+
+
+def refresh_to(audited_at: int | None) -> None:
+    """As `refresh`, for a caller that has read `AUDITED_AT` as part of its own query."""
+    global _read_at
+    if audited_at != _read_at:
         for function in _sources:
             function()
-        _read_at = head
+        _read_at = audited_at
 
 
 def register_process_secrets() -> None:
-    """These need no database, so they are held from the start."""
+    """Register the secrets in the settings and the environment, which need no database."""
     register_secret(settings.SECRET_KEY)
     register_secret(settings.HARNESS_HEARTBEAT_URL)
     register_secret(str(settings.DATABASES["default"].get("PASSWORD") or ""))
@@ -60,7 +69,7 @@ def register_variable(name: str | None) -> None:
 
 
 def register_from_url(url: str) -> None:
-    """Its password, and what its query gives a secret-looking name."""
+    """Register a URL's password, and the values in its query that have a secret's name."""
     with suppress(ValueError):
         parts = urlsplit(url)
         register_secret(unquote(parts.password or ""))
@@ -74,7 +83,7 @@ def register_from_fields(fields: Mapping[str, object]) -> None:
 
 
 def register_credential_headers(given: Mapping[str, str]) -> None:
-    """Of the headers or variables that a server is given, those that are named as credentials."""
+    """Register those of a server's headers or variables that are named as credentials."""
     for name, value in given.items():
         if _SECRET_NAME.search(name):
             register_secret(re.sub(r"(?i)^\s*(?:bearer|basic|token) ", "", value))

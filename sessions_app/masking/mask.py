@@ -9,14 +9,14 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from sessions_app.masking.by_name import (
-    Holds,
+    ValueKind,
     find_named_secrets,
     is_placeholder,
+    kind_of_value,
     may_name_a_secret,
     name_before,
     secret_in,
     unfinished_value,
-    what_it_holds,
 )
 from sessions_app.masking.by_shape import (
     SHORTEST_KEY,
@@ -26,7 +26,7 @@ from sessions_app.masking.by_shape import (
     unfinished_url_password,
 )
 
-SHORTEST_HELD_SECRET = 8
+SHORTEST_KNOWN_SECRET = 8
 # How far a stream lags once custom patterns are set, since nothing tells how their matches start.
 CUSTOM_PATTERN_LAG = 200
 # A mask can uncover a secret that was glued to the one it replaced. The bound keeps time linear.
@@ -50,15 +50,15 @@ _JSON_START = re.compile(r'\s*["{\[]')
 _TAIL = re.compile(r"[!#-~]*+(?:[ ](?=[\d)])[\d()+.-]{1,20}+){0,8}", re.ASCII)
 
 # Both are replaced whole, never changed in place, so that readers need no lock.
-_held: tuple[str, ...] = ()
+_known: tuple[str, ...] = ()
 _opted_in: tuple[tuple[str, re.Pattern[str]], ...] = ()
-_holding = threading.Lock()
+_registering = threading.Lock()
 
 
 def mask_text(text: str, keep_keys: Collection[str] = ()) -> str:
     """`text` without its secrets. JSON stays JSON, and masking twice changes nothing more.
 
-    A value under one of `keep_keys` is left alone, unless it is a secret that the console holds.
+    A value under one of `keep_keys` is left alone, unless it is one of the registered secrets.
     """
     return _mask_string(text, "", keep_keys)
 
@@ -72,7 +72,7 @@ def mask_unfinished(text: str) -> str:
     """What may be shown of a reply so far: masked, less any tail that a secret could start in."""
     cut = min(
         _unfinished_word(text),
-        _unfinished_held_secret(text),
+        _unfinished_known_secret(text),
         unfinished_private_key(text),
         unfinished_url_password(text),
         unfinished_value(text, _fold(text)),
@@ -94,11 +94,11 @@ def contains_mask(text: str) -> bool:
 
 def register_secret(value: str) -> None:
     """Mask this exact value from now on, unless it could as well be an ordinary word."""
-    global _held
+    global _known
     value = value.strip()
-    if value in _held:
+    if value in _known:
         return
-    if len(value) < SHORTEST_HELD_SECRET or _ORDINARY.fullmatch(value) or is_placeholder(value):
+    if len(value) < SHORTEST_KNOWN_SECRET or _ORDINARY.fullmatch(value) or is_placeholder(value):
         return
     raw = value.encode(errors="replace")
     forms = {value, quote(raw), quote(raw, safe=""), quote_plus(raw)}
@@ -106,8 +106,13 @@ def register_secret(value: str) -> None:
         escaped = json.dumps(value, ensure_ascii=ascii_only)[1:-1]
         twice = json.dumps(escaped, ensure_ascii=ascii_only)[1:-1]
         forms |= {escaped, escaped.replace("/", r"\/"), twice}
-    with _holding:
-        _held = tuple(forms.union(_held))
+    with _registering:
+        _known = tuple(forms.union(_known))
+
+
+def secrets_version() -> int:
+    """A number that changes whenever a new secret is registered."""
+    return len(_known)
 
 
 def mask_also(*, emails: bool, phones: bool, patterns: Sequence[str]) -> None:
@@ -153,7 +158,7 @@ def _mask_under(name: str, value: Any, keep_keys: Collection[str]) -> Any:
 
 
 def _could_be_secret(name: str, number: int) -> bool:
-    return number >= 10_000_000 or (number >= 100 and what_it_holds(name) is Holds.SECRET)
+    return number >= 10_000_000 or (number >= 100 and kind_of_value(name) is ValueKind.SECRET)
 
 
 def _mask_members(name: str, members: dict[Any, Any], keep_keys: Collection[str]) -> dict[Any, Any]:
@@ -221,7 +226,7 @@ def _find(text: str, name: str, keep_keys: Collection[str]) -> list[Span]:
         spans += _find_opted_in(text)
     if spans:
         spans = [span for span in spans if not _is_exempt(text, span, name, keep_keys)]
-    for secret in _held:
+    for secret in _known:
         if secret in text:
             spans += [
                 Span(*found.span(), "secret") for found in re.finditer(re.escape(secret), text)
@@ -243,10 +248,10 @@ def _is_exempt(text: str, span: Span, name: str, keep_keys: Collection[str]) -> 
     label = name_before(text, span.start) if span.start else name
     if label and label in keep_keys:
         return True
-    holds = what_it_holds(label)
-    if holds is Holds.ID:
+    kind = kind_of_value(label)
+    if kind is ValueKind.ID:
         return span.kind == "card" and text[span.start : span.end].isdigit()
-    return holds is Holds.CURSOR and span.kind in ("card", "jwt")
+    return kind is ValueKind.CURSOR and span.kind in ("card", "jwt")
 
 
 def _merge(spans: list[Span]) -> list[Span]:
@@ -285,10 +290,10 @@ def _unfinished_word(text: str) -> int:
     return len(text) - (tail.end() if tail else 0)
 
 
-def _unfinished_held_secret(text: str) -> int:
-    """Where the text ends in the beginning of a held secret; else its length."""
+def _unfinished_known_secret(text: str) -> int:
+    """Where the text ends in the beginning of a known secret; else its length."""
     cut = len(text)
-    for secret in _held:
+    for secret in _known:
         start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
         while start >= 0 and not secret.startswith(text[start:]):
             start = text.find(secret[0], start + 1)

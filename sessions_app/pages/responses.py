@@ -10,7 +10,7 @@ from django.utils.http import content_disposition_header
 from django_htmx.http import HttpResponseClientRedirect
 
 from sessions_app.access.policy import principal_of
-from sessions_app.access.rate_limit import receive
+from sessions_app.access.rate_limit import check_rate_limit
 from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
 from sessions_app.errors import Refusal
 
@@ -47,7 +47,7 @@ class RefusalMiddleware(MiddlewareMixin):
         # The API counts its own requests, by token.
         if not request.path.startswith("/api/") and request.user.is_authenticated:
             try:
-                receive(principal_of(request).actor)
+                check_rate_limit(principal_of(request).actor)
             except (Refusal, *STORAGE_FAILURES) as error:
                 return self.process_exception(request, error)
         return None

@@ -14,7 +14,6 @@ from django.utils import timezone
 
 from sessions_app.db.prepared import current, prepared
 from sessions_app.errors import ModelError, Refusal
-from sessions_app.masking import known_secrets
 from sessions_app.masking.mask import mask_text
 from sessions_app.models import Job, Session
 from sessions_app.values import well_formed
@@ -169,7 +168,6 @@ def _claim(job_id: int) -> None:
 def _work_on(lease: Lease[Job]) -> None:
     job = lease.row
     try:
-        known_secrets.refresh()
         _handlers[job.kind](job)
     except Exception as error:
         foreseen = isinstance(error, Refusal | ModelError)

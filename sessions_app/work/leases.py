@@ -16,6 +16,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from sessions_app.db.prepared import current, prepared
+from sessions_app.masking import known_secrets
 from sessions_app.models import Leased
 
 logger = logging.getLogger(__name__)
@@ -84,6 +85,7 @@ def _if_leased(model: type[Any], *, lock: bool) -> Callable[[int | str, int, dat
 @contextmanager
 def claim(rows: QuerySet[Row], pk: int | str, **changes: Any) -> Iterator[Lease[Row] | None]:
     """Lease the row if it is among `rows`, due and free, and renew the lease until the end."""
+    known_secrets.refresh()
     lease = None if winding_down.is_set() else _take(rows, pk, changes)
     if lease is None:
         yield None

@@ -1,10 +1,11 @@
 """What people, models and tools say to one another."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from sessions_app.log.registry import Payload, register
+from sessions_app.log.registry import ALL_TYPES, Payload, register
 from sessions_app.messages import Thinking
 from sessions_app.values import JsonObject, Value, dumps
 
@@ -49,6 +50,9 @@ class AssistantMsg(Payload):
     text: str
     thinking: tuple[Thinking, ...] = ()
 
+    def preview_text(self) -> str:
+        return self.text.replace("**", "").replace("`", "")
+
 
 @register
 class Observation(Payload):
@@ -89,6 +93,9 @@ class Feedback(Payload):
             return f"Standing order from your operator, in force until withdrawn:\n{self.text}"
         return f"Feedback from your operator:\n{self.text}"
 
+    def preview_text(self) -> str:
+        return f"Standing order: {self.text}" if self.order_id else self.text
+
     def slot(self) -> str | None:
         return f"order:{self.order_id}" if self.order_id else None
 
@@ -97,6 +104,7 @@ class Feedback(Payload):
 class OrderRetired(Payload):
     event_type = "ORDER_RETIRED"
     structure = frozenset({"order_id", "expired"})
+    draws_on = ("FEEDBACK",)
     section = "orders"
 
     order_id: str
@@ -186,3 +194,7 @@ class ToolResult(Payload):
     paged: bool = False
     """A page of the log that a built-in tool read back. It is sized already, so it is not cut."""
     latency_ms: int | None = None
+
+    @classmethod
+    def also_draws_on(cls, data: JsonObject) -> Collection[str]:
+        return (ALL_TYPES,) if data.get("paged") else ()

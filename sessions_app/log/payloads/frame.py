@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from sessions_app.log.payloads.limits import Limits
-from sessions_app.log.registry import Payload, register
+from sessions_app.log.registry import CONTEXT_TYPES, Payload, register
 from sessions_app.messages import ModelProfile, ToolSpec
 from sessions_app.values import JsonObject, dumps
 
@@ -33,6 +33,7 @@ class Instructions(Payload):
 class State(Payload):
     event_type = "STATE"
     section = "state"
+    draws_on = ("TOOL_CALL",)
     spelled_out = frozenset({"values"})
     inline_chars = None
 
@@ -72,6 +73,7 @@ class Summary(Checkpoint):
     event_type = "SUMMARY"
     structure = Checkpoint.structure | {"method", "first", "tokens_before"}
     postable = frozenset({"text"})
+    draws_on = (CONTEXT_TYPES,)
 
     text: str = Field(max_length=1_000_000)
     method: Literal["model", "digest", "correction"] | None = None

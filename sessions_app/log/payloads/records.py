@@ -1,12 +1,13 @@
 """What the console notes for people and audits. No model reads these."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from sessions_app.log.registry import REDACTED, Payload, register
+from sessions_app.log.registry import REDACTED, Payload, joined, register
 from sessions_app.messages import ModelProfile, Usage
-from sessions_app.values import JsonObject, Value
+from sessions_app.values import JsonObject, Value, dumps
 
 REDACTION = "redaction"
 ABANDONED = "abandoned"
@@ -52,6 +53,19 @@ class ModelCall(Payload):
         """A provider charges for a request that it has begun to answer."""
         return not self.error or self.finish == ABANDONED
 
+    def preview_text(self) -> str:
+        what = f"Step {self.step}" if self.step else self.purpose.capitalize()
+        return joined(f"{what}, by {self.model}", self.error)
+
+    @classmethod
+    def also_draws_on(cls, data: JsonObject) -> Collection[str]:
+        match data.get("inputs"):
+            case {"so_far": so_far} if so_far:
+                return ("SUMMARY",)
+            case {"known": known} if known:
+                return ("MEMORIES_RECALLED",)
+        return ()
+
     @classmethod
     def blank(cls, data: JsonObject) -> JsonObject:
         left = super().blank(data)
@@ -81,6 +95,15 @@ class RunEnded(Payload):
     quiet: bool = False
     """Nobody asked for the run, it changed nothing, and nothing went wrong."""
 
+    def preview_text(self) -> str:
+        given = self.verdict
+        verdict = f"{given.verdict.capitalize()}: {given.reason}" if given else None
+        return joined(self.status.capitalize(), verdict, self.flag, self.error)
+
+    @classmethod
+    def also_draws_on(cls, data: JsonObject) -> Collection[str]:
+        return ("TOOL_CALL",) if "verdict" in data else ()
+
 
 @register
 class WarningRaised(Payload):
@@ -100,6 +123,9 @@ class SystemAction(Payload):
 
     action: str = Field(max_length=200)
     details: JsonObject | str = {}
+
+    def preview_text(self) -> str:
+        return joined(self.action, dumps(self.details) if self.details else None)
 
 
 @register

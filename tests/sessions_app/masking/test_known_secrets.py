@@ -2,14 +2,21 @@
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from agents_app.definition.stored import load_definition
 from agents_app.models import Agent
 from sessions_app.llm.connections import read_spec
+from sessions_app.log.append import append
+from sessions_app.log.erasure import purge
+from sessions_app.log.files import blobs
+from sessions_app.log.payloads import UserMsg
 from sessions_app.masking import known_secrets, mask
 from sessions_app.masking.mask import mask_text
-from sessions_app.models import ModelConnection
+from sessions_app.models import Job, ModelConnection
+from sessions_app.work.leases import claim
 from tests.support.agents import apply_text, events, make_agent, run
+from tests.support.archives import files
 from tests.support.model_server import say
 
 
@@ -18,7 +25,7 @@ def forget(monkeypatch):
     """Calling it makes this process like one that has seen none of them."""
 
     def forget():
-        monkeypatch.setattr(mask, "_held", ())
+        monkeypatch.setattr(mask, "_known", ())
         load_definition.cache_clear()
 
     forget()
@@ -80,6 +87,36 @@ def test_a_key_applied_while_the_model_answers_is_masked_in_that_answer(db, mode
 
     [reply] = events(ended.session, "ASSISTANT_MSG")
     assert reply.payload["text"] == "It is [masked:secret]."
+
+
+@pytest.fixture
+def stored_elsewhere(db, forget):
+    """A key that another process has stored since this one last looked."""
+    known_secrets.refresh()
+    apply_text('[models.other]\nmodel = "other"\napi_key = "quartz-late-4821"')
+    forget()
+    return "quartz-late-4821"
+
+
+@pytest.mark.parametrize("padding", ["", " and more" * 20_000], ids=["in its row", "in a blob"])
+def test_a_bare_append_masks_what_another_process_stored(session, stored_elsewhere, padding):
+    [event] = append(session, UserMsg(text=f"It is {stored_elsewhere}{padding}"))
+    purge()
+
+    assert blobs.whole(event).payload["text"] == f"It is [masked:secret]{padding}"
+    assert not any(b"quartz" in content for content in files("blobs").values())
+
+
+def test_a_request_knows_it_in_text_that_is_no_event(api, stored_elsewhere):
+    api.post("/sessions", {"name": stored_elsewhere}, expect=422)
+    api.post("/sessions", {"name": "quartz-other-4821"})
+
+
+def test_whatever_claims_a_row_masks_it(stored_elsewhere):
+    job = Job.objects.create(kind="any", subject="", due_at=timezone.now())
+
+    with claim(Job.objects.all(), job.pk):
+        assert mask_text(stored_elsewhere) == "[masked:secret]"
 
 
 def test_those_in_the_environment_need_no_database(monkeypatch):

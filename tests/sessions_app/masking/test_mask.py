@@ -25,7 +25,7 @@ KEY = "sk-" + "a1" * 20
 JWT = ".".join(["eyJ" + "hbGc1" * 4, "eyJ" + "zdWI2" * 5, "Sfl_K3" * 6])
 VISA = "4" + "1" * 15
 WORD = "hunter" + "2"
-HELD = 'open "sesame"/é ' + "42"
+KNOWN = 'open "sesame"/é ' + "42"
 PEM_HEADER = "-----BEGIN RSA " + "PRIVATE KEY-----"
 PEM_LINE = "MIIEow+/" * 8
 PEM = f"{PEM_HEADER}\n{PEM_LINE}\n{PEM_LINE}\nQw==\n{PEM_HEADER.replace('BEGIN', 'END')}"
@@ -108,7 +108,7 @@ SECRET_TEXTS = [secret for _, secret in SHAPED] + [
     text.replace("§", secret) for text, secret, _ in PLACED
 ]
 mixtures = st.lists(
-    st.tuples(st.sampled_from([*SECRET_TEXTS, *ORDINARY, HELD]), st.sampled_from(["\n", " so "])),
+    st.tuples(st.sampled_from([*SECRET_TEXTS, *ORDINARY, KNOWN]), st.sampled_from(["\n", " so "])),
     max_size=3,
 ).map(lambda parts: "".join(text + gap for text, gap in parts))
 json_values = st.recursive(
@@ -123,8 +123,8 @@ json_values = st.recursive(
 
 
 @pytest.fixture(autouse=True)
-def nothing_held_or_opted_in(monkeypatch):
-    monkeypatch.setattr(mask, "_held", ())
+def nothing_known_or_opted_in(monkeypatch):
+    monkeypatch.setattr(mask, "_known", ())
     monkeypatch.setattr(mask, "_opted_in", ())
 
 
@@ -208,19 +208,19 @@ def test_a_schema_that_describes_a_password_is_unchanged():
     assert mask_text(json.dumps(schema, indent=2)) == json.dumps(schema, indent=2)
 
 
-def test_a_tool_may_exempt_keys_but_not_a_held_secret():
-    register_secret(HELD)
+def test_a_tool_may_exempt_keys_but_not_a_known_secret():
+    register_secret(KNOWN)
     keep = ["token", "parcel", "secret"]
-    value = {"token": JWT, "parcel": VISA, "secret": HELD, "password": WORD}
+    value = {"token": JWT, "parcel": VISA, "secret": KNOWN, "password": WORD}
     expected = value | {"secret": "[masked:secret]", "password": "[masked:secret]"}
     assert mask_value(value, keep) == expected
     assert json.loads(mask_text(json.dumps(value), keep)) == expected
 
 
 @pytest.mark.parametrize("encode", [str, quote, quote_plus, lambda text: json.dumps(text)[1:-1]])
-def test_a_held_secret_is_masked_in_each_encoding(encode):
-    register_secret(HELD)
-    assert mask_text(f"say {encode(HELD)}!") == "say [masked:secret]!"
+def test_a_known_secret_is_masked_in_each_encoding(encode):
+    register_secret(KNOWN)
+    assert mask_text(f"say {encode(KNOWN)}!") == "say [masked:secret]!"
 
 
 @pytest.mark.parametrize("value", ["", "ollama", "EMPTY", "not-needed", "password", "12345678"])
@@ -229,7 +229,7 @@ def test_an_ordinary_word_is_not_held(value):
     assert mask_text(f"it is {value} now") == f"it is {value} now"
 
 
-def test_secrets_held_from_many_threads_are_all_masked():
+def test_secrets_known_from_many_threads_are_all_masked():
     secrets = [f"held-{number:04}-value" for number in range(100)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(register_secret, secrets))
@@ -237,9 +237,9 @@ def test_secrets_held_from_many_threads_are_all_masked():
 
 
 def test_a_secret_glued_to_another_is_masked_too():
-    register_secret(HELD)
-    assert mask_text(HELD + VISA) == "[masked:secret][masked:card]"
-    assert_streams_safely(f"{VISA}{HELD} and {HELD}{VISA} too")
+    register_secret(KNOWN)
+    assert mask_text(KNOWN + VISA) == "[masked:secret][masked:card]"
+    assert_streams_safely(f"{VISA}{KNOWN} and {KNOWN}{VISA} too")
 
 
 def test_a_mask_is_recognised():
@@ -261,7 +261,7 @@ def test_a_stream_shows_no_part_of_a_secret_at_any_split(text):
 @settings(max_examples=40)
 @given(mixtures)
 def test_a_stream_only_ever_shows_a_beginning_of_the_masked_reply(text):
-    register_secret(HELD)
+    register_secret(KNOWN)
     assert_streams_safely(text)
 
 
