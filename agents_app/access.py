@@ -37,7 +37,7 @@ def administrator(request: HttpRequest) -> Principal:
 
 
 def approvals_for(principal: Principal) -> QuerySet[Approval]:
-    rows = Approval.objects.filter(run__agent__in=agents_for(principal))
+    rows = Approval.objects.filter(agent__in=agents_for(principal))
     return rows if principal.may_read(APPROVAL) else rows.none()
 
 
@@ -61,7 +61,7 @@ def approval_for(principal: Principal, approval_id: str, role: Role = Role.VIEWE
     principal.require(role)
     principal.require_reading("An approval", APPROVAL)
     approval = find_approval(approval_id)
-    principal.require_agent(approval.run.agent.name)
+    principal.require_agent(approval.agent.name)
     return approval
 
 

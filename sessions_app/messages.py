@@ -20,7 +20,7 @@ class ModelProfile(Value):
     """All that shapes a request's body. It is logged, so it holds no address and no secret."""
 
     name: str
-    protocol: Literal["openai", "anthropic"]
+    protocol: str
     model: str
     max_output_tokens: int | None = None
     max_tokens_field: MaxTokensField = "max_tokens"

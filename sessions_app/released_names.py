@@ -10,7 +10,7 @@ from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
-from inspect import isfunction
+from inspect import isfunction, signature
 from types import ModuleType
 from typing import Any
 
@@ -46,9 +46,11 @@ agents_app.gateway.matching:Trail HistoryHashes
 agents_app.gateway.proxy:Relay ProxiedCall
 agents_app.gateway.relay agents_app.gateway.proxy
 agents_app.gateway.reply:Answer UpstreamReply
+agents_app.gateway.reply:EventSplitter sessions_app.llm.sse:
 agents_app.gateway.request:reply_gist reply_hash
 agents_app.gateway.request_log:Layout LoggedRequest
 agents_app.gateway.request_log:layout_at request_at
+agents_app.gateway.upstream:post sessions_app.llm.transport:
 agents_app.gateway.wording agents_app.gateway.render
 agents_app.keeping agents_app.retention
 agents_app.loop.claimed_run:LetGo RunReleased
@@ -56,6 +58,7 @@ agents_app.loop.claimed_run:Shift ClaimedRun
 agents_app.loop.follow_up:tell_the_operator alert_on_ending
 agents_app.loop.start:brief refresh_instructions
 agents_app.memory agents_app.loop.memory
+agents_app.oversight.inbox:ask_permission harness_site.released_adapters:
 agents_app.pages.agent_list:Entry AgentRow
 agents_app.pages.agent_list:Roster AgentList
 agents_app.pages.deciding agents_app.pages.approvals
@@ -162,13 +165,24 @@ sessions_app.llm.anthropic_messages sessions_app.llm.protocols.anthropic.request
 sessions_app.llm.anthropic_reader sessions_app.llm.protocols.anthropic.reader
 sessions_app.llm.chat_completions sessions_app.llm.protocols.chat_completions.request
 sessions_app.llm.chat_completions_reader sessions_app.llm.protocols.chat_completions.reader
+sessions_app.llm.client:BODIES sessions_app.released_tables:
 sessions_app.llm.client:ModelCall RetryingCall
+sessions_app.llm.client:READERS sessions_app.released_tables:
 sessions_app.llm.draft sessions_app.llm.reader
 sessions_app.llm.errors:ModelError sessions_app.errors:
 sessions_app.llm.errors:PassingTrouble TransientError
 sessions_app.llm.protocols.anthropic.reader:DraftThought PartialThought
 sessions_app.llm.reader:Draft ReplyReader
 sessions_app.llm.reader:DraftCall PartialCall
+sessions_app.llm.spec:PROVIDER_URLS sessions_app.released_tables:
+sessions_app.llm.spec:REPLY_TOKENS sessions_app.released_tables:
+sessions_app.llm.transport:ANTHROPIC_VERSION sessions_app.llm.protocols.anthropic:
+sessions_app.llm.transport:GATHER_SECONDS sessions_app.llm.exchange:
+sessions_app.llm.transport:MAX_EVENT_BYTES sessions_app.llm.sse:
+sessions_app.llm.transport:PATHS sessions_app.released_tables:
+sessions_app.llm.transport:Received sessions_app.llm.exchange:
+sessions_app.llm.transport:TICK_SECONDS sessions_app.llm.exchange:
+sessions_app.llm.transport:exchange sessions_app.llm.exchange:
 sessions_app.llm.types sessions_app.messages
 sessions_app.log.blobs sessions_app.log.files.blobs
 sessions_app.log.bucket sessions_app.log.files.s3
@@ -180,6 +194,7 @@ sessions_app.log.files.orphans:condemn mark_for_deletion
 sessions_app.log.leftovers sessions_app.log.files.orphans
 sessions_app.log.masking sessions_app.masking.mask
 sessions_app.log.named_secrets sessions_app.masking.by_name
+sessions_app.log.packing:MAX_IMAGE_BYTES sessions_app.log.payloads.conversation:
 sessions_app.log.preview:gist preview
 sessions_app.log.segments sessions_app.log.files.segments
 sessions_app.log.storage sessions_app.log.files.folder
@@ -266,14 +281,17 @@ def _locate(module: str, name: str) -> tuple[ModuleType, str]:
 
 
 def _with_released_parameters(function: Callable[..., Any]) -> Callable[..., Any]:
-    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
-    if set(RENAMED_PARAMETERS.values()).isdisjoint(parameters):
+    today = signature(function)
+    released = {new: old for old, new in RENAMED_PARAMETERS.items()}
+    if released.keys().isdisjoint(today.parameters):
         return function
 
     @wraps(function)
     def call(*arguments: Any, **named: Any) -> Any:
         return function(*arguments, **{RENAMED_PARAMETERS.get(k, k): v for k, v in named.items()})
 
+    parameters = [p.replace(name=released.get(p.name, p.name)) for p in today.parameters.values()]
+    vars(call)["__signature__"] = today.replace(parameters=parameters)
     return call
 
 

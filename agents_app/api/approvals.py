@@ -7,9 +7,9 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from agents_app.access import approval_for, approvals_for
+from agents_app.events import ApprovalRequested
 from agents_app.models import Approval
 from agents_app.oversight.approvals import Choice, decide, decide_all
-from agents_app.oversight.inbox import request_of
 from sessions_app.access.policy import principal_of
 from sessions_app.api.forms import Body, Cursor, PageSize, page_of
 from sessions_app.log.read import get_event
@@ -50,8 +50,10 @@ class ServedApproval(BaseModel):
 
     @classmethod
     def of(cls, approval: Approval) -> "ServedApproval":
-        run, request = approval.run, request_of(approval)
-        decided = get_event(run.session, approval.decision_seq) if approval.decision_seq else None
+        session = approval.session
+        asked = get_event(session, approval.request_seq)
+        request = asked.as_a(ApprovalRequested)
+        decided = get_event(session, approval.decision_seq) if approval.decision_seq else None
         return cls(
             id=approval.id,
             kind=Approval.Kind(approval.kind),
@@ -59,9 +61,9 @@ class ServedApproval(BaseModel):
             tool=approval.tool,
             arguments=decided.payload.get("arguments", {}) if decided else request.arguments,
             reasons=list(request.reasons),
-            agent=run.agent.name,
-            session=run.session.name,
-            run_id=run.id,
+            agent=approval.agent.name,
+            session=session.name,
+            run_id=asked.run_id or "",
             seq=approval.request_seq,
             created_at=approval.created_at,
             expires_at=approval.expires_at,
@@ -86,7 +88,7 @@ def list_approvals(
     rows = approvals_for(principal_of(request)).filter(pk__gt=after)
     if status:
         rows = rows.filter(status=status)
-    page, following = page_of(rows.select_related("run__agent", "run__session"), limit)
+    page, following = page_of(rows.select_related("agent", "session"), limit)
     return ApprovalPage(approvals=[ServedApproval.of(each) for each in page], next=following)
 
 

@@ -19,13 +19,15 @@ from agents_app.gateway import upstream
 from agents_app.gateway.admit import Admitted
 from agents_app.gateway.errors import error_body, error_response
 from agents_app.gateway.recording import record_answer
-from agents_app.gateway.reply import EventSplitter, UpstreamReply
+from agents_app.gateway.reply import UpstreamReply
 from agents_app.gateway.request import wants_usage
 from sessions_app.errors import ModelError
 from sessions_app.live import partial_replies
+from sessions_app.llm import transport
 from sessions_app.llm.diagnosis import diagnose
 from sessions_app.llm.errors import TransientError
 from sessions_app.llm.replies import answer_so_far
+from sessions_app.llm.sse import EventSplitter
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -83,10 +85,11 @@ class ProxiedCall:
         try:
             async with (
                 asyncio.timeout(0 if self.hung_up else limit) as self.clock,
-                upstream.post(connection, self.call.body) as response,
+                transport.post(connection, self.call.body) as response,
             ):
-                kind = response.headers.get("content-type", "").lower()
-                if response.is_success and kind.startswith("text/event-stream"):
+                if 300 <= response.status_code < 400:
+                    raise diagnose(connection, response.status_code, "", {})
+                if transport.is_stream(response):
                     await self._pass_stream(response)
                 else:
                     await self._hold_document(response)

@@ -6,9 +6,8 @@ from agents_app.gateway.history import replies_to
 from agents_app.gateway.matching import note_outcome
 from agents_app.gateway.reply import UpstreamReply
 from agents_app.gateway.request import reply_hash
-from agents_app.gateway.request_log import REBUILDER, forwarded_request
+from agents_app.gateway.request_log import REBUILDER, VERSION, forwarded_request
 from agents_app.oversight.budgets import DailyBudget
-from sessions_app.context import projection
 from sessions_app.context.model_calls import digest_of
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.errors import AccessRefused
@@ -35,7 +34,7 @@ def record_answer(call: Admitted, answer: UpstreamReply, latency_ms: int) -> Non
         "purpose": "step",
         "model": spec.model,
         "built_at": call.built_at,
-        "projection": projection.VERSION,
+        "projection": VERSION,
         "digest": digest_of(forwarded_request(session, call.event.seq)),
         "estimate": call.estimate,
         "step": call.event.as_a(GatewayRequest).step,

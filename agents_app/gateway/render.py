@@ -1,6 +1,6 @@
 """Events as Chat Completions messages: the client's own, and the operator's notes among them.
 
-Past requests are rebuilt with this code, so a change to its output needs a new projection version.
+Past requests are rebuilt with this code, so a change to its output needs a new version.
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,19 +1,16 @@
 """Reads what the model's server answers, while it passes through unchanged."""
 
 import json
-import re
 from collections import defaultdict
-from collections.abc import Iterator
 
 from sessions_app.errors import ModelError
 from sessions_app.llm.diagnosis import diagnose_event
 from sessions_app.llm.protocols.chat_completions.reader import ChatCompletionsReader
 from sessions_app.llm.spec import Connection
-from sessions_app.llm.transport import MAX_EVENT_BYTES
+from sessions_app.llm.sse import DONE, data_of
 from sessions_app.values import JsonObject
 
 MAX_CHOICES = 128
-_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 
 
 class UpstreamReply:
@@ -43,15 +40,14 @@ class UpstreamReply:
 
     def read_event(self, event: bytes) -> bool:
         """Take in one server-sent event, and tell whether it holds nothing but usage."""
-        lines = (line for line in event.splitlines() if line.startswith(b"data:"))
-        data = b"\n".join(line.removeprefix(b"data:") for line in lines).strip()
-        if data in (b"", b"[DONE]"):
+        data = data_of(event)
+        if data in ("", DONE):
             self.closed = self.closed or bool(data)
             return False
         chunk = self._read(data, whole=False)
         return bool(chunk.get("usage")) and not chunk.get("choices")
 
-    def _read(self, data: bytes, *, whole: bool) -> JsonObject:
+    def _read(self, data: str | bytes, *, whole: bool) -> JsonObject:
         try:
             chunk: JsonObject = json.loads(data)
             if chunk.get("error") or chunk.get("object") == "error":
@@ -74,21 +70,3 @@ class UpstreamReply:
                 raise ModelError(f"The reply passed the limit of {MAX_CHOICES} choices.")
             reader, alone = self.choices[index], {"choices": [choice | {"index": 0}]}
             (reader.read_document if whole else reader.read_event)(alone)
-
-
-class EventSplitter:
-    """Cuts a stream into server-sent events, keeping every byte."""
-
-    def __init__(self) -> None:
-        self.rest = bytearray()
-
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
-        searched = max(0, len(self.rest) - 3)
-        self.rest += chunk
-        while found := _BLANK_LINE.search(self.rest, searched):
-            end, searched = found.end(), 0
-            event = bytes(self.rest[:end])
-            del self.rest[:end]
-            yield event
-        if len(self.rest) > MAX_EVENT_BYTES:
-            raise ModelError(f"One streamed event passed the limit of {MAX_EVENT_BYTES >> 20} MB.")

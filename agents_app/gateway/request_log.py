@@ -17,6 +17,7 @@ from sessions_app.models import Session
 from sessions_app.values import JsonObject
 
 REBUILDER = "gateway"
+VERSION = 1
 MIN_CHAIN = 50
 
 
@@ -117,7 +118,7 @@ def forwarded_request(session: Session, seq: int) -> JsonObject:
     return layout.parameters | {"messages": messages}
 
 
-@rebuilder(REBUILDER)
+@rebuilder(REBUILDER, VERSION)
 def _rebuild(session: Session, call: ModelCall) -> JsonObject:
     return forwarded_request(session, call.inputs["request"])
 

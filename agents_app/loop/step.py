@@ -17,6 +17,7 @@ from agents_app.oversight.budgets import DailyBudget
 from agents_app.oversight.pausing import halt
 from agents_app.runs.instructions import model_of
 from agents_app.runs.progress import Progress
+from sessions_app.context import projection
 from sessions_app.context.compaction import write_fallback_summary
 from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import request_for
@@ -61,6 +62,7 @@ def take_step(claimed: ClaimedRun, progress: Progress) -> None:
             connect(model_of(claimed.definition, claimed.session)),
             request_for(context),
             purpose="step",
+            version=projection.VERSION,
             built_at=context.at,
             estimate=context.estimate,
             step=len(progress.steps) + 1,

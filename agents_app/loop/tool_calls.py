@@ -3,19 +3,23 @@
 import time
 
 from agents_app.definition.arguments import mistake_in
-from agents_app.events import ToolStarted
 from agents_app.loop.claimed_run import ClaimedRun, RunReleased
 from agents_app.loop.start import observe
 from agents_app.models import Run
-from agents_app.oversight.facts import gather_facts, latest_observation
-from agents_app.oversight.inbox import ask_permission, is_unsettled, report_unknown_outcome
-from agents_app.oversight.rules import Judgement, judge
+from agents_app.oversight.facts import latest_observation
+from agents_app.oversight.gate import denial_of, gate, refusal_of, start_of
+from agents_app.oversight.inbox import (
+    is_unsettled,
+    report_unknown_outcome,
+    request_approval,
+)
+from agents_app.oversight.rules import Judgement
 from agents_app.runs.progress import CallState, Progress, read_progress
 from agents_app.tools.tool import Invocation, Outcome, Tool, invoke
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import ToolResult
 from sessions_app.masking.mask import contains_mask
-from sessions_app.values import JsonObject, dumps
+from sessions_app.values import dumps
 
 MAX_STARTS = 3
 """A read tool is run again after a crash, but not for ever: it may be what causes the crash."""
@@ -41,54 +45,38 @@ def settle_next_call(claimed: ClaimedRun, progress: Progress) -> None:
 def _advance(
     claimed: ClaimedRun, progress: Progress, state: CallState, behind_a_held_call: bool
 ) -> bool:
+    """Refuse the call, ask about it, or run it. Return False if it must wait for another."""
     if state.may_have_acted:
         with claimed.writing():
             report_unknown_outcome(claimed.run, state, "The console stopped while the tool ran.")
         return True
-
-    arguments = state.decision.arguments if state.decision else state.call.arguments
-    if reason := _why_not(claimed, state, arguments):
-        _refuse(claimed, state, reason)
+    if reason := _why_not(claimed, progress, state):
+        claimed.log(refusal_of(state, reason), cause=state.event)
         return True
-
     tool = claimed.tools[state.name]
-    if tool.effect != "read" and not state.requests and _follows_a_denial(progress, state):
-        _refuse(
-            claimed, state, "An earlier call of this reply was denied. Make it again if need be."
-        )
-        return True
     if (tool.effect != "read" or state.decision) and _observation_is_stale(claimed, state):
         claimed.log(observe(claimed))
         return True
 
-    # Rules are checked in the transaction that logs the start, which is what their limits count.
     with claimed.writing():
-        judgement = _judge(claimed, state, tool, arguments)
+        judgement = _gate(claimed, state, tool)
         if judgement.then == "deny":
-            reason = f"A rule forbids this call. {' '.join(judgement.reasons)}"
-            _refuse(claimed, state, reason, judgement.rules)
+            claimed.log(denial_of(state, judgement), cause=state.event)
             return True
-        if judgement.then == "ask" and not judgement.is_covered_by(state.requests):
-            ask_permission(claimed.run, state, arguments, judgement, progress.steps[-1].said)
+        if judgement.then == "ask":
+            said = progress.steps[-1].said
+            request_approval(claimed.agent, claimed.session, state, judgement, said)
             return True
         if behind_a_held_call and tool.effect != "read" and not state.decision:
             return False  # The model may have meant it to follow the held one.
-
-        invocation = Invocation(claimed.agent, claimed.session, arguments, state.event)
+        invocation = Invocation(claimed.agent, claimed.session, state.arguments, state.event)
         if not tool.transactional or judgement.counts_calls:
-            started = ToolStarted(
-                call_id=state.call_id,
-                tool=state.name,
-                effect=tool.effect,
-                arguments=arguments,
-                resources=judgement.resources,
-            )
+            started = start_of(state, judgement, tool.effect)
             claimed.log(Draft(started, cause=state.event, keep_keys=tool.keep_keys))
             state.starts.append(started)
         if tool.transactional:
             _log_result(claimed, state, tool, invoke(tool, invocation))
             return True
-
     if tool.effect != "read":
         # If the commit was acknowledged late, another worker may have settled the call by now.
         claimed.lease.check()
@@ -96,10 +84,11 @@ def _advance(
     return True
 
 
-def _why_not(claimed: ClaimedRun, state: CallState, arguments: JsonObject) -> str | None:
-    tool, decision = claimed.tools.get(state.name), state.decision
-    if decision and decision.decision != "approved":
-        return " ".join((decision.note() or "").splitlines())
+def _why_not(claimed: ClaimedRun, progress: Progress, state: CallState) -> str | None:
+    """Return the reason why the call cannot run, whatever the rules say."""
+    tool, arguments = claimed.tools.get(state.name), state.arguments
+    if state.denial:
+        return state.denial
     if tool is None:
         return f"There is no tool {state.name[:100]!r}. You have: {', '.join(claimed.tools)}."
     if state.call.problem:
@@ -112,27 +101,27 @@ def _why_not(claimed: ClaimedRun, state: CallState, arguments: JsonObject) -> st
         return (
             "The outcome of the same call earlier is unknown. Your operator must settle it first."
         )
-    return mistake_in(tool.spec, arguments)
-
-
-def _follows_a_denial(progress: Progress, state: CallState) -> bool:
+    if mistake := mistake_in(tool.spec, arguments):
+        return mistake
     earlier = (each for each in progress.steps[-1].calls if each.event.seq < state.event.seq)
-    return any(each.decision and each.decision.decision != "approved" for each in earlier)
+    if tool.effect != "read" and not state.requests and any(each.denial for each in earlier):
+        return "An earlier call of this reply was denied. Make it again if need be."
+    return None
 
 
-def _judge(claimed: ClaimedRun, state: CallState, tool: Tool, arguments: JsonObject) -> Judgement:
-    rules = [rule for rule in claimed.definition.rules if rule.covers(state.name)]
-    facts = gather_facts(claimed.agent, claimed.session, rules, state.event, arguments)
-    judgement = judge(
-        rules, facts, ask_by_default=tool.why_ask if tool.effect == "destructive" else ""
+def _gate(claimed: ClaimedRun, state: CallState, tool: Tool) -> Judgement:
+    acts_from_a_fork = claimed.session.forked_from_id and tool.effect != "read"
+    return gate(
+        claimed.agent,
+        claimed.session,
+        state,
+        ask_by_default=tool.why_ask if tool.effect == "destructive" else "",
+        must_ask="This session is a fork, but the tool is real." if acts_from_a_fork else "",
     )
-    if claimed.session.forked_from_id and tool.effect != "read":
-        return judgement.at_least_asking("This session is a fork, but the tool is real.")
-    return judgement
 
 
 def _observation_is_stale(claimed: ClaimedRun, state: CallState) -> bool:
-    """A slow step is no reason to look again, but a wait for a person or an interruption is."""
+    """Tell whether to observe again: after a wait for a person or a crash, not a slow step."""
     if not claimed.definition.observe:
         return False
     event = latest_observation(claimed.agent, claimed.session, claimed.session.last_seq)
@@ -140,19 +129,6 @@ def _observation_is_stale(claimed: ClaimedRun, state: CallState) -> bool:
         return True
     has_waited = not claimed.has_observed or state.decided_at > event.seq
     return has_waited and time.time_ns() - event.timestamp > claimed.definition.stale_after * 1e9
-
-
-def _refuse(
-    claimed: ClaimedRun, state: CallState, reason: str, rules: tuple[JsonObject, ...] = ()
-) -> None:
-    result = ToolResult(
-        call_id=state.call_id,
-        text=f"Not run. {reason}",
-        is_error=True,
-        outcome="refused",
-        rules=rules,
-    )
-    claimed.log(result, cause=state.event)
 
 
 def _log_result(claimed: ClaimedRun, state: CallState, tool: Tool, outcome: Outcome) -> None:

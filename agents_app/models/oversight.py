@@ -33,7 +33,10 @@ class Approval(models.Model):
     Status: TypeAlias = ApprovalStatus
 
     id = models.CharField(primary_key=True, max_length=36, default=new_id)
-    run = models.ForeignKey(Run, models.PROTECT, related_name="approvals")
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="+")
+    session = models.ForeignKey(Session, models.PROTECT, related_name="+")
+    # A call that is held at the gateway has no run of the console's.
+    run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="approvals")
     kind = models.CharField(max_length=16, choices=Kind.choices)
     status = models.CharField(max_length=16, choices=Status.choices, default=Status.PENDING)
     tool = models.CharField(max_length=64)

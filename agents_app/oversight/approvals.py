@@ -35,11 +35,11 @@ _DECISIONS: dict[str, dict[Choice, Decision]] = {
 
 def pending() -> QuerySet[Approval]:
     waiting = Approval.objects.filter(status=Approval.Status.PENDING)
-    return waiting.select_related("run__agent", "run__session").order_by("created_at")
+    return waiting.select_related("agent", "session").order_by("created_at")
 
 
 def find_approval(approval_id: str) -> Approval:
-    rows = Approval.objects.select_related("run__agent", "run__session")
+    rows = Approval.objects.select_related("agent", "session")
     approval = rows.filter(pk=approval_id).first() if approval_id.isprintable() else None
     if approval is None:
         raise NotFound(f"There is no approval {approval_id[:64]!r}.")
@@ -54,11 +54,11 @@ def decide(
     note: str = "",
     arguments: JsonObject | None = None,
 ) -> None:
-    """The first decision wins. An approval binds to `arguments`, by default those on the card."""
+    """Record a person's decision, unless one came first. `arguments` replaces those on the card."""
     decisions = _DECISIONS[approval.kind]
     if len(note) > MAX_NOTE_CHARS:
         raise Invalid(f"A note may hold at most {MAX_NOTE_CHARS:,} characters.")
-    with locked(approval.run.session):
+    with locked(approval.session):
         approval.refresh_from_db(fields=["status"])
         if approval.status != Approval.Status.PENDING:
             raise Conflict(f"The request for {approval.tool} is {approval.status} already.")
@@ -71,11 +71,11 @@ def decide(
         record_decision(
             approval, decisions[choice], actor=actor, arguments=arguments, comment=note.strip()
         )
-        _resume(approval.run)
+        _resume(approval)
         audit(
             actor,
             f"approval.{decisions[choice]}",
-            approval.run.session.name,
+            approval.session.name,
             seq=approval.request_seq,
             tool=approval.tool,
             edited=arguments is not None,
@@ -85,18 +85,18 @@ def decide(
 def decide_all(
     approvals: Sequence[Approval], choice: Choice, *, actor: str, note: str = ""
 ) -> None:
-    """All of them or none."""
+    """Decide several alike: all of them, or none."""
     with transaction.atomic():
-        for session_id in sorted({approval.run.session_id for approval in approvals}):
+        for session_id in sorted({approval.session_id for approval in approvals}):
             lock_head(session_id)
-        for approval in sorted(approvals, key=lambda each: (each.run.session_id, each.request_seq)):
+        for approval in sorted(approvals, key=lambda each: (each.session_id, each.request_seq)):
             decide(approval, choice, actor=actor, note=note)
 
 
 def deny_pending(session: Session, *, actor: str) -> None:
     """Deny whatever holds up the session's run, as when an operator has other plans for it."""
     with locked(session):
-        held = pending().filter(run__session=session, expires_at__gt=timezone.now())
+        held = pending().filter(session=session, expires_at__gt=timezone.now())
         decide_all(list(held), "deny", actor=actor)
 
 
@@ -104,30 +104,31 @@ def _checked_edit(approval: Approval, choice: Choice, arguments: JsonObject) -> 
     if choice != "approve":
         raise Invalid("Only an approval can change the arguments.")
     arguments = storable(arguments, depth=8)
-    if contains_mask(dumps(mask_value(arguments, keep_keys_of(approval.run.agent, approval.tool)))):
+    if contains_mask(dumps(mask_value(arguments, keep_keys_of(approval.agent, approval.tool)))):
         raise Invalid("The arguments hold a secret, which would be masked before the call.")
-    for spec in instructions_in(now_in_force(approval.run.session)).tools:
+    for spec in instructions_in(now_in_force(approval.session)).tools:
         if spec.name == approval.tool and (mistake := mistake_in(spec, arguments)):
             raise Invalid(mistake)
     return arguments
 
 
-def _resume(run: Run) -> None:
-    parked = Run.objects.filter(pk=run.pk, status=Run.Status.WAITING)
-    if parked.update(status=Run.Status.QUEUED, due_at=timezone.now()):
+def _resume(approval: Approval) -> None:
+    """Queue the run that waits for this approval, if one does."""
+    parked = Run.objects.filter(pk=approval.run_id or "", status=Run.Status.WAITING)
+    if (run := approval.run) and parked.update(status=Run.Status.QUEUED, due_at=timezone.now()):
         dispatch(run)
 
 
 @jobs.handler("remind", queue=URGENT)
 def _remind(job: Job) -> None:
     if approval := pending().filter(pk=job.subject).first():
-        notify(approval.run.agent, "reminder", approval.id)
+        notify(approval.agent, "reminder", approval.id)
 
 
 @jobs.handler("expire", queue=URGENT)
 def _expire(job: Job) -> None:
     approval = find_approval(job.subject)
-    with locked(approval.run.session):
+    with locked(approval.session):
         if pending().filter(pk=approval.pk).exists():
             record_decision(approval, "expired", actor=CONSOLE)
-            _resume(approval.run)
+            _resume(approval)

@@ -16,27 +16,29 @@ from sessions_app.log.append import CONSOLE, append
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.payloads import ToolResult
 from sessions_app.log.read import get_event
+from sessions_app.models import Session
 from sessions_app.values import JsonObject
 from sessions_app.work import jobs
 
 
-def ask_permission(
-    run: Run, state: CallState, arguments: JsonObject, judgement: Judgement, said: Event | None
+def request_approval(
+    agent: Agent, session: Session, state: CallState, judgement: Judgement, said: Event | None
 ) -> None:
-    observation = latest_observation(run.agent, run.session, run.session.last_seq)
+    """Put a card for the call in the inbox. `said` holds the agent's words that came with it."""
+    observation = latest_observation(agent, session, session.last_seq)
     request = ApprovalRequested(
         approval_id=new_id(),
         kind="permission",
         call_id=state.call_id,
         tool=state.name,
-        arguments=arguments,
+        arguments=state.arguments,
         reasons=judgement.reasons,
         rules=judgement.rules,
         observation_seq=observation.seq if observation else None,
         reasoning_seq=said.seq if said else None,
     )
-    timeout = timedelta(seconds=run.agent.definition.approval_timeout)
-    approval = _file(run, state, request, timeout)
+    timeout = timedelta(seconds=agent.definition.approval_timeout)
+    approval = _file(agent, session, state, request, timeout)
     jobs.enqueue("remind", approval.id, at=approval.created_at + timeout / 2)
     jobs.enqueue("expire", approval.id, at=approval.expires_at)
 
@@ -58,14 +60,14 @@ def report_unknown_outcome(run: Run, state: CallState, cause: str) -> None:
         arguments=state.starts[-1].arguments,
         reasons=(cause,),
     )
-    _file(run, state, request, timeout=None)
+    _file(run.agent, run.session, state, request, timeout=None)
 
 
 def is_unsettled(agent: Agent, tool: str, arguments: JsonObject) -> bool:
     unknown = Approval.objects.filter(
-        status=Approval.Status.PENDING, kind=Approval.Kind.OUTCOME, run__agent=agent, tool=tool
+        status=Approval.Status.PENDING, kind=Approval.Kind.OUTCOME, agent=agent, tool=tool
     )
-    requests = (get_event(approval.run.session, approval.request_seq) for approval in unknown)
+    requests = (get_event(approval.session, approval.request_seq) for approval in unknown)
     # A call whose arguments were redacted may have been this one.
     return any(e.redacted or e.as_a(ApprovalRequested).arguments == arguments for e in requests)
 
@@ -88,8 +90,7 @@ def record_decision(
     arguments: JsonObject | None = None,
     comment: str = "",
 ) -> Event:
-    run = approval.run
-    asked = get_event(run.session, approval.request_seq)
+    asked = get_event(approval.session, approval.request_seq)
     request = asked.as_a(ApprovalRequested)
     decided = ApprovalDecided(
         approval_id=approval.id,
@@ -101,10 +102,10 @@ def record_decision(
         comment=comment,
     )
     # Settling an outcome is news for whichever run comes next, not a part of the old one.
-    run_id = run.id if approval.kind == Approval.Kind.PERMISSION else None
-    keep_keys = keep_keys_of(run.agent, request.tool)
+    run_id = asked.run_id if approval.kind == Approval.Kind.PERMISSION else None
+    keep_keys = keep_keys_of(approval.agent, request.tool)
     draft = Draft(decided, cause=asked, run_id=run_id, keep_keys=keep_keys)
-    [event] = append(run.session, draft, actor=actor)
+    [event] = append(approval.session, draft, actor=actor)
 
     approval.status = decision if run_id else Approval.Status.SETTLED
     approval.decision_seq = event.seq
@@ -113,28 +114,35 @@ def record_decision(
 
 
 def request_of(approval: Approval) -> ApprovalRequested:
-    return get_event(approval.run.session, approval.request_seq).as_a(ApprovalRequested)
+    return get_event(approval.session, approval.request_seq).as_a(ApprovalRequested)
 
 
 def keep_keys_of(agent: Agent, tool: str) -> set[str]:
-    """The exemptions from masking that applied to the call, and so must to every quote of it."""
+    """Return the keys that were left unmasked in the call, and so are in every quote of it."""
     own = [each for each in agent.definition.tools if each.name == tool]
     servers = [each for each in agent.definition.mcp if each.offers(tool)]
     return {key for reach in own or servers for key in reach.keep_keys}
 
 
 def _file(
-    run: Run, state: CallState, request: ApprovalRequested, timeout: timedelta | None
+    agent: Agent,
+    session: Session,
+    state: CallState,
+    request: ApprovalRequested,
+    timeout: timedelta | None,
 ) -> Approval:
-    keep_keys = keep_keys_of(run.agent, state.name)
-    [event] = log_in_run(run, Draft(request, cause=state.event, keep_keys=keep_keys))
+    run_id, keep_keys = state.event.run_id, keep_keys_of(agent, state.name)
+    draft = Draft(request, cause=state.event, run_id=run_id, keep_keys=keep_keys)
+    [event] = append(session, draft, actor=agent.actor)
     approval = Approval.objects.create(
         id=request.approval_id,
-        run=run,
+        agent=agent,
+        session=session,
+        run_id=run_id if agent.definition.can.be_run else None,
         kind=request.kind,
         tool=request.tool,
         request_seq=event.seq,
         expires_at=timezone.now() + timeout if timeout else None,
     )
-    notify(run.agent, "approval", approval.id)
+    notify(agent, "approval", approval.id)
     return approval

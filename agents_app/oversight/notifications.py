@@ -74,17 +74,16 @@ def _approval(pk: str, is_reminder: bool) -> tuple[Agent, str, str] | None:
     approval = Approval.objects.filter(pk=pk, status=Approval.Status.PENDING).first()
     if approval is None:
         return None
-    run = approval.run
-    request = get_event(run.session, approval.request_seq).as_a(ApprovalRequested)
+    request = get_event(approval.session, approval.request_seq).as_a(ApprovalRequested)
     if approval.expires_at:
-        title = f"{'Reminder: ' * is_reminder}{run.agent.name} asks to run {request.tool}"
+        title = f"{'Reminder: ' * is_reminder}{approval.agent.name} asks to run {request.tool}"
         closing = f"Unanswered, it is denied at {approval.expires_at:%Y-%m-%d %H:%M} UTC."
     else:
-        title = f"Did {request.tool} take effect for {run.agent.name}?"
+        title = f"Did {request.tool} take effect for {approval.agent.name}?"
         closing = "Its outcome is unknown, and it is not repeated until someone settles it."
     arguments = clip(dumps(request.arguments), 500, " […] ")
-    lines = [arguments, *request.reasons, closing, _link(run.session, approval.request_seq)]
-    return run.agent, title, "\n".join(lines)
+    lines = [arguments, *request.reasons, closing, _link(approval.session, approval.request_seq)]
+    return approval.agent, title, "\n".join(lines)
 
 
 def _link(session: Session, seq: int) -> str:

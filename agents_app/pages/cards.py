@@ -22,7 +22,7 @@ class ApprovalCard:
 
     @classmethod
     def of(cls, principal: Principal, approval: Approval) -> "ApprovalCard":
-        session = approval.run.session
+        session = approval.session
         seqs = [seq for seq in (approval.request_seq, approval.decision_seq) if seq]
         asked, *decided = principal.visible(session, events_at(session, seqs))
         return cls(principal, session, asked, decided[0] if decided else None)

@@ -53,7 +53,7 @@ class Inbox:
     @cached_property
     def decided(self) -> list[ApprovalCard]:
         rows = approvals_for(self.principal)
-        closed = rows.exclude(decision_seq=None).select_related("run__session")
+        closed = rows.exclude(decision_seq=None).select_related("session")
         newest = closed.order_by("-pk")[:MAX_DECIDED]
         return [ApprovalCard.of(self.principal, approval) for approval in newest]
 

@@ -27,6 +27,7 @@ from agents_app.setup.presets import OLLAMA, OTHER, PRESETS, Preset, preset_at
 from agents_app.setup.tables import shown_model
 from sessions_app.errors import Invalid, ModelError
 from sessions_app.llm.connections import read_spec
+from sessions_app.llm.protocols import PROTOCOLS
 from sessions_app.pages.forms import cleaned
 from sessions_app.pages.responses import go_to
 from sessions_app.values import JsonObject
@@ -128,6 +129,7 @@ def _page(name: str, stored: JsonObject, preset: Preset) -> dict[str, object]:
         "is_first": not name and not Agent.objects.exists(),
         "name": name or _free_name("main" if preset is OTHER else preset.key),
         "preset": preset,
+        "protocols": PROTOCOLS.values(),
         "values": {"base_url": _default_url(stored)} | stored if stored else blank,
         "has_key": stored.get("api_key") == HIDDEN,
         "more": as_toml({key: value for key, value in stored.items() if key not in _OWN_FIELDS}),
@@ -137,7 +139,7 @@ def _page(name: str, stored: JsonObject, preset: Preset) -> dict[str, object]:
 
 
 def _default_url(table: JsonObject) -> str:
-    return PRESETS["anthropic" if table.get("protocol") == "anthropic" else "openai"].base_url
+    return PROTOCOLS[table.get("protocol", "openai")].provider_url
 
 
 def _free_name(stem: str) -> str:

@@ -19,6 +19,7 @@ from sessions_app.log.payloads import (
 )
 from sessions_app.log.read import read_events
 from sessions_app.log.registry import Payload
+from sessions_app.values import JsonObject
 
 
 @dataclass
@@ -43,6 +44,18 @@ class CallState:
     @property
     def name(self) -> str:
         return self.event.as_a(ToolCall).name
+
+    @property
+    def arguments(self) -> JsonObject:
+        """Those with which it would run. An approver may have changed them."""
+        return self.decision.arguments if self.decision else self.call.arguments
+
+    @property
+    def denial(self) -> str:
+        """What to tell the model, if a person or the clock has turned the call down."""
+        if self.decision is None or self.decision.decision == "approved":
+            return ""
+        return " ".join((self.decision.note() or "The request was withdrawn.").splitlines())
 
     @property
     def awaits_a_person(self) -> bool:

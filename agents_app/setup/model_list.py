@@ -11,7 +11,7 @@ import jmespath
 from sessions_app.errors import ModelError
 from sessions_app.llm.diagnosis import diagnose
 from sessions_app.llm.spec import Connection
-from sessions_app.llm.transport import client_options, explain_network, headers_for
+from sessions_app.llm.transport import client_options, explain_network, request_headers
 from sessions_app.values import JsonObject
 
 WAIT_SECONDS = 8
@@ -50,11 +50,7 @@ def stated_window(connection: Connection, *, is_hosted: bool) -> int | None:
 
 
 def _listing(connection: Connection) -> list[JsonObject]:
-    url = connection.spec.url
-    if connection.spec.protocol == "anthropic":
-        answer = _get(connection, f"{url}/v1/models", limit="1000")
-    else:
-        answer = _get(connection, f"{url}/models")
+    answer = _get(connection, connection.spec.url + connection.spec.wire.models_path)
     rows = _rows(answer, "data")
     return [row for row in rows if isinstance(row.get("id"), str) and row["id"].isprintable()]
 
@@ -70,13 +66,12 @@ def _window(path: str, document: Any) -> int | None:
 
 
 def _get(connection: Connection, url: str, **query: str) -> Any:
-    headers = {"user-agent": "harness-console", "accept-encoding": "identity"}
-    headers |= dict(headers_for(connection))
+    headers = request_headers(connection)
     deadline, content = time.monotonic() + WAIT_SECONDS, bytearray()
     try:
         with (
             httpx2.Client(timeout=WAIT_SECONDS, **client_options(url)) as client,
-            client.stream("GET", url, params=query, headers=headers) as response,
+            client.stream("GET", url, params=query or None, headers=headers) as response,
         ):
             for chunk in response.iter_bytes():
                 content += chunk

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from sessions_app.llm.spec import PROVIDER_URLS, ModelSpec
+from sessions_app.llm.protocols import PROTOCOLS
+from sessions_app.llm.spec import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ _ALL = (
         tool_advice="Start vLLM with `--enable-auto-tool-choice` and this model's "
         "`--tool-call-parser`.",
     ),
-    Preset("openai", "OpenAI", PROVIDER_URLS["openai"], "With an API key", is_hosted=True),
+    Preset("openai", "OpenAI", PROTOCOLS["openai"].provider_url, "With an API key", is_hosted=True),
     Preset(
         "anthropic",
         "Anthropic",
-        PROVIDER_URLS["anthropic"],
+        PROTOCOLS["anthropic"].provider_url,
         "With an API key",
         protocol="anthropic",
         is_hosted=True,

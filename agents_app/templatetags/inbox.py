@@ -28,7 +28,7 @@ def approval_card(principal: Principal, session: Session, row: ThreadRow) -> App
 @register.simple_tag
 def requests_holding(principal: Principal, session: Session) -> list[Approval]:
     waiting = pending() & approvals_for(principal)
-    return list(waiting.filter(run__session=session, kind=Approval.Kind.PERMISSION))
+    return list(waiting.filter(session=session, kind=Approval.Kind.PERMISSION))
 
 
 @register.simple_tag

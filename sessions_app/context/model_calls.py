@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Protocol
 
-from sessions_app.context import projection
 from sessions_app.context.size import MIN_CALIBRATION, looks_truncated
 from sessions_app.errors import ModelError
 from sessions_app.llm.client import complete, request_bytes
@@ -32,7 +31,7 @@ class Attempt:
     error: ModelError | None = None
 
     def draft(self, *, blank: bool = False) -> Draft:
-        """`blank` leaves out its words, for a call that a redaction has overtaken."""
+        """Return the event to log. `blank` leaves out its words, as after a redaction."""
         record = self.record
         if blank:
             record = ModelCall.model_validate(record.blank(record.model_dump()))
@@ -60,18 +59,22 @@ def call_model(
     purpose: str,
     built_at: int,
     estimate: int,
+    version: int = 1,
     step: int | None = None,
     inputs: JsonObject | None = None,
     on_sending: Callable[[ModelCall], None] | None = None,
     on_progress: Callable[[str], None] | None = None,
 ) -> Attempt:
-    """For any purpose but `step`, `inputs` is what that purpose's rebuilder needs."""
+    """Call the model, and return the outcome with a record of it for the caller to log.
+
+    `purpose` and `version` name the rebuilder, and `inputs` is what that needs besides the log.
+    """
     body = request_bytes(request)
     facts: dict[str, Any] = {
         "purpose": purpose,
         "model": connection.spec.model,
         "built_at": built_at,
-        "projection": projection.VERSION,
+        "projection": version,
         "digest": sha256(body).hexdigest(),
         "estimate": estimate,
         "step": step,

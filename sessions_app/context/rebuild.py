@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from django.core.exceptions import ImproperlyConfigured
+
 from sessions_app.context import projection
 from sessions_app.context.derive import derive_context, request_for
 from sessions_app.context.model_calls import digest_of
@@ -18,22 +20,30 @@ from sessions_app.models import Session
 from sessions_app.values import JsonObject
 
 Rebuilder = Callable[[Session, ModelCall], Request | JsonObject]
-_rebuilders: dict[str, Rebuilder] = {}
+REBUILDERS: dict[tuple[str, int], Rebuilder] = {}
+"""By purpose and version."""
 
 
 @dataclass(frozen=True)
 class Rebuilt:
     verdict: Literal["matches", "differs", "redacted", "unsupported"]
-    """`unsupported` when the call is of another projection, or of an app that is not here."""
+    """`unsupported` when the call is of a later version, or of an app that is not here."""
     body: JsonObject | None = None
 
 
-def rebuilder(purpose: str) -> Callable[[Rebuilder], Rebuilder]:
-    """Register the function that rebuilds requests of this purpose from the log.
+def rebuilder(purpose: str, version: int = 1) -> Callable[[Rebuilder], Rebuilder]:
+    """Register the function that rebuilds requests of this purpose and version from the log.
 
-    A call whose request was built some other way names that in its `inputs`, as `rebuilder`.
+    To change what a purpose sends, register a new version beside the old, and pass it to
+    `call_model`. A call that was built some other way names that in its `inputs`, as `rebuilder`.
     """
-    return lambda function: _rebuilders.setdefault(purpose, function)
+
+    def register(function: Rebuilder) -> Rebuilder:
+        if REBUILDERS.setdefault((purpose, version), function) is not function:
+            raise ImproperlyConfigured(f"Version {version} of {purpose} has two rebuilders.")
+        return function
+
+    return register
 
 
 def rebuild(session: Session, call: ModelCall) -> Rebuilt:
@@ -54,7 +64,7 @@ def rebuild(session: Session, call: ModelCall) -> Rebuilt:
 
 
 def has_sound_inputs(call: ModelCall) -> bool:
-    """Only a purpose's own rebuilder can tell, so it is tried on a session that has no events."""
+    """Tell whether an imported call's `inputs` make sense, by rebuilding it on an empty session."""
     if call.digest == REDACTED or (call.purpose == "step" and not call.inputs):
         return True
     try:
@@ -69,7 +79,7 @@ def has_sound_inputs(call: ModelCall) -> bool:
 
 def _rebuilder_for(call: ModelCall) -> Rebuilder | None:
     kind = str(call.inputs.get("rebuilder", call.purpose))
-    return _rebuilders.get(kind) if call.projection == projection.VERSION else None
+    return REBUILDERS.get((kind, call.projection))
 
 
 def _is_touched(session: Session, call: ModelCall) -> bool:
@@ -78,6 +88,6 @@ def _is_touched(session: Session, call: ModelCall) -> bool:
     return any(seq <= call.built_at for record in records for seq in record.seqs)
 
 
-@rebuilder("step")
+@rebuilder("step", projection.VERSION)
 def _step(session: Session, call: ModelCall) -> Request:
     return request_for(derive_context(session, call.built_at))

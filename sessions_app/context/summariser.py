@@ -23,7 +23,7 @@ from sessions_app.messages import Message, ModelProfile, Request
 from sessions_app.models import Session
 from sessions_app.values import Value, well_formed
 
-# Past requests are rebuilt with these words, so to change them is a new `projection.VERSION`.
+# Past requests are rebuilt with these words, so other words need a new version of `rebuilder`.
 PROMPT = """\
 You compress the history of a long-running agent, which will go on with your summary alone.
 Write 5 to 10 plain-text bullets, each starting with "- ", in at most {words} words.

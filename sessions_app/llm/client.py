@@ -13,29 +13,22 @@ from sessions_app.errors import ModelError
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.diagnosis import diagnose_event
 from sessions_app.llm.errors import TransientError
-from sessions_app.llm.protocols.anthropic import request as anthropic
-from sessions_app.llm.protocols.anthropic.reader import AnthropicReader
-from sessions_app.llm.protocols.chat_completions import request as chat
-from sessions_app.llm.protocols.chat_completions.reader import ChatCompletionsReader
+from sessions_app.llm.exchange import TICK_SECONDS, Received, exchange
+from sessions_app.llm.protocols import protocol_named
 from sessions_app.llm.reader import ReplyReader
 from sessions_app.llm.replies import answer_so_far, well_formed
 from sessions_app.llm.spec import Connection
-from sessions_app.llm.transport import TICK_SECONDS, Received, exchange
+from sessions_app.llm.sse import DONE
 from sessions_app.messages import ModelProfile, Reply, Request
 from sessions_app.values import JsonObject
 
-BODIES = {"openai": chat.body, "anthropic": anthropic.body}
-READERS: dict[str, Callable[[], ReplyReader]] = {
-    "openai": ChatCompletionsReader,
-    "anthropic": AnthropicReader,
-}
 FIRST_BACKOFF_SECONDS = 0.5
 MAX_WAIT_SECONDS = 60
 
 
 def request_bytes(request: Request) -> bytes:
-    """Exactly what is sent. It depends on the request alone."""
-    body = BODIES[request.profile.protocol](request) | request.profile.extra_body
+    """Return exactly what is sent, which depends on the request alone."""
+    body = protocol_named(request.profile.protocol).body(request) | request.profile.extra_body
     try:
         return orjson.dumps(body)
     except orjson.JSONEncodeError:  # It holds half a surrogate pair, or a number past 64 bits.
@@ -65,7 +58,10 @@ def complete(
 
 
 class RetryingCall:
-    """Failures are returned, not raised, so that nothing `on_progress` raises is taken for one."""
+    """Makes one call, and tries again after a transient error while time and retries remain.
+
+    An attempt returns its failure, so that nothing `on_progress` raises is taken for one.
+    """
 
     def __init__(
         self,
@@ -95,44 +91,44 @@ class RetryingCall:
         return replace(outcome, cost=cost, latency_ms=latency_ms, retries=self.retries)
 
     def _attempt(self) -> Reply | ModelError:
-        draft = READERS[self.profile.protocol]()
+        reader = protocol_named(self.profile.protocol).reader()
         ended = False
         with closing(exchange(self.connection, self.body)) as arrivals:
             while time.monotonic() < self.deadline:
                 try:
                     received = next(arrivals)
                     if received:
-                        ended = self._read(draft, received) or ended
+                        ended = self._read(reader, received) or ended
                 except StopIteration:
                     break
                 except ModelError as error:
                     # Once the server has said why the reply ended, only usage can be lost.
-                    if draft.finish and isinstance(error, TransientError):
+                    if reader.finish and isinstance(error, TransientError):
                         break
                     return error
-                self.on_progress(answer_so_far(draft.text))
+                self.on_progress(answer_so_far(reader.text))
                 # Reading on for a tick lets the response end, and its connection be used again.
                 if ended and received is None:
                     break
-        if draft.finish:
-            return draft.reply(self.profile.model)
+        if reader.finish:
+            return reader.reply(self.profile.model)
         if time.monotonic() >= self.deadline:
             return ModelError(f"No complete reply came within {self.spec.timeout:g} s (timeout).")
         return TransientError("The stream ended before the reply was complete.")
 
-    def _read(self, draft: ReplyReader, received: Received) -> bool:
-        """Add to the draft, and tell whether the server has said that nothing follows."""
+    def _read(self, reader: ReplyReader, received: Received) -> bool:
+        """Feed the reader, and tell whether the server has said that nothing follows."""
         text = received.text.strip()
-        if text in {"", "[DONE]"} and not received.whole:
+        if text in {"", DONE} and not received.whole:
             return bool(text)
         try:
             event = json.loads(text)
             if event.get("error") or event.get("object") == "error":
                 raise diagnose_event(self.connection, event)
             if received.whole:
-                draft.read_document(event)
+                reader.read_document(event)
             else:
-                draft.read_event(event)
+                reader.read_event(event)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise ModelError(
                 f"The answer from {self.spec.url} is not in the {self.spec.protocol} protocol. "

@@ -3,18 +3,18 @@
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sessions_app.durations import seconds_in
+from sessions_app.llm.protocols import PROTOCOLS
+from sessions_app.llm.protocols.protocol import Protocol
 from sessions_app.messages import MaxTokensField, ModelProfile, SendReasoning
 from sessions_app.values import JsonObject, Value
 
-PROVIDER_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-# Anthropic requires a hard limit, and thinking counts against it, so it gets more room.
-REPLY_TOKENS = {"openai": 4096, "anthropic": 8192}
 OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
 OPENAI_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
 CONSOLE_FIELDS = {"model", "messages", "system", "tools", "stream"}
@@ -31,6 +31,12 @@ Seconds = Annotated[float, Field(gt=0, le=86_400), BeforeValidator(_to_seconds)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
+if TYPE_CHECKING:
+    ProtocolName = str
+else:
+    ProtocolName = Literal[*PROTOCOLS]
+
+
 class Prices(Value):
     """US dollars per million tokens. Cached tokens cost the same as input unless stated."""
 
@@ -41,7 +47,7 @@ class Prices(Value):
 
 
 class ModelSpec(Value):
-    protocol: Literal["openai", "anthropic"] = "openai"
+    protocol: ProtocolName = "openai"
     base_url: str | None = Field(default=None, max_length=2000)
     model: str = Field(min_length=1, max_length=500)
     label: str = Field(default="", max_length=200)
@@ -112,12 +118,14 @@ class ModelSpec(Value):
         return self
 
     @property
+    def wire(self) -> Protocol:
+        return PROTOCOLS[self.protocol]
+
+    @property
     def url(self) -> str:
         """The address to which the protocol's path is added, however much of it was written."""
-        url = (self.base_url or PROVIDER_URLS[self.protocol]).rstrip("/")
-        if self.protocol == "anthropic":
-            return url.removesuffix("/v1/messages").removesuffix("/v1")
-        return url.removesuffix("/chat/completions")
+        url = (self.base_url or self.wire.provider_url).rstrip("/")
+        return reduce(str.removesuffix, self.wire.url_endings, url)
 
     @property
     def host(self) -> str:
@@ -134,12 +142,12 @@ class ModelSpec(Value):
         stated = extra.get("max_completion_tokens", extra.get("max_tokens", self.max_output_tokens))
         if isinstance(stated, int) and stated > 0:
             return stated
-        usual = REPLY_TOKENS[self.protocol]
+        usual = self.wire.reply_tokens
         return min(usual, self.context_window // 4) if self.context_window else usual
 
     def profile(self, name: str) -> ModelProfile:
         """Settle every default that depends on the address, which a profile does not hold."""
-        needs_limit = self.protocol == "anthropic"
+        needs_limit = self.wire.needs_output_limit
         # Ollama ignores the newer field in silence, so it goes only where it is needed.
         is_openai = self.host.endswith(OPENAI_HOSTS) or OPENAI_REASONING_MODEL.match(self.model)
         usual_field: MaxTokensField = "max_completion_tokens" if is_openai else "max_tokens"

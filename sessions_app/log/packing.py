@@ -13,6 +13,7 @@ from sessions_app.errors import Invalid, TooLarge, explain
 from sessions_app.log.event import BLOB_KEY, Draft, Event
 from sessions_app.log.files import blobs
 from sessions_app.log.payloads import IMAGE_SIGNATURES, Image
+from sessions_app.log.payloads.conversation import MAX_IMAGE_BYTES
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.log.token_count import clip, estimate
 from sessions_app.masking.mask import mask_text, mask_value
@@ -20,7 +21,6 @@ from sessions_app.messages import Thinking
 from sessions_app.values import JsonObject, dumps, storable, well_formed
 
 MAX_PAYLOAD_CHARS = 16_000_000
-MAX_IMAGE_BYTES = 5_000_000
 EXCERPT_GAP = "\n[… the rest is in blob storage …]\n"
 
 

@@ -6,11 +6,11 @@ import psycopg
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from agents_app.loop import claimed_run
 from agents_app.loop.end import cancel_run
 from agents_app.loop.run import advance_run
 from agents_app.models import Approval, Run
 from agents_app.oversight.approvals import decide
+from agents_app.runs import progress
 from agents_app.runs.queue import run_now
 from sessions_app.log.append import append, locked
 from sessions_app.log.payloads import UserMsg
@@ -64,7 +64,7 @@ def after_a_commit(monkeypatch, is_the_one, happen):
             transaction.on_commit(pending.pop())
         return stored
 
-    monkeypatch.setattr(claimed_run, "append", appending)
+    monkeypatch.setattr(progress, "append", appending)
 
 
 def holding(event_type):

@@ -71,7 +71,7 @@ SOURCES = {
     "Its lifetime, if it has one": ["sessions_app.access.tokens:MAX_LIFETIME.days"],
     "In one message": [
         "sessions_app.log.payloads:UserMsg images",
-        "sessions_app.log.packing:MAX_IMAGE_BYTES",
+        "sessions_app.log.payloads.conversation:MAX_IMAGE_BYTES",
     ],
     "An agent file": ["agents_app.setup.agent_file:MAX_FILE_BYTES"],
     "Instructions": ["agents_app.definition.agent:AgentDefinition instructions"],
@@ -88,7 +88,7 @@ SOURCES = {
     "A reply": ["sessions_app.llm.reader:MAX_REPLY_CHARS", "sessions_app.llm.reader:MAX_CALLS"],
     "A response": [
         "sessions_app.llm.transport:MAX_RESPONSE_BYTES",
-        "sessions_app.llm.transport:MAX_EVENT_BYTES",
+        "sessions_app.llm.sse:MAX_EVENT_BYTES",
     ],
     "One JSON value": ["sessions_app.transfer.json_file:MAX_VALUE_CHARS"],
     "Broken lines in a row": ["sessions_app.transfer.importing:MAX_BROKEN_IN_A_ROW"],

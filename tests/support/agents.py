@@ -7,9 +7,9 @@ from pathlib import Path
 from django.db.models import F
 from django.utils import timezone
 
-from agents_app.loop import claimed_run
 from agents_app.loop.run import advance_run
 from agents_app.models import Agent, Approval, Run
+from agents_app.runs import progress
 from agents_app.runs.queue import run_now, runnable
 from agents_app.setup.agent_file import parse_agent_file
 from agents_app.setup.apply import apply_file
@@ -95,14 +95,14 @@ class Death(BaseException):
 
 
 def dying_at_write(number, monkeypatch):
-    real, writes = claimed_run.append, itertools.count(1)
+    real, writes = progress.append, itertools.count(1)
 
     def append(*arguments, **options):
         if next(writes) == number:
             raise Death
         return real(*arguments, **options)
 
-    monkeypatch.setattr(claimed_run, "append", append)
+    monkeypatch.setattr(progress, "append", append)
 
 
 def events(session, event_type=None):

@@ -9,6 +9,7 @@ from sessions_app.log.registry import ALL_TYPES, Payload, register
 from sessions_app.messages import Thinking
 from sessions_app.values import JsonObject, Value, dumps
 
+MAX_IMAGE_BYTES = 5_000_000
 MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
 IMAGE_SIGNATURES: dict[MediaType, bytes] = {
     "image/png": b"\x89PNG",

@@ -105,10 +105,10 @@ def test_wire_messages_adds_nothing_to_the_conversation():
     ]
 
 
-def test_importing_the_client_loads_no_sdk():
+def test_importing_the_client_needs_no_sdk_and_no_database():
     script = "import sys, sessions_app.llm.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"openai", "anthropic", "genai_prices", "django"} & set(loaded)
+    assert not {"openai", "anthropic", "genai_prices", "django.db"} & set(loaded)
 
 
 def test_strict_alternation_merges_neighbours_and_bridges_a_result_to_a_user():

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from sessions_app.llm.spec import REPLY_TOKENS
 from sessions_app.llm.turns import alternating, legal_turns, object_schema, own_thinking
 from sessions_app.messages import Message, ModelProfile, Request, ToolSpec
 from sessions_app.values import JsonObject
 
+DEFAULT_MAX_TOKENS = 8192
 THINKING = "thinking"
 REDACTED_THINKING = "redacted_thinking"
 NO_TOOLS = ToolSpec(name="no_tools", description="No tool can be called now.")
@@ -20,7 +20,7 @@ def body(request: Request) -> JsonObject:
         turns = alternating(turns)
     fields: JsonObject = {
         "model": profile.model,
-        "max_tokens": profile.max_output_tokens or REPLY_TOKENS["anthropic"],
+        "max_tokens": profile.max_output_tokens or DEFAULT_MAX_TOKENS,
         "messages": list(_messages(turns, profile)),
         "stream": True,
     }

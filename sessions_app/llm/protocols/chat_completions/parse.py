@@ -15,7 +15,6 @@ from sessions_app.llm.protocols.chat_completions.request import (
     REASONING_FIELDS,
 )
 from sessions_app.llm.replies import propose_call, well_formed
-from sessions_app.log.packing import MAX_IMAGE_BYTES
 from sessions_app.log.payloads import (
     IMAGE_SIGNATURES,
     AssistantMsg,
@@ -25,6 +24,7 @@ from sessions_app.log.payloads import (
     ToolResult,
     UserMsg,
 )
+from sessions_app.log.payloads.conversation import MAX_IMAGE_BYTES
 from sessions_app.log.registry import Payload
 from sessions_app.messages import Thinking, ToolSpec
 from sessions_app.values import JsonObject

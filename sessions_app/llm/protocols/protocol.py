@@ -1,0 +1,37 @@
+"""What the console must know of a wire protocol. Each folder beside this file fills one in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sessions_app.llm.reader import ReplyReader
+from sessions_app.log.registry import Payload
+from sessions_app.messages import Request
+from sessions_app.values import JsonObject
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    """As `protocol` is written in an agent file."""
+    title: str
+    provider_url: str
+    """The default `base_url`."""
+    path: str
+    models_path: str
+    url_endings: tuple[str, ...]
+    """What is taken off a `base_url` that includes part of `path`, in this order."""
+    reply_tokens: int
+    """The room to leave for a reply, when the model's table does not say."""
+    needs_output_limit: bool
+    headers: Callable[[str], dict[str, str]]
+    """From an API key, which may be empty, to the headers that every request needs."""
+    body: Callable[[Request], JsonObject]
+    """Builds a request. It must be pure, because logged requests are rebuilt with it."""
+    reader: Callable[[], ReplyReader]
+    payloads_of: Callable[[Any], list[Payload]]
+    """Parses one message of a client's request, or of a transcript."""
+
+
+def bearer(key: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
