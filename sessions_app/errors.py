@@ -1,11 +1,12 @@
 """Refusals. Each carries a sentence for the person who asked, and the HTTP status that fits it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from django.http import HttpResponse
+if TYPE_CHECKING:
+    from django.http import HttpResponse
 
-Response = TypeVar("Response", bound=HttpResponse)
+Response = TypeVar("Response", bound="HttpResponse")
 
 
 class Refusal(Exception):
