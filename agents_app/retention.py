@@ -35,12 +35,12 @@ def _unsummarised(session: Session) -> Q:
 
 
 def _gateway_history(session: Session) -> Q:
-    """The next request is compared with the latest, and holds the feedback that is still due."""
-    layout = request_at(session, session.last_seq)
-    if layout is None:
+    """Select the latest request, which the next is compared with, and the feedback that is due."""
+    request = request_at(session, session.last_seq)
+    if request is None:
         return Q(event_type__in=GATEWAY)
-    held = [seq for message in layout.messages for seq in message.seqs]
-    return Q(seq__gte=layout.event.seq) | Q(seq__in=held) | Q(event_type__in=GATEWAY)
+    referenced = [seq for message in request.messages for seq in message.seqs]
+    return Q(seq__gte=request.event.seq) | Q(seq__in=referenced) | Q(event_type__in=GATEWAY)
 
 
 def _open_runs(session: Session) -> Q:

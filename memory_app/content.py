@@ -27,7 +27,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def storable_text(text: str) -> str:
-    """Masked, and without the characters that a database refuses."""
+    """Mask the text, and replace the characters that a database refuses."""
     return mask_text(well_formed(text).replace("\0", "\ufffd"))
 
 
@@ -102,7 +102,7 @@ def content_of(memory: Memory) -> dict[str, Any]:
 
 
 def fingerprint(text: str) -> str:
-    """The same for texts that differ only in case, spacing and the punctuation of a sentence."""
+    """Hash a text, ignoring case, spacing and the punctuation of a sentence."""
     words = re.sub(r"[.,;:!]+(?=\s|$)", "", fold(text)).split()
     return sha256(" ".join(words).encode()).hexdigest()[:32]
 

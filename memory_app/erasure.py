@@ -17,7 +17,7 @@ def erase_memories(ids: Sequence[int]) -> None:
 
 
 def erase_scope(name: str) -> None:
-    """Its memories, and then its name."""
+    """Delete a scope's memories, and then the scope, whose name may identify a user."""
     erase_memories(list(Memory.objects.filter(scope__name=name).values_list("pk", flat=True)))
     with writing():
         _erase(list(Memory.objects.filter(scope__name=name).values_list("pk", flat=True)))

@@ -49,7 +49,7 @@ class Entity(models.Model):
 
 class MemoryQuerySet(models.QuerySet["Memory"]):
     def holding(self, now: datetime) -> "MemoryQuerySet":
-        """The memories that a model may read."""
+        """The memories that are active and valid at `now`, which a model may read."""
         active = self.filter(status=Status.ACTIVE)
         return active.exclude(valid_from__gt=now).exclude(valid_until__lte=now)
 

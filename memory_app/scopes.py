@@ -24,7 +24,7 @@ def checked_scope(name: str) -> str:
 
 
 def scopes_of(session: Session) -> list[str]:
-    """What the session reads, narrowest first."""
+    """The scopes that the session reads, narrowest first."""
     owners = {"user": session.user, "agent": session.agent}
     return [*(f"{kind}:{owner}" for kind, owner in owners.items() if owner), SHARED]
 
@@ -50,17 +50,20 @@ def require_reach(principal: Principal, scope: str) -> None:
 
 
 def require_recall(principal: Principal) -> None:
-    """Memories are made from events, so whoever may not see one recalled may not look it up."""
+    """Refuse a principal who may not read recalled memories, since memories repeat events."""
     principal.require_reading("Memory", "MEMORIES_RECALLED")
 
 
 def may_see(principal: Principal, memory: Memory) -> bool:
-    """What waits for review, or failed it, may be another agent's or another user's words."""
+    """Whether the principal may read a memory. A confined one sees only active ones and its own.
+
+    What waits for review, or failed it, may be another agent's or another user's words.
+    """
     released = memory.status == Status.ACTIVE or memory.created_by == principal.actor
     return reaches(principal, memory.scope.name) and (released or not principal.is_confined)
 
 
 def status_when_written(principal: Principal, scope: str) -> Status:
-    """Whoever is confined to one agent cannot speak to all of them unreviewed."""
+    """The status of a principal's new memory. What a confined one shares must be reviewed."""
     require_reach(principal, scope)
     return Status.PROPOSED if principal.is_confined and scope == SHARED else Status.ACTIVE

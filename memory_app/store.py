@@ -47,7 +47,7 @@ class New:
 
 @contextmanager
 def writing() -> Iterator[None]:
-    """A transaction in which nobody else changes a memory. Take a session's lock before this."""
+    """Open a transaction in which nobody else changes a memory. Take a session's lock first."""
     with transaction.atomic():
         Scope.objects.select_for_update(no_key=True).get_or_create(name=SHARED)
         yield
@@ -236,7 +236,7 @@ def _changing(memory: Memory, actor: str, action: str) -> Iterator[Memory]:
 
 
 def _audit_curation(actor: str, action: str, memories: Sequence[Memory]) -> None:
-    """What models and upkeep do is routine, and is in each memory's revisions."""
+    """Audit a person's change. What models and upkeep do is routine, and only in the revisions."""
     if memories and actor != CONSOLE and not actor.startswith("agent:"):
         first, last = memories[0].pk, memories[-1].pk
         subject = f"memory {first}" if first == last else f"memories {first} to {last}"

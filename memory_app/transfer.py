@@ -152,7 +152,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
 
 
 def import_lines(lines: Sequence[MemoryLine], *, actor: str) -> Imported:
-    """All or nothing. What is here already, by `uid` or else by text and scope, is skipped."""
+    """Import all of the memories, or none. Those here already, by `uid` or text, are skipped.
+
+    A line with no `uid` counts as here if its scope has the same text.
+    """
     added: list[tuple[MemoryLine, Memory]] = []
     with store.writing():
         fresh = _fresh(lines)
@@ -184,7 +187,7 @@ def _new(line: MemoryLine) -> store.New:
 
 
 def _cite(line: MemoryLine, memory: Memory) -> int:
-    """Return how many of its sources are in no session here."""
+    """Link a memory to its source events, and return how many are in no session here."""
     missing = 0
     for source in line.sources:
         session = Session.objects.filter(name=source.session).first()

@@ -111,6 +111,7 @@ harness_site.moving harness_site.operations.sqlite_to_postgres
 harness_site.outages harness_site.operations.outages
 harness_site.pages.signing_in harness_site.pages.login
 harness_site.processes.life:Part Service
+harness_site.processes.scheduler:OFFER_AGAIN_SECONDS REDISPATCH_SECONDS
 harness_site.redaction.erasing harness_site.redaction.execute
 harness_site.redaction.planning harness_site.redaction.plan
 harness_site.redaction.redacting harness_site.redaction.actions
@@ -230,10 +231,13 @@ sessions_app.search.catalogue sessions_app.search.global_index
 sessions_app.search.everywhere sessions_app.search.global_search
 sessions_app.search.global_index:Listed IndexedEvent
 sessions_app.search.global_index:catalogue_index global_index
+sessions_app.search.global_index:listing entry_for
+sessions_app.search.global_search:GIST_CHARS PREVIEW_CHARS
 sessions_app.search.global_search:Hit EventHit
 sessions_app.search.index:Entry IndexEntry
 sessions_app.search.indexing:Cursor IndexCursor
-sessions_app.search.indexing:Step IndexBatch
+sessions_app.search.indexing:PASSAGES_PER_LISTING PASSAGES_PER_ENTRY
+sessions_app.search.indexing:Step IndexStep
 sessions_app.sessions sessions_app.actions.sessions
 sessions_app.sessions:find_session sessions_app.log.read:
 sessions_app.signals sessions_app.released_signals

@@ -12,6 +12,7 @@ QUIET_EVENTS = 200
 
 
 def warn(session: Session, code: str, text: str, *, run_id: str | None = None) -> None:
+    """Log a warning, unless one with the same code was logged recently."""
     with locked(session):
         last = session.last_seq
         recent = read_backwards(session, last, after=last - QUIET_EVENTS, event_type="WARNING")

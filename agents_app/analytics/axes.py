@@ -35,7 +35,7 @@ class Unit:
         )
 
     def _label(self, value: float, least_size: float) -> str:
-        """In the axis's own magnitude, unless it is a whole number of a larger one."""
+        """Write a tick in the axis's magnitude, unless it is a whole number of a larger one."""
         size, form = self._magnitude(value)
         if size < least_size or value % size:
             size, form = self._magnitude(least_size)

@@ -16,7 +16,7 @@ NO_CALLS = "No model was called."
 
 
 def charts_for(totals: Figures, per: str, summarize_at: int | None) -> Iterator[Chart]:
-    """Those that the reader may see. `per` names an interval."""
+    """Yield the charts that the reader may see. `per` names an interval."""
     if totals.models:
         yield _tokens(totals, per)
         yield _cost(totals, per)

@@ -44,6 +44,7 @@ class Reading:
 
 
 def behind() -> QuerySet[RollupCursor]:
+    """The cursors of the sessions that have uncounted events."""
     return RollupCursor.objects.filter(seq__lt=F("head"))
 
 
@@ -58,7 +59,7 @@ def count_batch() -> bool:
         try:
             readings.append(_read(cursor, through))
         except Unreadable as problem:
-            _rest(cursor, problem)
+            _postpone(cursor, problem)
         if not (room := room - (through - cursor.seq)):
             break
     if readings:
@@ -67,7 +68,7 @@ def count_batch() -> bool:
 
 
 def drop_rollups() -> None:
-    """Start again from nothing. Batches, whether of jobs or of a command, then count it all."""
+    """Delete every rollup and rewind the cursors, so that later batches count it all again."""
     with rollups.writing():
         Rollup.objects.all().delete()
         RollupCursor.objects.update(seq=0, pending="{}", resting_until=None)
@@ -127,8 +128,11 @@ def _read(cursor: RollupCursor, through: int) -> Reading:
     return Reading(cursor, through, pending, minutes)
 
 
-def _rest(cursor: RollupCursor, problem: Unreadable) -> None:
-    """Only a rebuild reads the archive. If that is away, the other sessions must not wait."""
+def _postpone(cursor: RollupCursor, problem: Unreadable) -> None:
+    """Put off a session whose archive cannot be read, so that the others need not wait.
+
+    Only a rebuild reads the archive.
+    """
     logger.warning("Analytics cannot count %s for now: %s", cursor.session.name, problem)
     until = timezone.now() + REST
     RollupCursor.objects.filter(pk=cursor.pk).update(resting_until=until)

@@ -44,7 +44,7 @@ class Pending:
 
 
 def rule_digest(rule: JsonObject) -> str:
-    """Names a rule, in the form in which it is logged, without holding its words."""
+    """Hash a rule, in the form in which it is logged, so that no tally contains its words."""
     return sha256(json.dumps(rule, sort_keys=True).encode()).hexdigest()[:12]
 
 

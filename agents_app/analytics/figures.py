@@ -1,4 +1,4 @@
-"""What a tally says, as the page and the API give it, and only as far as the reader may know."""
+"""Turns a tally into the figures of the page and the API, as far as the reader may see them."""
 
 from datetime import datetime
 from typing import Self

@@ -23,7 +23,7 @@ class Period:
 
     @property
     def span(self) -> int:
-        """That of the rollups which it is made from."""
+        """The seconds covered by each of the rollups that the period is made from."""
         return min(self.seconds, HOUR)
 
     def edges(self, now: datetime) -> list[int]:

@@ -72,7 +72,7 @@ def _uncounted(subject: str) -> int:
 
 
 def _rule_hits(principal: Principal, agent: str, total: Tally) -> list[RuleHits]:
-    """A tally knows a rule only by its digest, so the words come from the agents as they are."""
+    """Count the hits of each rule. Tallies have only digests, so today's rules supply the words."""
     digests = {*total["asked"], *total["denied"]}
     if not digests:
         return []

@@ -24,7 +24,7 @@ _PLACE = "agent = %s AND span = %s AND start"
 
 @contextmanager
 def writing() -> Iterator[None]:
-    """One writer at a time, since a tally is read, changed and written back."""
+    """Open a transaction that excludes other writers, as a tally is read, changed and written."""
     with transaction.atomic():
         if connection.vendor == "postgresql":  # On SQLite, any transaction is the only one.
             with connection.cursor() as sql:
@@ -33,7 +33,10 @@ def writing() -> Iterator[None]:
 
 
 def add(minutes: Minutes) -> None:
-    """Call it inside `writing`. It runs after every step, so it spares itself the ORM."""
+    """Merge tallies into the stored rollups. Call it inside `writing`.
+
+    It runs after every step, so it uses SQL rather than the ORM.
+    """
     oldest = int(time.time()) - MINUTES_KEPT_FOR
     rows: dict[tuple[str, int, int], Tally] = defaultdict(Tally)
     for (agent, start), tally in minutes.items():

@@ -64,7 +64,7 @@ class Point(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """One that holds something: a link over the plot, and a row of the table."""
+    """An interval with data in it: a link over the plot, and a row of the table."""
 
     name: str
     start: int
@@ -214,7 +214,7 @@ class ChartLayout:
         return intervals
 
     def _shows(self, series: Series, value: float | None) -> bool:
-        """On a line, zero is a reading. A bar of zero is nothing."""
+        """Whether to draw a value. On a line zero is a reading, but a bar of zero is nothing."""
         return value is not None if self.chart.as_lines and not series.sign else bool(value)
 
     def _cell(self, series: Series, value: float | None, url: str) -> Cell:

@@ -19,14 +19,14 @@ class Tally:
         return self.values.get(metric, {})
 
     def count(self, metric: str, label: str | None = None) -> int:
-        """Under one label, or under all."""
+        """A metric's total under one label, or under all."""
         return round(sum(self[metric].values()) if label is None else self[metric].get(label, 0))
 
     def add(self, metric: str, label: str, amount: float = 1) -> None:
         self._absorb(metric, {label: amount})
 
     def add_duration(self, metric: str, milliseconds: float) -> None:
-        """Percentiles cannot be merged, but counts of durations that are nearly equal can."""
+        """Count a duration in a histogram bucket. Buckets can be merged, unlike percentiles."""
         self.add(metric, str(round(log2(max(milliseconds, 1)) * BUCKETS_PER_DOUBLING)))
 
     def percentile(self, metric: str, percent: int) -> int | None:
@@ -45,8 +45,8 @@ class Tally:
     def _absorb(self, metric: str, amounts: Mapping[str, float]) -> None:
         own = self.values.setdefault(metric, {})
         for label, amount in amounts.items():
-            held = own.get(label, 0)
-            own[label] = max(held, amount) if metric == PEAK else held + amount
+            before = own.get(label, 0)
+            own[label] = max(before, amount) if metric == PEAK else before + amount
 
 
 def merged(tallies: Iterable[Tally]) -> Tally:

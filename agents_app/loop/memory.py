@@ -37,7 +37,7 @@ LOCAL_OPENING_WAIT = timedelta(seconds=90)
 
 
 def refresh_memories(claimed: "ClaimedRun") -> None:
-    """Bring what the session already holds up to date. Memory that is off pins nothing."""
+    """Announce withdrawn memories, and update the pinned ones. With memory off, none is pinned."""
     announce_withdrawals(claimed.session)
     definition = claimed.definition
     refresh_pinned(
@@ -58,6 +58,7 @@ def recall(claimed: "ClaimedRun") -> Context:
 
 
 def _awaits_extraction(session: Session, definition: AgentDefinition) -> bool:
+    """Whether a new conversation should wait for memories from its user's earlier ones."""
     age = timezone.now() - session.created_at
     if not session.user or age > LOCAL_OPENING_WAIT:
         return False

@@ -31,7 +31,10 @@ FAILURES_TO_REST = 5
 
 
 def _is_plainly_short(session: Session) -> bool:
-    """Judged by the last step's request and what has come since, without building the context."""
+    """Whether the context surely needs no summary, judged without building it.
+
+    The estimate is the last step's request plus what has been logged since.
+    """
     since: list[Event] = []
     call = None
     for event in islice(read_backwards(session, session.last_seq, page_size=LOOK_BACK), LOOK_BACK):
@@ -51,7 +54,7 @@ def _is_plainly_short(session: Session) -> bool:
 
 
 def summarise_soon(session: Session) -> Job:
-    """The job itself decides whether a summary is needed."""
+    """Queue the summary job, which itself decides whether a summary is needed."""
     return jobs.enqueue(SummaryConsumer.kind, session.pk)
 
 
@@ -74,7 +77,7 @@ class SummaryConsumer(LogConsumer):
             raise Conflict(job.last_error, code="summaries_failing")
         model = agent.definition.summary_model or model_of(agent.definition, session)
         try:
-            # No summary can mend instructions that are too long. The next run reports those.
+            # No summary can fix instructions that are too long. The next run reports those.
             with suppress(ContextTooLarge):
                 compact(session, lambda: connect(model), DailyBudget(agent, session))
         except OverBudget:

@@ -1,4 +1,4 @@
-"""When agents are due, and the runs that come of it."""
+"""Works out when each agent is next due, and queues its scheduled runs."""
 
 import logging
 from datetime import UTC, datetime, timedelta
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 def next_due(
     definition: AgentDefinition, now: datetime, last: datetime | None = None
 ) -> datetime | None:
-    """The first time after `now`. However many were missed since `last`, none is made up."""
+    """The first scheduled time after `now`. Times missed since `last` are not made up."""
     if definition.every:
         interval = timedelta(seconds=definition.every)
         return now + interval - (now - (last or now)) % interval
@@ -49,7 +49,7 @@ def queue_due_runs() -> None:
 
 
 def _queue(agent: Agent) -> None:
-    """While a run is under way the agent stays due, so its wake-ups coalesce into one."""
+    """Queue a due agent's run. While one is under way it stays due, so its wake-ups coalesce."""
     session, due, now = agent.main_session, agent.next_run_at, timezone.now()
     assert due is not None
     busy = active_run(session)

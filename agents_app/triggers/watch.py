@@ -110,7 +110,7 @@ def _matches(trigger: EventTrigger, event: Event) -> bool:
 
 
 def trigger_id(source: Session, event: Event) -> str:
-    """The same for each repeat of the job, which therefore adds nothing."""
+    """The id of the trigger that an event causes. It is stable, so a repeated job adds nothing."""
     return f"trigger:{source.name}:{event.seq}"
 
 

@@ -1,1 +1,1 @@
-"""The parts of a running console. `harness up` runs them all; `web`, `worker` and `beat` one."""
+"""The services of a console. `harness up` runs them all; `web`, `worker` and `beat` one each."""

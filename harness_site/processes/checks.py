@@ -1,4 +1,4 @@
-"""What a process on PostgreSQL checks as it starts. Each finding says how to mend it."""
+"""What a process on PostgreSQL checks as it starts. Each finding says how to fix it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ MAX_SKEW_SECONDS = 2
 
 
 def connections_for(roles: Sequence[str]) -> int:
-    """How many connections the process may hold at once."""
+    """How many database connections a process with these roles may have open at once."""
     pool: int = settings.HARNESS_DATABASE_CONNECTIONS
     return SPARE_CONNECTIONS if list(roles) == ["beat"] else pool
 
@@ -34,7 +34,7 @@ def require_fit(roles: Sequence[str]) -> None:
 
 
 def warnings(running: Sequence[Process]) -> Iterator[str]:
-    """These do not stop a process: they may pass, or do no harm yet."""
+    """Yield the problems that do not stop a process, since they may pass or do no harm yet."""
     if settings.HARNESS_REDIS_URL and (trouble := redis.trouble()):
         yield f"No work starts until Redis answers. Check HARNESS_REDIS_URL. {trouble}"
 

@@ -1,4 +1,4 @@
-"""What the commands that run one part of a scaled-out installation share."""
+"""The base of the commands that run one service of a scaled-out installation."""
 
 from typing import Any, NoReturn
 

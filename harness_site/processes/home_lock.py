@@ -1,4 +1,4 @@
-"""Only one console runs on a data folder, and none while its data is being replaced."""
+"""A lock on the data folder: one console runs on it, and none while its data is replaced."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from sessions_app.errors import Conflict
 
 @contextmanager
 def lock_home(advice: str) -> Iterator[None]:
-    """Have the data folder to ourselves, apart from commands that work beside a server."""
+    """Lock the data folder, or refuse with `advice`. Most commands do not need the lock."""
     lock = FileLock(settings.HARNESS_HOME / "up.lock")
     try:
         lock.acquire(blocking=False)

@@ -1,4 +1,4 @@
-"""The life of a process, whichever parts it runs: start them, wait for a signal, and leave."""
+"""The life cycle of a process: start its services, wait for a signal, and shut down."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ from sessions_app.work.leases import give_back_all, winding_down
 logger = logging.getLogger(__name__)
 
 PARTING_SECONDS = 3
-"""For the last words to the database, which may be down."""
+"""For releasing leases in the database, which may be down."""
 
 
 class Service(Protocol):
@@ -29,14 +29,17 @@ class Service(Protocol):
         """`web`, `beat`, or the queues that it works on."""
 
     def run(self, ready: threading.Event) -> None:
-        """On a thread of its own. If this returns before the process winds down, that fails."""
+        """Serve, on a thread of its own. Returning before the shutdown makes the process fail."""
 
     def wind_down(self) -> None:
         """Take no new work, and return when what is under way is done."""
 
 
 def live(parts: Sequence[Service], on_ready: Callable[[], None]) -> NoReturn:
-    """SIGTERM lets the work under way finish. Ctrl-C does not, and neither does a second signal."""
+    """Run the services until a signal comes or one of them fails, and then exit.
+
+    SIGTERM lets the work under way finish. Ctrl-C does not, and neither does a second signal.
+    """
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signals.append(number))
@@ -66,7 +69,7 @@ def live(parts: Sequence[Service], on_ready: Callable[[], None]) -> NoReturn:
         for thread in [_start(part.wind_down) for part in parts]:
             while thread.is_alive() and len(signals) == 1 and time.monotonic() < deadline:
                 thread.join(0.1)
-    _leave(0 if signals else 1)
+    _exit_now(0 if signals else 1)
 
 
 def _start(target: Callable[..., None], *arguments: object) -> threading.Thread:
@@ -80,18 +83,18 @@ def _wait_until(condition: Callable[[], bool], pause: float) -> None:
         time.sleep(pause)
 
 
-def _leave(status: int) -> NoReturn:
+def _exit_now(status: int) -> NoReturn:
     """Exit without waiting for worker threads, which cannot be interrupted.
 
     Nothing is lost: the next worker picks each run up from the log, as it would after a crash.
     """
-    _start(_give_everything_back).join(PARTING_SECONDS)
+    _start(_release_everything).join(PARTING_SECONDS)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
 
 
-def _give_everything_back() -> None:
+def _release_everything() -> None:
     try:
         give_back_all()
         roster.leave()

@@ -25,7 +25,10 @@ _DIFFERENCES = {
 
 
 def marks(*, marking: bool) -> dict[str, str]:
-    """When `marking`, a folder that has no mark gets one. One that is out of reach is left out."""
+    """Fingerprint this process's secret key and each store that it can reach.
+
+    With `marking`, a folder that has no mark file gets one.
+    """
     found = {"key": salted_hmac("process-marks", "", algorithm="sha256").hexdigest()}
     for alias, store in STORES.items():
         with suppress(Unreachable):

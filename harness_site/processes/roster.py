@@ -1,4 +1,4 @@
-"""Who is running on this database. A newcomer that does not agree with them is turned away."""
+"""Records the processes that run on this database, and refuses one whose settings differ."""
 
 import logging
 import os
@@ -35,7 +35,10 @@ def running() -> QuerySet[Process]:
 
 
 def join(roles: Sequence[str]) -> None:
-    """On SQLite there is one process, and so no roster."""
+    """Check this process against the others, record it, and start its heartbeat.
+
+    On SQLite there is one process, so this does nothing.
+    """
     if connection.vendor == "sqlite":
         return
     checks.require_fit(roles)
@@ -45,10 +48,10 @@ def join(roles: Sequence[str]) -> None:
         _me.marks = marks(marking=True)
         require_same_marks(_me.marks, running())
         Process.objects.exclude(pk__in=running()).delete()
-        _pulse()
+        _heartbeat()
     for warning in checks.warnings(list(running())):
         logger.warning(warning)
-    threading.Thread(target=_keep_pulsing, name="roster", daemon=True).start()
+    threading.Thread(target=_keep_beating, name="roster", daemon=True).start()
 
 
 def leave() -> None:
@@ -57,7 +60,7 @@ def leave() -> None:
 
 
 def check_command(**details: object) -> None:
-    """A command stores secrets and blobs too, so it must agree with whoever is running."""
+    """Refuse a command whose key or stores differ from those of the running processes."""
     if connection.vendor != "sqlite" and (others := list(running())):
         require_same_marks(marks(marking=False), others)
 
@@ -70,15 +73,15 @@ def headcount() -> dict[str, int]:
     return {role: filled[role] for role in ROLES}
 
 
-def _pulse() -> None:
+def _heartbeat() -> None:
     _me.seen_at = shared_now()
     _me.save()
 
 
-def _keep_pulsing() -> None:
+def _keep_beating() -> None:
     while not winding_down.wait(PULSE_SECONDS):
         try:
-            _pulse()
+            _heartbeat()
         except Exception:
             logger.exception("This process could not say that it is running.")
         finally:

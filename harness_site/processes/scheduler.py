@@ -1,4 +1,4 @@
-"""The sweep: queues what has come due, and offers it to the workers until one takes it."""
+"""The scheduler: queues what has come due, and dispatches it until a worker claims it."""
 
 import logging
 import threading
@@ -25,16 +25,16 @@ from sessions_app.work.stalls import watch_for_stalls
 logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5
-OFFER_AGAIN_SECONDS = 3
+REDISPATCH_SECONDS = 3
 
 
 class Scheduler:
-    """Any number may run at once, since each change that one makes is guarded by its row."""
+    """Sweeps twice a second. Any number may run at once: each change is guarded by its row."""
 
     roles = ("beat",)
 
     def __init__(self) -> None:
-        self._offered: dict[tuple[str, object, int], float] = {}
+        self._dispatched: dict[tuple[str, object, int], float] = {}
         self._ticking = threading.Lock()
         self._queues = [
             ("advance_run", RUNS, _due_among(runnable())),
@@ -54,21 +54,21 @@ class Scheduler:
 
     def tick(self) -> None:
         queuing = (keep_heartbeat, schedule_archiving, queue_due_runs, _follow_logs)
-        for stage in (*queuing, self._offer_what_is_due):
+        for stage in (*queuing, self._dispatch_due):
             try:
                 stage()
             except Exception:
                 logger.exception("A part of the scheduler's sweep failed; it will try again.")
                 connection.close()
 
-    def _offer_what_is_due(self) -> None:
-        recently = time.monotonic() - OFFER_AGAIN_SECONDS
-        self._offered = {key: when for key, when in self._offered.items() if when > recently}
+    def _dispatch_due(self) -> None:
+        recently = time.monotonic() - REDISPATCH_SECONDS
+        self._dispatched = {key: when for key, when in self._dispatched.items() if when > recently}
         for task, queue, due in self._queues:
             for row in due(timezone.now()):
-                if (key := (task, row.pk, row.generation)) not in self._offered:
+                if (key := (task, row.pk, row.generation)) not in self._dispatched:
                     dispatch_task(task, row.pk, queue)
-                    self._offered[key] = time.monotonic()
+                    self._dispatched[key] = time.monotonic()
 
 
 def _follow_logs() -> None:

@@ -1,4 +1,4 @@
-"""The part that serves pages, sockets, the API and the gateway."""
+"""The service that serves pages, sockets, the API and the gateway."""
 
 import asyncio
 import errno
@@ -16,10 +16,10 @@ class Web:
     roles = ("web",)
 
     def __init__(self, host: str, port: int) -> None:
-        """Binds at once, so that a port which is taken is known before anything else starts."""
+        """Bind the port at once, so that one which is taken is known before anything starts."""
         self._listener = _listen(host, port)
         bound, port = self._listener.getsockname()[:2]
-        self.address = _admit(host, port)
+        self.address = _allow_host(host, port)
 
         # Not at the top, since importing Daphne installs Twisted's reactor.
         from harness_site.asgi import application
@@ -37,7 +37,7 @@ class Web:
         )
 
     def leave_address(self) -> None:
-        """For the links that commands and workers on this data folder make."""
+        """Write the address to the data folder, for the links that commands and workers make."""
         (settings.HARNESS_HOME / ADDRESS_FILE).write_text(self.address)
 
     def run(self, ready: threading.Event) -> None:
@@ -66,7 +66,7 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _admit(host: str, port: int) -> str:
+def _allow_host(host: str, port: int) -> str:
     """Accept requests that name this host, and return the address to reach it by."""
     if host in ("0.0.0.0", "::", ""):
         if not settings.HARNESS_PUBLIC_URL:

@@ -1,4 +1,4 @@
-"""The part that runs agents and background jobs: a Celery worker with a pool of threads."""
+"""The service that runs agents and background jobs: a Celery worker with a pool of threads."""
 
 import logging
 import threading
@@ -39,14 +39,14 @@ class Worker:
         ).start()
 
     def wind_down(self) -> None:
-        """What it still takes from the broker it does not claim, and the sweep offers again."""
+        """Wait for its leases to end. It claims no more tasks, which are dispatched again."""
         while holds_any():
             time.sleep(0.05)
 
 
 class _Consumer(Consumer):
     def ensure_connected(self, broker: Any) -> Any:
-        """Every second and for ever. Celery would slow down to twice a minute, then give up."""
+        """Retry the broker each second, for ever. Celery would slow down, and then give up."""
 
         def report(error: Exception, interval: float) -> None:
             logger.warning("The broker cannot be reached: %s", error)

@@ -23,7 +23,7 @@ RECENT_RUNS = 5
 
 
 class ScopeFilter(admin.SimpleListFilter):
-    """There may be a scope for each of thousands of users, so those are found by searching."""
+    """Filters by scope. Users' scopes are one choice, since there may be thousands of them."""
 
     title = parameter_name = "scope"
 

@@ -79,7 +79,7 @@ class AnswerParser:
 
 
 def _items(reply: Reply) -> list[Any]:
-    """Models wrap JSON in code fences and remarks, so it is looked for."""
+    """Find the list of memories in a reply, which models wrap in code fences and remarks."""
     if reply.finish != "stop":
         raise BadAnswer("It was not finished. Give fewer memories.")
     found = _JSON_STARTS.search(reply.text)
@@ -112,13 +112,13 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _number(value: Any) -> int:
-    """From 12, "12", "[12]" or "memory 12". Zero, which numbers nothing, from anything else."""
+    """Read 12, "12", "[12]" or "memory 12" as 12. Anything else is zero, which numbers nothing."""
     written = re.fullmatch(r"\[?'?(?:memory |event )?([0-9]{1,18})'?]?", str(value))
     return int(written[1]) if written else 0
 
 
 def _end_of_day(value: Any) -> datetime | None:
-    """Today or earlier is a model's slip more often than a fact that is over."""
+    """Read a future date as its last second. Today or earlier is usually a slip, and is ignored."""
     with suppress(ValueError):
         end = datetime.combine(date.fromisoformat(str(value)[:10]), time(23, 59, 59), UTC)
         if end.date() > timezone.now().date() and end.year < 9000:

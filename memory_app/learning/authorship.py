@@ -1,4 +1,4 @@
-"""Whose words an event holds, which decides how far a memory may rest on it."""
+"""Tells who wrote an event, which decides how far a memory may rest on it."""
 
 from django.db.models import Q
 
@@ -12,7 +12,7 @@ FROM_OUTSIDE = ("OBSERVATION", "TOOL_RESULT", "TRIGGER")
 
 
 def has_strangers(session: Session) -> bool:
-    """Whether its user messages come from someone who has no scope of their own."""
+    """Whether the session's user messages come from someone who has no scope of their own."""
     return not session.user and session.name != session.agent
 
 
@@ -29,6 +29,6 @@ def vouches(session: Session, event: Event) -> bool:
 
 
 def has_read_outside_text(session: Session) -> bool:
-    """Whether it holds anything from a tool, a stranger or an import."""
+    """Whether the session contains anything from a tool, a stranger or an import."""
     outside = (*FROM_OUTSIDE, "USER_MSG") if has_strangers(session) else FROM_OUTSIDE
     return rows_of(session).filter(Q(event_type__in=outside) | Q(origin="imported")).exists()

@@ -1,4 +1,4 @@
-"""Settles one proposal of a model: adds, confirms, merges, supersedes, or holds it for review."""
+"""Settles one proposal of a model: adds, confirms, merges, supersedes, or sends it to review."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -94,7 +94,7 @@ class Consolidator:
         return self._cited("superseded" if target else "added", memory, proposal)
 
     def _target(self, proposal: Proposal) -> Memory | None:
-        """The related memory, if it is within reach and still holds."""
+        """The related memory, if it is within reach and still valid."""
         if proposal.other is None:
             return None
         within_reach = Memory.objects.filter(scope__name__in=scopes_of(self.session))

@@ -33,7 +33,10 @@ def remember_for_agent(
     replaces: int | None,
     reviews: Collection[Review],
 ) -> Outcome:
-    """Under the same rules as extraction. Its source is the message that best supports it."""
+    """Store what an agent's `remember` call asks for, under the same rules as extraction.
+
+    Its source is the message that best supports it.
+    """
     if session.forked_from_id:
         raise Conflict(
             "This session is a fork, so it cannot change long-term memory.", code="session_is_fork"
@@ -63,7 +66,7 @@ def remember_for_agent(
 
 
 def remember_message(session: Session, event: Event, *, actor: str) -> Memory:
-    """The click is the review, so the memory is active. Clicking again adds nothing."""
+    """Store a message as a memory, once. It is active, since the click is the review."""
     if event.event_type not in MESSAGES:
         raise Invalid(f"Event {event.seq} is not a message.", code="not_a_message")
     if event.redacted:

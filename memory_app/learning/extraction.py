@@ -78,7 +78,7 @@ class Extractor:
         return timezone.now()
 
     def _reach(self, after: int, head: int) -> int:
-        """Stop at the end of a run if possible, since only its end says whether it was quiet."""
+        """Choose the last `seq` to read: a run's end if possible, which says if it was quiet."""
         if head - after <= MAX_EVENTS:
             return head
         ends = read_backwards(self.session, after + MAX_EVENTS, after, 1, event_type="RUN_ENDED")
@@ -135,11 +135,11 @@ class Extractor:
                 raise attempt.error
             assert attempt.reply is not None
             events = {line.event.seq: line.event for line in lines}
-            reader = AnswerParser(self.session, events, {known.id for known in batch.known})
-            proposals, rejections = reader.read(attempt.reply)
+            parser = AnswerParser(self.session, events, {known.id for known in batch.known})
+            proposals, rejections = parser.read(attempt.reply)
         except BadAnswer as complaint:
             if cursor.bad_answers + 1 >= MAX_BAD_ANSWERS:
-                self._hand_to_a_person(batch, lines, str(complaint))
+                self._send_to_review(batch, lines, str(complaint))
                 return
             row = Cursor.objects.filter(pk=cursor.pk, seq=batch.after)
             row.update(bad_answers=F("bad_answers") + 1, complaint=str(complaint))
@@ -169,14 +169,17 @@ class Extractor:
             inputs=batch.model_dump(),
         )
         with locked(self.session):
-            append(self.session, attempt.draft(blank=self._is_overtaken(batch)))
+            append(self.session, attempt.draft(blank=self._was_redacted(batch)))
             self.meter.charge(attempt.record)
         return attempt
 
-    def _hand_to_a_person(
+    def _send_to_review(
         self, batch: ExtractionBatch, lines: Sequence[Line], complaint: str
     ) -> None:
-        """Asking for ever would cost for ever, and hold up every later batch."""
+        """Give up on a batch, and put people's messages in the review queue as they were written.
+
+        Asking for ever would cost for ever, and delay every later batch.
+        """
         spoken = [line.event for line in lines if line.event.event_type in PEOPLE]
         reason = "The model gave no usable answer, so this is the message as it was written."
 
@@ -202,14 +205,14 @@ class Extractor:
 
     def _commit(self, batch: ExtractionBatch, write: Callable[[], list[Outcome]]) -> None:
         with locked(self.session):
-            if self._is_overtaken(batch):
+            if self._was_redacted(batch):
                 return
             row = Cursor.objects.filter(session=self.session, seq=batch.after)
             if row.update(seq=batch.through, bad_answers=0, complaint="") and (outcomes := write()):
                 written = MemoriesWritten(outcomes=tuple(outcomes))
                 append(self.session, written, actor=f"agent:{self.session.agent}")
 
-    def _is_overtaken(self, batch: ExtractionBatch) -> bool:
+    def _was_redacted(self, batch: ExtractionBatch) -> bool:
         """Whether something that the model was shown has been redacted meanwhile."""
         known = Memory.objects.filter(pk__in=[memory.id for memory in batch.known])
         sources = events_at(self.session, batch.sources)

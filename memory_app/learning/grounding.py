@@ -30,7 +30,10 @@ def is_negated(text: str) -> bool:
 
 
 def is_grounded(text: str, evidence: Evidence, older: str = "") -> bool:
-    """`older` is the memory that `text` updates, whose words need not be said again."""
+    """Whether people said what `text` claims.
+
+    `older` is the memory that `text` updates, whose words need not be said again.
+    """
     claim = substance(text)
     inherited = substance(older) if is_negated(older) == is_negated(text) else frozenset()
     if not claim - inherited:

@@ -1,4 +1,4 @@
-"""The rules that hold a model's memory back until a person has read it."""
+"""The rules by which a model's memory must wait for a person's review."""
 
 from collections.abc import Collection
 from typing import Literal
@@ -23,7 +23,7 @@ def why_review(
     *,
     grounded: bool,
 ) -> str:
-    """A sentence for the reviewer, or nothing if the memory may take effect at once."""
+    """Say why a memory needs review, or return nothing if it may take effect at once."""
     if session.user and content.scope != own_scope(session):
         return "It comes from one user's conversation, and would reach other users."
     if has_strangers(session) and not grounded:

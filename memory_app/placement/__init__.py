@@ -1,1 +1,1 @@
-"""How memories enter a session, and how it learns that one no longer holds."""
+"""How memories enter a session, and how it learns that one is no longer valid."""

@@ -24,7 +24,7 @@ MAX_CONSIDERED = 500
 
 
 def budget(wanted: int, slots: dict[str, Event]) -> int:
-    """At most a fifth of the room that history has, so that memory never fills a context."""
+    """The tokens that memories may take: `wanted`, but at most a fifth of the room for history."""
     instructions = instructions_in(slots)
     limits = instructions.limits
     notes = (event.body.note() for slot, event in slots.items() if event.body and slot != PINNED)

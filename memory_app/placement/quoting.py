@@ -28,7 +28,7 @@ def quote(memory: Memory, tokens: int, text: str | None = None) -> Quoted:
 
 
 def fit(memories: Iterable[Memory], tokens: int) -> list[tuple[Memory, Quoted]]:
-    """Those that fit, in order. Only one that is larger than the whole budget is cut."""
+    """Quote the memories that fit in `tokens`, in order. Only one larger than all of it is cut."""
     room, fitted = tokens - HEADING_TOKENS, []
     longest = room - LABEL_TOKENS
     if longest < MIN_TEXT_TOKENS:
@@ -48,7 +48,7 @@ def tokens_of(quoted: Quoted) -> int:
 def note_sightings(
     session: Session, event: Event, memories: Iterable[Memory], *, pinned: bool = False
 ) -> None:
-    """Call in the transaction that logs `event`."""
+    """Record that `event` showed these memories. Call it in the transaction that logs the event."""
     Sighting.objects.bulk_create(
         Sighting(memory=memory, session=session, seq=event.seq, text=memory.text, pinned=pinned)
         for memory in memories
@@ -56,7 +56,7 @@ def note_sightings(
 
 
 def copy_sightings(fork: Session) -> None:
-    """A fork holds what its source held, and has heard only the notices that it copied."""
+    """Copy the source's sightings to a fork, with only the withdrawals that the fork copied."""
     assert fork.forked_at is not None
     rows = list(Sighting.objects.filter(session=fork.forked_from, seq__lte=fork.forked_at))
     for row in rows:

@@ -26,16 +26,16 @@ class Reader:
 
 
 def runs_that_saw(memory: Memory) -> Iterator[Reader]:
-    """The run that recalled it, and each later one until it left the context. Newest first."""
+    """Yield the runs that had the memory in their context, newest first."""
     listed = set()
     for sighting in memory.sightings.select_related("session").order_by("-pk").iterator():
-        for step in _steps_holding(sighting):
+        for step in _steps_that_saw(sighting):
             if step.run_id and step.run_id not in listed:
                 listed.add(step.run_id)
                 yield Reader(sighting.session, step.run_id, step.time, step.seq)
 
 
-def _steps_holding(sighting: Sighting) -> Iterator[Event]:
+def _steps_that_saw(sighting: Sighting) -> Iterator[Event]:
     session, end = sighting.session, _left_at(sighting)
     # A request that was built before the end may have been logged after it.
     straggler = next(read_events(session, after=end, **_STEPS), None)

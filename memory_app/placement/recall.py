@@ -28,7 +28,10 @@ OPENING = 10
 
 
 def recall_for_step(session: Session, context: Context, tokens: int, log: Log) -> None:
-    """The best are chosen first, and those in the context dropped after, so a repeat adds none."""
+    """Search for the memories that the step's new input calls for, and log those that fit.
+
+    The best are chosen before those already in the context are dropped, so a repeat adds none.
+    """
     scopes = scopes_of(session)
     if not stocked_scopes(scopes):
         return
@@ -44,8 +47,10 @@ def recall_for_step(session: Session, context: Context, tokens: int, log: Log) -
 
     block = slots[PINNED].seq if PINNED in slots else 0
     in_context = _sightings(session.pk, covered_by(context.checkpoint), block)
-    held = {sighting.memory_id for sighting in in_context}
-    wanted = (memory for memory in dict.fromkeys((*relevant, *opening)) if memory.pk not in held)
+    shown_ids = {sighting.memory_id for sighting in in_context}
+    wanted = (
+        memory for memory in dict.fromkeys((*relevant, *opening)) if memory.pk not in shown_ids
+    )
     if fitted := fit(wanted, room):
         recalled = MemoriesRecalled(
             memories=tuple(quoted for _, quoted in fitted),
@@ -63,7 +68,7 @@ def _sightings(session_id: int, covered: int, block: int) -> QuerySet[Sighting]:
 
 
 def _cues(context: Context) -> list[str]:
-    """What has come in since the model last answered or was reminded, newest first."""
+    """List the texts to search by: the input since the last reply or recall, newest first."""
     cues: list[str] = []
     for entry in (entry for turn in reversed(context.turns) for entry in reversed(turn.entries)):
         body = entry.event.body if entry.event else None
@@ -80,7 +85,10 @@ def _cues(context: Context) -> list[str]:
 
 
 def _opening(session: Session, room: int) -> list[Memory]:
-    """Asked again at each step, since the user's last conversation may be read only now."""
+    """Pick the user's most important memories, for a conversation to open with.
+
+    It is asked again at each step, since the user's last conversation may be extracted only now.
+    """
     theirs = Memory.objects.filter(scope__name=own_scope(session)).holding(timezone.now())
     earlier = theirs.exclude(sources__session=session).select_related("scope")
     return [memory for memory, _ in fit(earlier.order_by("-importance", "-pk")[:OPENING], room)]

@@ -1,4 +1,4 @@
-"""Tells a session when a memory that it was shown no longer holds."""
+"""Tells a session when a memory that it was shown is no longer valid."""
 
 from datetime import datetime
 from itertools import groupby
@@ -49,15 +49,19 @@ def _tokens_in_notices(session: Session) -> int:
 
 
 @jobs.handler(store.TELL_HOLDERS)
-def _tell_holders(job: Job) -> None:
-    """Each step checks for itself. This is for the sessions that are not taking one."""
-    holders = Sighting.objects.filter(memory_id=int(job.subject), withdrawn_at=None)
-    for session_id in list(holders.values_list("session_id", flat=True).distinct()):
+def _announce_to_sessions(job: Job) -> None:
+    """Announce a changed memory to the sessions that saw it. A step also checks for itself."""
+    unannounced = Sighting.objects.filter(memory_id=int(job.subject), withdrawn_at=None)
+    for session_id in list(unannounced.values_list("session_id", flat=True).distinct()):
         announce_withdrawals(Session.objects.get(pk=session_id))
 
 
 def _to_tell(session: Session) -> list[Sighting]:
-    """Those never told, and those whose notice a summary has swallowed while keeping the claim."""
+    """List the outdated sightings that need a notice.
+
+    They are those never announced, and those whose notice a summary dropped while keeping the
+    claim.
+    """
     outdated = _outdated(session.pk, scopes_of(session), timezone.now())
     if not outdated:
         return []

@@ -38,11 +38,11 @@ class Embedder(ABC):
 
     @abstractmethod
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """For a job, which may wait."""
+        """Embed texts for a job, waiting for the model if need be."""
 
     @abstractmethod
     def embed_query(self, text: str) -> Sequence[float]:
-        """For a step or a request, which must not."""
+        """Embed a query for a step or a request, failing rather than waiting long."""
 
     def _check_rested(self) -> None:
         if time.monotonic() < self._resting_until:

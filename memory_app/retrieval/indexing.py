@@ -51,7 +51,7 @@ def embed_soon() -> None:
 
 
 def next_stamp(scope_id: int, growth: int = 0) -> int:
-    """Call under the store's lock, which makes stamps commit in order."""
+    """Advance a scope's stamp. Call it under the store's lock, so that stamps commit in order."""
     row = Scope.objects.filter(pk=scope_id)
     row.update(stamp=F("stamp") + 1, size=F("size") + growth)
     return row.values_list("stamp", flat=True).get()

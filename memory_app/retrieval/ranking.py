@@ -82,7 +82,7 @@ def score_all(
 
 
 def link_score(strength: float, holders: int) -> float:
-    """For sharing an entity with a hit of this strength. An entity of many memories says little."""
+    """Score an entity shared with a hit of this strength. A common entity says little."""
     return LINK * min(strength, 1) / max(1, holders - 1) ** 0.5
 
 

@@ -93,13 +93,13 @@ def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Memor
         )
 
     near, note = _by_meaning(text, scopes)
-    holders = {scope: words.count_holders(scope, query.terms) for scope in scopes}
-    everywhere, total = sum(holders.values(), Counter()), sum(scope.size for scope in scopes)
+    frequency = {scope: words.count_holders(scope, query.terms) for scope in scopes}
+    everywhere, total = sum(frequency.values(), Counter()), sum(scope.size for scope in scopes)
     weights = {term: rarity(everywhere[term], total) for term in query.terms}
 
     found = _Candidates(near)
     for scope in scopes:
-        keys = set(words.shortlist(scope, holders[scope], weights, k + SHORTLIST))
+        keys = set(words.shortlist(scope, frequency[scope], weights, k + SHORTLIST))
         found.fetch(scope, keys.union(near[scope].nearest(k + SHORTLIST) if near else ()))
     leaders = _ranked(found.score(query, weights))[: k + WITH_NEIGHBOURS]
     for scope in scopes:
@@ -150,12 +150,12 @@ def _follow_links(
     through: dict[int, tuple[int, ...]] = {}
     for scope in scopes:
         linked = set()
-        for term, holders in words.count_holders(scope, strengths).items():
+        for term, frequency in words.count_holders(scope, strengths).items():
             leader, strength = strengths[term]
             for key, _ in words.word_index().newest(scope.pk, [term], LINKED_EACH):
                 if key != leader:
                     score = scores.get(key, Score())
-                    links = max(score.links, ranking.link_score(strength, holders))
+                    links = max(score.links, ranking.link_score(strength, frequency))
                     # A link is a reason to come next, never to overtake what it leads from.
                     room = max(0, strength - (score.total - score.links)) * 0.9
                     scores[key] = replace(score, links=min(links, room))
@@ -172,12 +172,12 @@ def _ranked(scores: Mapping[int, Score]) -> list[int]:
 
 
 def _best(scopes: Sequence[Scope], scores: Mapping[int, Score], k: int) -> list[Memory]:
-    """The rows have the last word on scope and status, whatever an index or a cache believes."""
+    """Load the best memories. Their rows decide scope and status, not an index or a cache."""
     ranked = _ranked(scores)
     allowed = {scope.pk: scope for scope in scopes}
     memories: list[Memory] = []
     for start in range(0, len(ranked), 2 * k):
-        for memory in _still_holding(ranked[start : start + 2 * k], timezone.now()):
+        for memory in _still_valid(ranked[start : start + 2 * k], timezone.now()):
             if memory.scope_id in allowed:
                 memory.scope = allowed[memory.scope_id]
                 memories.append(memory)
@@ -187,7 +187,7 @@ def _best(scopes: Sequence[Scope], scores: Mapping[int, Score], k: int) -> list[
 
 
 @prepared
-def _still_holding(keys: list[int], now: datetime) -> QuerySet[Memory]:
+def _still_valid(keys: list[int], now: datetime) -> QuerySet[Memory]:
     return Memory.objects.holding(now).filter(pk__in=keys)
 
 

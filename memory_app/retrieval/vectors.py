@@ -11,7 +11,7 @@ from memory_app.models import Scope, Vector
 
 
 def pack(vector: Sequence[float]) -> bytes:
-    """Only a vector's direction matters, so it is scaled to fill a signed byte."""
+    """Quantise a vector to signed bytes, scaled to fill them: only its direction matters."""
     values = np.asarray(vector, dtype=np.float32)
     return bytes(np.rint(values * (127 / (np.abs(values).max() or 1))).astype(np.int8))
 

@@ -26,7 +26,7 @@ def entity_id(term: str) -> int:
 
 
 def add(scope: Scope, memories: Sequence[Memory]) -> None:
-    """An entry's `source` is the second in which its memory was recorded."""
+    """Index memories by their words and entities. An entry's `source` is its creation second."""
     about = defaultdict(set)
     mentions = Memory.entities.through.objects.filter(memory_id__in=[m.pk for m in memories])
     for memory_id, entity in mentions.values_list("memory_id", "entity_id"):
@@ -49,18 +49,18 @@ def count_holders(scope: Scope, terms: Iterable[str]) -> Counter[str]:
 def shortlist(
     scope: Scope, holders: Mapping[str, int], weights: Mapping[str, float], size: int
 ) -> list[int]:
-    """The memories that hold the most weight. Rare terms are read first, and to their end."""
+    """Pick the memories whose matching terms weigh most. Rare terms are read first, and in full."""
     index = word_index()
-    held: dict[int, float] = defaultdict(float)
+    weight_of: dict[int, float] = defaultdict(float)
     allowance, common = MAX_MATCHES, []
     for done, term in enumerate(sorted(holders, key=holders.__getitem__)):
         found = index.newest(scope.pk, [term], allowance // (len(holders) - done))
         allowance -= len(found)
         for key, _ in found:
-            held[key] += weights[term]
+            weight_of[key] += weights[term]
         if len(found) < holders[term]:
             common.append(term)
-    best = nlargest(size, held, key=lambda key: (held[key], key))
+    best = nlargest(size, weight_of, key=lambda key: (weight_of[key], key))
 
     # Terms that are each too common to read to the end may still be rare together.
     if common and len(holders) > 1:
@@ -70,5 +70,5 @@ def shortlist(
 
 
 def entries(scope: Scope, keys: Collection[int]) -> list[IndexEntry]:
-    """The key of another scope's memory yields no terms here, and so no entry."""
+    """Read these memories' index entries. The key of another scope's memory yields none."""
     return [entry for entry in word_index().entries(scope.pk, keys) if entry.terms]

@@ -43,7 +43,7 @@ def give_feedback(
 
 
 def send_message(session: Session, text: str, *, actor: str) -> Event:
-    """A plain user message, which wakes the agent."""
+    """Log a user message, and wake the agent."""
     text = checked_message(text)
     with locked(session):
         [event] = append(session, Draft(UserMsg(text=text), correlation_id=new_id()), actor=actor)
@@ -53,6 +53,7 @@ def send_message(session: Session, text: str, *, actor: str) -> Event:
 
 
 def name_conversation(session: Session, first_message: str) -> None:
+    """Title a user's conversation with its first message, if it has no title yet."""
     if session.user and not session.title:
         # The row decides, since this copy may be one whose title is hidden from the sender.
         title = as_title(well_formed(first_message))

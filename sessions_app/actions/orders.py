@@ -31,19 +31,19 @@ def standing_orders(session: Session) -> dict[str, Event]:
 def place_order(
     session: Session, text: str, *, actor: str, agent_wide: bool, expires_at: datetime | None
 ) -> Event:
-    """Return the order's event in `session`."""
+    """Log a standing order for the session or its whole agent. Return its event in `session`."""
     if expires_at and not timedelta() < expires_at - timezone.now() < timedelta(days=36_500):
         raise Invalid("A standing order must expire in the future, and within a hundred years.")
     order = Feedback(text=text, order_id=new_id(), agent_wide=agent_wide, expires_at=expires_at)
     home = _main_session(session) if agent_wide else session
 
     with locked(home):
-        for holder in {home, session}:
-            _check_budget(holder, order)
+        for affected in {home, session}:
+            _check_budget(affected, order)
         append(home, Draft(order, correlation_id=order.order_id), actor=actor)
         _schedule_expiry(home, order)
         if agent_wide:
-            _spread(home, session)
+            _copy_to_sessions(home, session)
         return standing_orders(session)[order.order_id]
 
 
@@ -60,11 +60,11 @@ def retire_order(session: Session, order_id: str, *, actor: str) -> None:
             if original := standing_orders(home).get(order_id):
                 append(home, _retirement(original), actor=actor)
             if shared:
-                _spread(home, session)
+                _copy_to_sessions(home, session)
 
 
 def refresh_orders(session: Session) -> None:
-    """Retire what has expired, and follow the agent's main session."""
+    """Retire expired orders, and copy the changes to agent-wide ones from the main session."""
     if _changes(session):
         with locked(session):
             for draft, actor in _changes(session):
@@ -74,18 +74,19 @@ def refresh_orders(session: Session) -> None:
 
 
 def _changes(session: Session) -> list[tuple[Draft, str]]:
-    held = standing_orders(session)
+    """The events that `refresh_orders` must append, each with its actor."""
+    current = standing_orders(session)
     follows = session.agent not in ("", session.name) and not session.forked_from_id
-    wanted = standing_orders(_main_session(session)) if follows else held
+    wanted = standing_orders(_main_session(session)) if follows else current
 
     changes = []
-    for order_id, event in held.items():
+    for order_id, event in current.items():
         order = event.as_a(Feedback)
         if _has_expired(order) or (order.agent_wide and order_id not in wanted):
             changes.append((_retirement(event, expired=_has_expired(order)), CONSOLE))
     for order_id, event in wanted.items():
         order = event.as_a(Feedback)
-        if order.agent_wide and order_id not in held and not _has_expired(order):
+        if order.agent_wide and order_id not in current and not _has_expired(order):
             changes.append((Draft(order, cause=event), event.actor))
     return changes
 
@@ -119,7 +120,7 @@ def _main_session(session: Session) -> Session:
     return Session.objects.get(name=session.agent)
 
 
-def _spread(main: Session, also: Session) -> None:
+def _copy_to_sessions(main: Session, also: Session) -> None:
     recent = Session.objects.filter(agent=main.agent).order_by("-last_timestamp")[:EAGER_COPIES]
     for session in {also, *recent} - {main}:
         refresh_orders(session)
@@ -128,8 +129,8 @@ def _spread(main: Session, also: Session) -> None:
 def _check_budget(session: Session, order: Feedback) -> None:
     slots = now_in_force(session)
     budget = instructions_in(slots).limits.order_tokens
-    held = [event.body for event in slots.values() if isinstance(event.body, Feedback)]
-    needed = sum(size_of_text(each.note()).ceiling for each in (*held, order))
+    current = [event.body for event in slots.values() if isinstance(event.body, Feedback)]
+    needed = sum(size_of_text(each.note()).ceiling for each in (*current, order))
     if needed > budget:
         raise Invalid(
             f"The standing orders of {session.name} would take up to {needed:,} tokens, and their "

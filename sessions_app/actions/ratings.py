@@ -24,7 +24,7 @@ class RunRated(Payload):
 
 
 def rate_run(session: Session, run_id: str, rating: Rating | None, *, actor: str) -> None:
-    """Giving a run the rating that it has already logs nothing."""
+    """Log a rating of a run, unless the run has that rating already."""
     of_the_run = rows_of(session).filter(run_id=run_id)
     if "\0" in run_id or not of_the_run.exists():
         raise NotFound(f"The session {session.name} has no event of run {run_id[:200]!r}.")
@@ -36,7 +36,7 @@ def rate_run(session: Session, run_id: str, rating: Rating | None, *, actor: str
 
 
 def ratings_in(session: Session) -> dict[str, Rating]:
-    """By run id."""
+    """The current rating of each rated run in the session, by run id."""
     latest = {
         event.run_id: event.body.rating
         for event in read_events(session, event_type=RunRated.event_type)

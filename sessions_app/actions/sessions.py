@@ -102,7 +102,7 @@ def fork_session(
 
 
 def set_paused(session: Session, paused: bool, *, actor: str) -> None:
-    """A paused session takes events and feedback, but no model is called for it."""
+    """Pause or resume a session. A paused one takes events and feedback, but calls no model."""
     with locked(session):
         changed = Session.objects.filter(pk=session.pk, paused=not paused).update(paused=paused)
         session.paused = paused

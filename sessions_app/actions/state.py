@@ -24,7 +24,7 @@ def replace_state(
     if_seq: int | None = None,
     cause: Event | None = None,
 ) -> None:
-    """With `if_seq`, refuse to overwrite a change that the caller has not seen."""
+    """Replace the whole state. With `if_seq`, refuse to overwrite a change made since then."""
     state = State(values=storable(values))
     with locked(session):
         current, seq = read_state(session)

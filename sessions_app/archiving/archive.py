@@ -123,7 +123,7 @@ class Archiver:
             self.moved.bytes_after += len(content)
 
     def _start(self) -> None:
-        """Audited before the first move, so that a pass which is cut short is on record too."""
+        """Audit the pass before its first move, so that one which is cut short is on record too."""
         if not self._has_started:
             audit(self._actor, "archive.started", older_than_seconds=self._older_than)
             self._has_started = True
@@ -143,7 +143,7 @@ def _next_segment(rows: EventRows) -> list[int]:
 
 
 def _blobs_of_archived_events() -> QuerySet[Blob]:
-    """Those in blob storage that no event in the database points to."""
+    """The blobs in blob storage that no event in the database points to."""
     in_database = all_rows().in_database().filter(session=OuterRef("session"), seq=OuterRef("seq"))
     needed = BlobReference.objects.filter(Exists(in_database), sha256=OuterRef("pk"))
     return Blob.objects.filter(~Exists(needed), removed=False)

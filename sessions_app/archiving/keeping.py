@@ -33,13 +33,16 @@ def keeper(function: Keeper) -> Keeper:
 
 
 def newest(session: Session, count: int, **where: object) -> Q:
-    """For a keeper: the latest few events of some kind."""
+    """Select the latest `count` events that match `where`, for a keeper to return."""
     rows = rows_of(session).filter(**where).order_by("-seq")
     return Q(seq__in=list(rows.values_list("seq", flat=True)[:count]))
 
 
 def archivable(session: Session, before: int) -> EventRows:
-    """Of the events up to the session's known head, those stored before a time in nanoseconds."""
+    """The rows that may be archived: stored before `before`, in nanoseconds, and kept by no one.
+
+    Events past `session.last_seq` are left out.
+    """
     rows = rows_of(session).filter(seq__lte=session.last_seq, timestamp__lt=before)
     rows = rows.in_database().unredacted()
     # The context comes last because it costs most, and an idle session seldom gets that far.
@@ -51,7 +54,7 @@ def archivable(session: Session, before: int) -> EventRows:
 
 
 def _is_over(session: Session, before: int) -> bool:
-    """With no agent and no client that still writes to it, a session has no live context."""
+    """Whether the session has no live context: no agent, and no client that still writes to it."""
     if session.agent:
         return False
     idle_since = min(before, time.time_ns() - LEAST_IDLE_NANOSECONDS)
@@ -60,7 +63,7 @@ def _is_over(session: Session, before: int) -> bool:
 
 
 def _context(session: Session) -> Q:
-    """All that building the context reads, which is more than it shows."""
+    """Select every event that building the context reads, which is more than it shows."""
     window = load_window(session, session.last_seq)
     reached = session.last_seq + 1
 

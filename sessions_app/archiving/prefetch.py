@@ -1,4 +1,4 @@
-"""Reaches the archive ahead of time, for work that must not find it slow or absent midway."""
+"""Reads the archive ahead of time, for work that must not find it slow or absent midway."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -22,7 +22,10 @@ def require_archive(sessions: QuerySet[Session] | list[Session]) -> None:
 
 @contextmanager
 def events_to_copy(session: Session, through: int) -> Iterator[Iterator[Event]]:
-    """Enter this outside a transaction. The events can then be read and appended inside one."""
+    """Fetch a session's archived payloads and blobs, then yield its events up to `through`.
+
+    Enter this outside a transaction. The events can then be read and appended inside one.
+    """
     references = BlobReference.objects.filter(session=session, seq__lte=through)
     blobs.bring_back(set(references.values_list("sha256", flat=True)))
     with closing(Scratch()) as scratch:
@@ -33,7 +36,7 @@ def events_to_copy(session: Session, through: int) -> Iterator[Iterator[Event]]:
 
 
 def _filled_in(events: Iterator[Event], fetched: Iterator[tuple[int, str]]) -> Iterator[Event]:
-    """The rows have the last word, since one may have been redacted after it was fetched."""
+    """Give archived events their fetched payloads. One that was redacted meanwhile stays so."""
     ahead = next(fetched, None)
     for event in events:
         if ahead and ahead[0] == event.seq:

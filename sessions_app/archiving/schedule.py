@@ -18,7 +18,7 @@ EVERY = timedelta(days=1)
 
 
 def schedule_archiving() -> None:
-    """The row outlives a restart, so a console that is restarted often still archives."""
+    """Queue the daily job if it is not queued. Its row outlives restarts, so none postpones it."""
     if settings.HARNESS_ARCHIVE_DAILY and not jobs.is_queued(JOB, ""):
         jobs.enqueue(JOB, "", at=timezone.now() + EVERY)
 

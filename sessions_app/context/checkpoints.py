@@ -40,6 +40,7 @@ def reset_context(session: Session, *, actor: str) -> Event:
 
 
 def request_summary(session: Session, *, actor: str) -> Event:
+    """Ask for the context to be summarised now, and log the request."""
     if not session.agent:
         raise Conflict(
             "A session with no agent has no model to summarise it.", code="session_has_no_agent"

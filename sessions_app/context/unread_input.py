@@ -1,4 +1,4 @@
-"""Input that a checkpoint covers before any step has read it. A summary of it would not do."""
+"""Carries input that no step has read yet across a checkpoint, so it is not summarised away."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -22,9 +22,9 @@ LEAST_TOKENS_EACH = 40
 def with_unread_input(
     session: Session, window: Window, body: Checkpoint, limits: Limits
 ) -> Checkpoint:
-    """The checkpoint, with the unseen input that it keeps, and how much room each may take."""
+    """Return the checkpoint with the unread input that it keeps, and the tokens for each."""
     assert body.through is not None
-    events = _unseen(session, window, body.through)
+    events = _unread(session, window, body.through)
     sizes = {
         e.seq: entry.ceiling for e in events if (entry := entry_for(e, limits, pictures=False))
     }
@@ -43,8 +43,8 @@ def with_unread_input(
     )
 
 
-def _unseen(session: Session, window: Window, through: int) -> list[Event]:
-    """Newest first: any feedback, and the messages and observation that a run awaits."""
+def _unread(session: Session, window: Window, through: int) -> list[Event]:
+    """List unread feedback, and the messages and observation that a run awaits, newest first."""
     covered = covered_by(window.checkpoint)
     calls = read_backwards(session, window.at, covered, page_size=8, event_type="MODEL_CALL")
     steps = (e.body for e in calls if isinstance(e.body, ModelCall) and e.body.is_answered_step)

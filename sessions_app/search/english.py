@@ -1,4 +1,4 @@
-"""What search knows of English: the words that say little, and the endings of the rest."""
+"""English stop words, and a small stemmer."""
 
 import re
 from functools import lru_cache
@@ -34,7 +34,7 @@ _DOUBLED = re.compile(r"(?<=.)([^aeiou])\1$")
 
 @lru_cache(maxsize=20_000)
 def stem(word: str) -> str:
-    """One form for `retry`, `retries` and `retrying`. It need not be a word."""
+    """Reduce `retry`, `retries` and `retrying` to one form, which need not be a word."""
     if not (word.isascii() and word.isalpha()):
         return word
     word = _PLURAL.sub("", _BASE_FORMS.get(word, word))
@@ -46,6 +46,6 @@ def stem(word: str) -> str:
 
 
 def spellings(term: str) -> list[str]:
-    """Every word whose stem is `term` begins with one of these."""
+    """List prefixes, one of which begins every word whose stem is `term`."""
     irregular = [form for form in _BASE_FORMS if stem(form) == term]
     return [re.sub(r"(?<=..)[ie]$", "", term), *irregular]

@@ -1,4 +1,4 @@
-"""The ways in which a client or a page narrows events."""
+"""The filters by which a client or a page selects events: type, time, run and correlation."""
 
 import re
 from typing import Annotated, Any
@@ -33,7 +33,7 @@ class EventFilter(TypeAndTime):
     correlation_id: Identifier | None = None
 
     def where(self) -> dict[str, Any]:
-        """As `read_events` takes it."""
+        """The filter as keyword arguments for `read_events`."""
         since, until = self.span()
         where = {
             "run_id": self.run_id,

@@ -27,13 +27,13 @@ def global_index() -> TextIndex:
     return text_index("search_event")
 
 
-def listing(session: Session, event: Event, terms: frozenset[str], nth: int = 0) -> IndexEntry:
-    """A long event has several entries, of which this is the `nth`."""
+def entry_for(session: Session, event: Event, terms: frozenset[str], nth: int = 0) -> IndexEntry:
+    """Make an event's index entry. A long event has several, of which this is the `nth`."""
     return IndexEntry(event.timestamp + nth, session.pk << 32 | event.seq, terms)
 
 
 def add(entries: Sequence[IndexEntry]) -> None:
-    """Two sessions can log in one nanosecond. The second to arrive takes the next free key."""
+    """Add entries to the index. One whose timestamp is taken gets the next free key."""
     index, keys = global_index(), _ascending(entry.key for entry in entries)
     while keys and (taken := index.taken(keys)):
         keys = _ascending(key + (key in taken) for key in keys)
@@ -46,7 +46,7 @@ def remove(session: Session, seqs: Collection[int] | None = None) -> None:
 
 
 def newest(wanted: Wanted, keys: range) -> Iterator[IndexedEvent]:
-    """Each event once, reading only as far as the caller iterates."""
+    """Yield each matching event once, newest first, reading only as far as the caller iterates."""
     seen = set()
     while True:
         page = global_index().matching(_SCOPE, wanted, keys, _PAGE)

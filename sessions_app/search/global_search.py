@@ -27,7 +27,7 @@ from sessions_app.search.snippets import best_stretch
 from sessions_app.search.terms import Query, parse_query, terms_of
 
 SNIPPET_CHARS = 240
-GIST_CHARS = 1000
+PREVIEW_CHARS = 1000
 SESSIONS_CAUGHT_UP = 8
 _INDEXED = "COALESCE((SELECT seq FROM search_cursor WHERE session_id = session.id), 0)"
 
@@ -105,7 +105,11 @@ def _place(principal: Principal, search: Search) -> tuple[QuerySet[Session], lis
 
 
 def _wanted(principal: Principal, search: Search, terms: list[str]) -> Wanted:
-    """The index leaves out what is withheld, which so cannot show in a page's length or cursor."""
+    """Build the index query from the search and the principal's rights.
+
+    Withheld events are left out by the index itself, or a page's length or cursor would reveal
+    them.
+    """
     for fact in search.fact:
         if drawn_on := DRAWS_ON.get(fact.partition(":")[0]):
             principal.require_reading(f"The fact {fact[:64]}", drawn_on)
@@ -156,8 +160,8 @@ def _events(
 def _snippet(event: Event, query: Query) -> str:
     try:
         text = preview(event)
-        # The gist reads better, but may leave out the words that were found.
-        is_enough = len(text) <= GIST_CHARS and terms_of(text).issuperset(query.terms)
+        # The preview reads better, but may leave out the words that were found.
+        is_enough = len(text) <= PREVIEW_CHARS and terms_of(text).issuperset(query.terms)
         if query.terms and not is_enough and event.body and event.body.searchable:
             text = whole_text(event)
     except Unreadable as error:

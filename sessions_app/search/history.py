@@ -36,14 +36,16 @@ def search_history(
 
     index, total = history_index(), read_cursor(session).passages
     counts = index.counts(session.pk, wanted.terms)
-    held = _matches(session, counts)
+    terms_by_match = _matches(session, counts)
     if types is not None:
-        allowed = _of_types(session, {seq for _, seq in held}, types)
-        held = {match: terms for match, terms in held.items() if match[1] in allowed}
-        counts = Counter(term for terms in held.values() for term in terms)
+        allowed = _of_types(session, {seq for _, seq in terms_by_match}, types)
+        terms_by_match = {
+            match: terms for match, terms in terms_by_match.items() if match[1] in allowed
+        }
+        counts = Counter(term for terms in terms_by_match.values() for term in terms)
     weights = {term: rarity(count, total) for term, count in counts.items()}
 
-    shortlist = _shortlist(wanted, held, weights)
+    shortlist = _shortlist(wanted, terms_by_match, weights)
     keys = {key + distance for key in shortlist for distance in _SURROUNDINGS}
     entries = index.entries(session.pk, keys)
     if types is not None:
@@ -69,31 +71,34 @@ def _of_types(session: Session, seqs: set[int], types: Collection[str]) -> set[i
 
 
 def _shortlist(
-    query: Query, held: Mapping[tuple[int, int], set[str]], weights: Mapping[str, float]
+    query: Query, terms_by_match: Mapping[tuple[int, int], set[str]], weights: Mapping[str, float]
 ) -> list[int]:
     """The key of the most promising passage in each of the most promising events."""
 
     def promise(match: tuple[int, int]) -> tuple[int, float, int]:
-        terms = held[match]
+        terms = terms_by_match[match]
         weight = sum(weights[term] for term in sorted(terms))
         return len(query.identifiers & terms), weight, match[0]
 
     best: dict[int, int] = {}
-    for key, seq in sorted(held, key=promise, reverse=True):
+    for key, seq in sorted(terms_by_match, key=promise, reverse=True):
         best.setdefault(seq, key)
     return list(best.values())[:MAX_RESULTS]
 
 
 def _matches(session: Session, counts: Mapping[str, int]) -> dict[tuple[int, int], set[str]]:
-    """The terms held, by key and `seq`. What rare terms leave of the allowance, the rest share."""
+    """Map each matching passage, by key and `seq`, to the query terms that it contains.
+
+    Rare terms are read first, and the common ones share what they leave of `MAX_MATCHES`.
+    """
     index = history_index()
-    held = defaultdict(set)
+    terms_by_match = defaultdict(set)
     allowance, common = MAX_MATCHES, []
     for done, term in enumerate(sorted(counts, key=counts.__getitem__)):
         found = index.newest(session.pk, [term], allowance // (len(counts) - done))
         allowance -= len(found)
         for match in found:
-            held[match].add(term)
+            terms_by_match[match].add(term)
         if len(found) < counts[term]:
             common.append(term)
 
@@ -101,5 +106,5 @@ def _matches(session: Session, counts: Mapping[str, int]) -> dict[tuple[int, int
     if common and len(counts) > 1:
         for terms in {tuple(common), tuple(counts)}:
             for match in index.newest(session.pk, terms, MAX_RESULTS):
-                held[match].update(terms)
-    return held
+                terms_by_match[match].update(terms)
+    return terms_by_match

@@ -74,7 +74,7 @@ class TextIndex(ABC):
         return {key for (key,) in rows}
 
     def counts(self, scope: int, terms: Iterable[str]) -> dict[str, int]:
-        """How many entries hold each term. Those that none holds are left out."""
+        """Count the entries that contain each term. Terms that none contains are left out."""
         one = f"(SELECT count(*) FROM {self.table} WHERE {self._matches})"
         listed = list(terms)
         found: dict[str, int] = {}
@@ -119,7 +119,7 @@ class TextIndex(ABC):
         return self._query(scope, Wanted([[term] for term in terms]))
 
     def _query(self, scope: int, wanted: Wanted) -> str:
-        """The database's own query. Terms hold no quotes or backslashes, so need no escaping."""
+        """Write the query in the database's syntax. No term has a quote or backslash to escape."""
 
         def any_of(terms: Collection[str]) -> str:
             return f"({self._or.join(f'{self._quote}{scope}:{t}{self._quote}' for t in terms)})"
@@ -174,7 +174,7 @@ class PostgresIndex(TextIndex):
     def matching(
         self, scope: int, wanted: Wanted, keys: range, limit: int
     ) -> list[tuple[int, int]]:
-        """GIN knows no order. What is common is found sooner among the newest rows."""
+        """Scan the newest rows first, then fall back on the GIN index, which has no order."""
         if not wanted.all_of:
             return super().matching(scope, wanted, keys, limit)
         query = self._query(scope, wanted)

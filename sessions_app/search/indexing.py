@@ -1,8 +1,8 @@
-"""Follows each session's log into the history index and the catalogue, off the append path.
+"""Indexes each session's log for history search and global search, off the append path.
 
 A session's passages are numbered in order, so that neighbours have neighbouring keys. A batch
-commits together with the cursor, and only if the cursor is still where the batch began; any
-number of jobs and searches may therefore index one session at once.
+commits together with the cursor, and only if the cursor is still where the batch began; any number
+of jobs and searches may therefore index one session at once.
 """
 
 from collections.abc import Collection, Iterator
@@ -28,8 +28,8 @@ JOB = "index"
 STEPS_PER_BATCH = 250
 BATCHES_PER_JOB = 40
 HISTORY_TOOLS = frozenset({"search_history", "read_event"})
-PASSAGES_PER_LISTING = 32
-"""A long event is catalogued in stretches, since a `tsvector` holds only a megabyte."""
+PASSAGES_PER_ENTRY = 32
+"""A long event gets several global entries, since a `tsvector` holds only a megabyte."""
 TOLD_TO_PEOPLE = frozenset({"MODEL_CALL", "RUN_ENDED", "WARNING", "APPROVAL_REQUESTED"})
 """No model reads these, so its history leaves them out. People look for their errors."""
 _OPEN_CURSOR = "INSERT INTO search_cursor VALUES (%s, 0, 0, 0) ON CONFLICT DO NOTHING"
@@ -44,7 +44,7 @@ class IndexCursor(NamedTuple):
     """How many the session has in the index."""
 
 
-class IndexBatch(NamedTuple):
+class IndexStep(NamedTuple):
     cursor: IndexCursor
     """Where indexing stands after this step."""
     passage: IndexEntry | None
@@ -93,7 +93,7 @@ def drop_index() -> None:
 
 
 def unindex(session: Session, seqs: Collection[int] | None = None) -> None:
-    """Remove the words of these events, or of all, once they are redacted. They stay listed."""
+    """Remove the words of these redacted events, or of all. Their labels still find them."""
     with transaction.atomic(), connection.cursor() as sql:
         sql.execute(_OPEN_CURSOR, [session.pk])
         # Skipping a key stops any batch that read the events before they were redacted.
@@ -103,21 +103,21 @@ def unindex(session: Session, seqs: Collection[int] | None = None) -> None:
         history_index().remove(range(session.pk << 32, (session.pk + 1) << 32), seqs)
         global_index.remove(session, seqs)
         if seqs is None:
-            # However many there are, the jobs will list them again.
+            # However many there are, the jobs will index their labels again.
             sql.execute(
                 "UPDATE search_cursor SET seq = 0, part = 0 WHERE session_id = %s", [session.pk]
             )
             jobs.enqueue(JOB, session.pk)
         else:
-            _list_again(session, seqs)
+            _index_labels_again(session, seqs)
 
 
-def _list_again(session: Session, seqs: Collection[int]) -> None:
+def _index_labels_again(session: Session, seqs: Collection[int]) -> None:
     labeller, reached = Labeller(session), read_cursor(session).seq
     passed = sorted(seq for seq in seqs if seq <= reached)
     for start in range(0, len(passed), STEPS_PER_BATCH):
         events = events_at(session, passed[start : start + STEPS_PER_BATCH])
-        global_index.add([global_index.listing(session, e, labeller.labels(e)) for e in events])
+        global_index.add([global_index.entry_for(session, e, labeller.labels(e)) for e in events])
 
 
 class SearchConsumer(LogConsumer):
@@ -130,35 +130,35 @@ class SearchConsumer(LogConsumer):
             jobs.enqueue(JOB, job.subject)
 
 
-def _steps(session: Session, start: IndexCursor, head: int) -> Iterator[IndexBatch]:
-    """A step for each passage, and for the end of each event."""
+def _steps(session: Session, start: IndexCursor, head: int) -> Iterator[IndexStep]:
+    """Yield the index entries from `start` on: a step for each passage and each event's end."""
     _, done, count = start
     labeller = Labeller(session)
     for event in read_events(session, start.seq, head):
         text = whole_text(event) if _is_original(event) and not event.redacted else ""
         gathered = labels = labeller.labels(event)
         if event.event_type in TOLD_TO_PEOPLE and not event.redacted:
-            gathered |= terms_of(preview(event)[: 1000 * PASSAGES_PER_LISTING])
+            gathered |= terms_of(preview(event)[: 1000 * PASSAGES_PER_ENTRY])
 
-        # After a break in mid-event, the stretch under way is gathered again from its start.
-        nth = done // PASSAGES_PER_LISTING
-        for part, passage in islice(enumerate(passages(text), 1), nth * PASSAGES_PER_LISTING, None):
+        # After a break in mid-event, the global entry under way is gathered again from its start.
+        nth = done // PASSAGES_PER_ENTRY
+        for part, passage in islice(enumerate(passages(text), 1), nth * PASSAGES_PER_ENTRY, None):
             terms, listing = terms_of(passage), None
             gathered |= terms
-            if part % PASSAGES_PER_LISTING == 0:
-                listing = global_index.listing(session, event, gathered, nth)
+            if part % PASSAGES_PER_ENTRY == 0:
+                listing = global_index.entry_for(session, event, gathered, nth)
                 gathered, nth = labels, nth + 1
             if part > done:
                 count += 1
                 entry = IndexEntry(session.pk << 32 | count, event.seq, terms)
-                yield IndexBatch(IndexCursor(event.seq - 1, part, count), entry, listing)
+                yield IndexStep(IndexCursor(event.seq - 1, part, count), entry, listing)
         done = 0
-        last = global_index.listing(session, event, gathered, nth)
-        yield IndexBatch(IndexCursor(event.seq, 0, count), None, last)
+        last = global_index.entry_for(session, event, gathered, nth)
+        yield IndexStep(IndexCursor(event.seq, 0, count), None, last)
 
 
 def _is_original(event: Event) -> bool:
-    """Looking something up repeats it, and the copies would crowd out what was looked for."""
+    """Whether to index its text. History look-ups only repeat it, and would crowd it out."""
     match event.body:
         case ToolCall(name=name):
             return name not in HISTORY_TOOLS
@@ -168,9 +168,7 @@ def _is_original(event: Event) -> bool:
             return body is not None and body.searchable
 
 
-def _commit(
-    session: Session, start: IndexCursor, end: IndexCursor, steps: list[IndexBatch]
-) -> bool:
+def _commit(session: Session, start: IndexCursor, end: IndexCursor, steps: list[IndexStep]) -> bool:
     with transaction.atomic(), connection.cursor() as sql:
         sql.execute(_OPEN_CURSOR, [session.pk])
         sql.execute(

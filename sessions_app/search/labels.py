@@ -38,7 +38,7 @@ CALLS_LOOKED_AT = 256
 
 @lru_cache(maxsize=4096)
 def label(name: str, value: object) -> str:
-    """A term that no text can hold. The digest makes any value fit for an index."""
+    """Make the index term for a label. It is a digest, so any value fits and no text matches it."""
     text = f"{name}:{value}".encode(errors="replace")
     return "@" + blake2b(text, digest_size=7).hexdigest()
 
@@ -97,6 +97,7 @@ class Labeller:
 
     def _tool_before(self, result: Event) -> str:
         # An agent's own search indexes too, and must not wait on the archive.
+        """Find the name of a result's tool, by reading back to its call."""
         archived = None if isinstance(result, ArchivedEvent) else False
         after = max(result.seq - 4 * CALLS_LOOKED_AT, 0)
         calls = read_backwards(

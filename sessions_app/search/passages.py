@@ -19,7 +19,7 @@ _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 def whole_text(event: Event) -> str:
-    """The event's content, with JSON's escapes read: a line break must not glue two words."""
+    """The event's full text, with JSON's escapes decoded so that they do not join two words."""
     try:
         event = blobs.whole(event)
     except Damaged as error:
@@ -31,5 +31,5 @@ def whole_text(event: Event) -> str:
 
 
 def passages(text: str) -> Iterator[str]:
-    """Pieces that add up to `text`."""
+    """Split `text` into passages of up to 1,000 characters, which add up to it."""
     return (passage[0] for passage in _PASSAGE.finditer(text))

@@ -15,7 +15,7 @@ NEIGHBOURS = {-2: 0.55, -1: 0.7, 0: 1.0, 1: 0.5, 2: 0.45}
 
 
 def rarity(holders: int, total: int) -> float:
-    """The weight of a term that `holders` of `total` passages hold."""
+    """Inverse document frequency: the weight of a term that is in `holders` of `total` passages."""
     return math.log(1 + (max(total - holders, 0) + 0.5) / (holders + 0.5))
 
 

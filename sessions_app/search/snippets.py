@@ -1,4 +1,4 @@
-"""Finds the stretch of a text that best matches a query, and the words in it that match."""
+"""Finds the excerpt of a text that best matches a query, and the words in it that match."""
 
 import re
 from collections import Counter
@@ -17,62 +17,62 @@ _WORD = re.compile(rf"(\w+(?:[{re.escape(JOINERS)}]+\w+)*)")
 
 
 def best_stretch(text: str, query: Query, chars: int) -> str:
-    """At most `chars` characters, with an ellipsis where the text goes on."""
+    """The best-matching excerpt of at most `chars` characters, with an ellipsis at each cut."""
     if len(text) <= chars or chars <= 2:
         return text[: max(chars, 0)]
     width = chars - 2
     if not query.terms:
-        return _stretch(text, 0, width)
-    sightings = _sightings(text, query)
-    holders = Counter(term for terms in sightings.values() for term in terms)
-    weights = {term: rarity(holders[term], len(sightings)) for term in query.terms}
+        return _excerpt(text, 0, width)
+    found = _terms_by_passage(text, query)
+    frequency = Counter(term for terms in found.values() for term in terms)
+    weights = {term: rarity(frequency[term], len(found)) for term in query.terms}
 
     def merit(terms: frozenset[str]) -> tuple[int, float]:
         return len(query.identifiers & terms), sum(weights[t] for t in weights if t in terms)
 
     best, best_merit = 0, (0, 0.0)
-    for span in nlargest(PASSAGES_READ, sightings, key=lambda span: merit(sightings[span])):
+    for span in nlargest(PASSAGES_READ, found, key=lambda span: merit(found[span])):
         starts = range(max(span.start - width, 0), span.stop, max(width // 8, 1))
-        merits = [merit(terms_of(_stretch(text, start, width))) for start in starts]
+        merits = [merit(terms_of(_excerpt(text, start, width))) for start in starts]
         if (top := max(merits)) > best_merit:
             # The middle of the first run of equals has the match at its centre.
             first = last = merits.index(top)
             while last + 1 < len(merits) and merits[last + 1] == top:
                 last += 1
             best, best_merit = starts[(first + last) // 2], top
-    return _stretch(text, best, width)
+    return _excerpt(text, best, width)
 
 
 def marked(snippet: str, query: Query) -> list[tuple[str, bool]]:
-    """Pieces that add up to the snippet, each with whether it matches."""
+    """Split a snippet into pieces for highlighting, each with whether it matches the query."""
     if not query.terms:
         return [(snippet, False)]
     return [(piece, not terms_of(piece).isdisjoint(query.terms)) for piece in _WORD.split(snippet)]
 
 
-def _sightings(text: str, query: Query) -> dict[range, frozenset[str]]:
-    """The terms that each passage seems to hold. On megabytes, only substrings are fast enough."""
+def _terms_by_passage(text: str, query: Query) -> dict[range, frozenset[str]]:
+    """Find the query terms in each passage. It tests substrings, to be fast on megabytes."""
     # An overlong term has lost its middle, so only its first half is in the text.
     needles = [
         (needle[: MAX_TERM_CHARS // 2], term) for term in query.terms for needle in spellings(term)
     ]
-    sightings, start = {}, 0
+    found, start = {}, 0
     for passage in passages(text):
         folded = fold(passage)
         seen = frozenset(term for needle, term in needles if needle in folded)
         # `node-170` is not `node-17`, and only reading the passage can tell.
         if seen & query.identifiers:
             seen &= terms_of(passage)
-        sightings[range(start, start + len(passage))] = seen
+        found[range(start, start + len(passage))] = seen
         start += len(passage)
-    return sightings
+    return found
 
 
-def _stretch(text: str, start: int, width: int) -> str:
+def _excerpt(text: str, start: int, width: int) -> str:
     start = min(start, len(text) - width)
-    stretch = text[start : start + width]
+    excerpt = text[start : start + width]
     if start > 0:
-        stretch = "…" + _CUT_OPENING.sub("", stretch)
+        excerpt = "…" + _CUT_OPENING.sub("", excerpt)
     if start + width < len(text):
-        stretch = _CUT_ENDING.sub("", stretch) + "…"
-    return stretch
+        excerpt = _CUT_ENDING.sub("", excerpt) + "…"
+    return excerpt

@@ -57,7 +57,7 @@ def terms_of(text: str) -> frozenset[str]:
 
 
 def parse_query(text: str) -> Query:
-    """Read plain text. Nothing in it is an operator."""
+    """Turn plain text into search terms. Nothing in it is an operator."""
     if len(text) > MAX_QUERY_CHARS:
         raise Invalid(f"A search may hold at most {MAX_QUERY_CHARS:,} characters.")
     tokens, runs = _split(text)

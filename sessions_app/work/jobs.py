@@ -1,4 +1,7 @@
-"""Background jobs. A job may run twice, so each handler must be safe to repeat."""
+"""Background jobs, stored as rows: queue one, run it under a lease, and retry it if it fails.
+
+A job may run twice, so each handler must be safe to repeat.
+"""
 
 import logging
 from collections.abc import Callable, Collection
@@ -35,7 +38,7 @@ TASKS = {URGENT: "run_urgent_job", JOBS: "run_job"}
 _handlers: dict[str, Handler] = {}
 _followers: list[Follower] = []
 _urgent_kinds: set[str] = set()
-_lanes = {queue: ThreadLimit(settings.HARNESS_WORKERS) for queue in TASKS}
+_thread_limits = {queue: ThreadLimit(settings.HARNESS_WORKERS) for queue in TASKS}
 
 
 def handler(kind: str, *, queue: str = JOBS) -> Callable[[Handler], Handler]:
@@ -61,7 +64,10 @@ def follower(function: Follower) -> Follower:
 
 
 def enqueue(kind: str, subject: object, *, at: datetime | None = None) -> Job:
-    """Make sure that the job starts afresh by `at`, or now. A failing job keeps its backoff."""
+    """Queue a job to start at `at`, or now. There is one row for each kind and subject.
+
+    A job that is running will run again afterwards, and a failing one keeps its backoff.
+    """
     due = at or timezone.now()
     with transaction.atomic(savepoint=False):
         job, created = _lock_or_create(kind, str(subject), due)
@@ -105,16 +111,17 @@ def jobs_in(queue: str) -> QuerySet[Job]:
 
 
 def share_threads(queues: Collection[str]) -> None:
-    """Among the queues that a worker serves. Jobs leave at least half of them to agents."""
+    """Divide a worker's threads among its queues. Jobs leave at least half of them to agents."""
     shares = len(TASKS) * 2 if RUNS in queues else len(queues)
-    for lane in _lanes.values():
-        lane.width = max(1, settings.HARNESS_WORKERS // shares)
+    for limit in _thread_limits.values():
+        limit.width = max(1, settings.HARNESS_WORKERS // shares)
 
 
 def follow_logs(put_off: Collection[int] = ()) -> None:
-    """Queue the work that new events call for. This keeps that work off the append path.
+    """Tell the log consumers of each session that has grown, so that they queue their jobs.
 
-    The sessions with the keys in `put_off` are left for a later call.
+    The scheduler calls this, which keeps it off the append path. The sessions with the keys in
+    `put_off` are left for a later call.
     """
     for pk in (session.pk for session in _grown() if session.pk not in put_off):
         with transaction.atomic():
@@ -144,19 +151,19 @@ def _unless_locked(pk: int) -> QuerySet[Session]:
 
 
 def backlog() -> int:
-    """The work that is under way or about to be. Sessions are read first, as they become jobs."""
+    """Count the work that is under way or about to be. Sessions go first, as they become jobs."""
     grown = Session.objects.filter(grown=True).count()
     return grown + Job.objects.filter(due_at__lte=timezone.now() + SOON).count()
 
 
 @shared_task(name=TASKS[JOBS])
 def run_job(job_id: int) -> None:
-    _lanes[JOBS].run(_claim, job_id)
+    _thread_limits[JOBS].run(_claim, job_id)
 
 
 @shared_task(name=TASKS[URGENT])
 def run_urgent_job(job_id: int) -> None:
-    _lanes[URGENT].run(_claim, job_id)
+    _thread_limits[URGENT].run(_claim, job_id)
 
 
 def _claim(job_id: int) -> None:

@@ -47,8 +47,9 @@ def test_a_merge_keeps_every_source_and_never_crosses_a_scope(session):
     parts = [keep("Tea is at four."), keep("Tea is green.", importance=5)]
     for part in parts:
         store.cite(part, session, append(session, UserMsg(text=part.text)))
-    with pytest.raises(Invalid, match="different scopes"):
+    with pytest.raises(Invalid) as refused:
         store.merge([parts[0], keep("Private.", "user:u1")], "Both.", actor=OPERATOR)
+    assert refused.value.code == "scopes_differ"
 
     whole = store.merge(parts, "Green tea is at four.", actor=OPERATOR)
 
@@ -65,8 +66,9 @@ def test_two_proposals_for_one_memory_leave_one_active():
         store.approve(proposal, actor=OPERATOR)
 
     assert found("freeze") == ["The freeze starts at 11."]
-    with pytest.raises(Conflict, match="is active"):
+    with pytest.raises(Conflict) as refused:
         store.approve(proposal, actor=OPERATOR)
+    assert refused.value.code == "wrong_memory_status"
 
 
 def test_the_periodic_pass_expires_what_is_stale_and_nothing_else(monkeypatch):

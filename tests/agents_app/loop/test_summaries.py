@@ -409,12 +409,14 @@ class TestAnOperator:
         assert "not the summary in use" in api.post(path, {"text": "- Again."}, 409)["detail"]
 
     def test_cannot_correct_a_summary_past_its_room(self, fleet, summary):
-        with pytest.raises(Invalid, match="may take 1,000"):
+        with pytest.raises(Invalid) as refused:
             correct_summary(fleet.main_session, summary.seq, logs.prose(9_000), actor=OPERATOR)
+        assert refused.value.code == "summary_over_budget"
 
     def test_is_told_when_there_is_nothing_to_summarise(self, fleet):
-        with pytest.raises(Conflict, match="too little"):
+        with pytest.raises(Conflict) as refused:
             request_summary(fleet.main_session, actor=OPERATOR)
+        assert refused.value.code == "nothing_to_summarise"
 
     def test_is_told_when_nothing_would_write_the_summary(self, fleet, model, api):
         apply_text(agent_file(model, "external = true", name="support"))
