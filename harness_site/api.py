@@ -18,7 +18,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.operation import Operation
 from ninja.parser import Parser
 from ninja.security import HttpBearer
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from agents_app.api import agents, alerts, analytics, approvals, definitions, models, rules, runs
 from agents_app.runs.queue import runs_under_way
@@ -32,7 +32,15 @@ from sessions_app.access.tokens import find_token
 from sessions_app.api import actions, audit, context, events, search, sessions, stream, transfer
 from sessions_app.api.idempotency import View, idempotent
 from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
-from sessions_app.errors import Refusal, TooLarge, Unauthenticated, explain
+from sessions_app.errors import (
+    Invalid,
+    MethodNotAllowed,
+    NotFound,
+    Refusal,
+    TooLarge,
+    Unauthenticated,
+    explain,
+)
 from sessions_app.models import Token
 from sessions_app.values import storable
 from sessions_app.work import jobs
@@ -45,11 +53,11 @@ class BearerToken(HttpBearer):
         return getattr(request, "auth", None) or find_token(token.strip())
 
 
-def _received(view: View) -> View:
-    """Outermost, so that a request over its rate is refused before anything is written."""
+def _rate_limited(view: View) -> View:
+    """Apply the token's rate limit. Outermost, so that a refused request writes nothing."""
 
     @wraps(view)
-    def received(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+    def limited(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         try:
             if token := BearerToken()(request):
                 request.auth = token  # type: ignore[attr-defined]
@@ -58,14 +66,14 @@ def _received(view: View) -> View:
         except (Refusal, *STORAGE_FAILURES) as error:
             return api.on_exception(request, error)
 
-    return received
+    return limited
 
 
 def _as_json(request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
-    """Ninja refuses a method in plain text."""
+    """Turn Ninja's plain-text refusal of a method into a JSON error."""
     if not isinstance(response, HttpResponseNotAllowed):
         return response
-    refusal = _error(request, 405, f"This route takes only {response['Allow']}.")
+    refusal = _refused(request, MethodNotAllowed(f"This route takes only {response['Allow']}."))
     refusal["Allow"] = response["Allow"]
     return refusal
 
@@ -85,9 +93,24 @@ class JsonParser(Parser):
         return storable(json.loads(request.body))
 
 
+class Error(BaseModel):
+    detail: str = Field(description="The cause, for a person. Its wording may change.")
+    code: str = Field(description="The cause, for a program. It is stable across releases.")
+
+
 class Api(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> Any:
+        """Describe the error body once, and give it to every operation."""
+        document = super().get_openapi_schema(**options)
+        document["components"]["schemas"]["Error"] = Error.model_json_schema()
+        content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+        for operations in document["paths"].values():
+            for operation in operations.values():
+                operation["responses"]["default"] = {"description": "Refused", "content": content}
+        return document
+
     def get_openapi_operation_id(self, operation: Operation) -> str:
-        """Generated clients name their methods by it, so it follows the route and not our code."""
+        """Name an operation by its route, not our code, since generated clients use the name."""
         return "_".join([operation.methods[0].lower(), *re.findall(r"\w+", operation.path)])
 
 
@@ -95,7 +118,7 @@ api = Api(
     title="Harness Console",
     version="1",
     description="Any write may carry an `Idempotency-Key` header, which makes it safe to retry. "
-    "An error is JSON with a `detail` that names the cause.",
+    "An error is JSON with a `detail` that names the cause, and a stable `code`.",
     auth=BearerToken(),
     parser=JsonParser(),
     # Swagger would otherwise send the schema to its maker's online validator.
@@ -121,27 +144,23 @@ def status(request: HttpRequest) -> Backlog:
 
 
 def api_routes() -> tuple[list[URLPattern | URLResolver], str, str]:
-    """For `path()`. These routes ask for a token, so the pages' redirect to sign in skips them."""
+    """The API's routes, for `path()`. They ask for a token, so they skip the sign-in redirect."""
     patterns, app, namespace = api.urls
     patterns = [*patterns, re_path("", _no_such_route)]
     for pattern in patterns:
         assert isinstance(pattern, URLPattern)
-        pattern.callback = login_not_required(_received(idempotent(pattern.callback)))
+        pattern.callback = login_not_required(_rate_limited(idempotent(pattern.callback)))
     return patterns, app, namespace
 
 
 @csrf_exempt
 def _no_such_route(request: HttpRequest) -> HttpResponse:
-    return _error(request, 404, "There is no such route. See /api/v1/docs.")
-
-
-def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
-    return api.create_response(request, {"detail": detail}, status=status)
+    return _refused(request, NotFound("There is no such route. See /api/v1/docs."))
 
 
 @api.exception_handler(Refusal)
 def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
-    return refusal.add_headers(_error(request, refusal.status, str(refusal)))
+    return refusal.add_headers(api.create_response(request, refusal.body, status=refusal.status))
 
 
 @api.exception_handler(AuthenticationError)
@@ -155,8 +174,8 @@ def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     # Ninja's places begin with the source, and for a body also with the view's parameter.
     placed = [e | {"loc": e["loc"][2 if e["loc"][0] == "body" else 1 :]} for e in error.errors]
     if not request.body and error.errors[0]["loc"][0] == "body":
-        return _error(request, 422, "The request needs a JSON body, if only {}.")
-    return _error(request, 422, explain(placed))
+        return _refused(request, Invalid("The request needs a JSON body, if only {}."))
+    return _refused(request, Invalid(explain(placed)))
 
 
 @api.exception_handler(HttpError)
@@ -165,8 +184,10 @@ def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
     if isinstance(cause, Refusal):
         return _refused(request, cause)
     if isinstance(cause, RecursionError):
-        return _error(request, 422, "The JSON is nested too deeply.")
-    return _error(request, error.status_code, f"{error}: {cause}" if cause else str(error))
+        return _refused(request, Invalid("The JSON is nested too deeply."))
+    refusal = Refusal(f"{error}: {cause}" if cause else str(error))
+    refusal.status = error.status_code
+    return _refused(request, refusal)
 
 
 @api.exception_handler(RequestDataTooBig)

@@ -1,4 +1,4 @@
-"""Refusals. Each carries a sentence for the person who asked, and the HTTP status that fits it."""
+"""The errors that turn a request down, each with a sentence, a stable code and an HTTP status."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,6 +21,11 @@ class Refusal(Exception):
         super().__init__(*sentence)
         self.code = code or self.code
 
+    @property
+    def body(self) -> dict[str, str]:
+        """The refusal as the API sends it."""
+        return {"detail": str(self), "code": self.code}
+
     def add_headers(self, response: Response) -> Response:
         for name, value in self.headers.items():
             response[name] = value
@@ -41,6 +46,11 @@ class Forbidden(Refusal):
 class NotFound(Refusal):
     status = 404
     code = "not_found"
+
+
+class MethodNotAllowed(Refusal):
+    status = 405
+    code = "method_not_allowed"
 
 
 class Conflict(Refusal):
@@ -85,7 +95,7 @@ def explain(problems: Sequence[Mapping[str, Any]], place: str = "") -> str:
 
 
 class ModelError(Exception):
-    """The call failed for good. The message is a sentence for the operator."""
+    """A model call failed for good. The message is a sentence for the operator."""
 
     retries = 0
     blames_request = False

@@ -41,7 +41,7 @@ def check_size(head: RequestHead, size: int) -> None:
 
 
 def check_sender(head: RequestHead) -> None:
-    """Only whether it is a stranger. The route decides the rest."""
+    """Refuse a sender who has neither a token nor a sign-in. The route decides the rest."""
     session_key = parse_cookie(head.cookie).get(settings.SESSION_COOKIE_NAME)
     secret = head.authorization.partition(" ")[2].strip()
     if not (find_token(secret) or auth.SESSION_KEY in SessionStore(session_key)):
@@ -49,10 +49,10 @@ def check_sender(head: RequestHead) -> None:
 
 
 def answer(head: RequestHead, refusal: Refusal) -> HttpResponse:
-    """In the form that the route's own errors have."""
+    """Word a refusal in the form that the route's own errors have."""
     if head.path.startswith(GATEWAY):
         return refusal_response(refusal)
     status, headers = refusal.status, refusal.headers
     if head.path.startswith("/api/"):
-        return JsonResponse({"detail": str(refusal)}, status=status, headers=headers)
+        return JsonResponse(refusal.body, status=status, headers=headers)
     return HttpResponse(str(refusal), "text/plain; charset=utf-8", status, headers=headers)

@@ -36,7 +36,7 @@ def write_backup(path: Path, *, actor: str) -> list[str]:
     """
     _require_sqlite()
     if path.exists():
-        raise Conflict(f"{path} exists already. Choose another name.")
+        raise Conflict(f"{path} exists already. Choose another name.", code="file_exists")
     try:
         # A file is written before its row, and none is deleted meanwhile: the snapshot's are there.
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch, keeping_files():
@@ -65,7 +65,10 @@ def restore_backup(path: Path, *, replace: bool) -> Path | None:
     home: Path = settings.HARNESS_HOME
     has_data = _holds_data()
     if has_data and not replace:
-        raise Conflict(f"{home} holds data. Add --replace, or set HARNESS_HOME to an empty folder.")
+        raise Conflict(
+            f"{home} holds data. Add --replace, or set HARNESS_HOME to an empty folder.",
+            code="destination_not_empty",
+        )
 
     with tempfile.TemporaryDirectory(dir=home) as scratch:
         _unpack(path, Path(scratch))
@@ -160,11 +163,16 @@ def _unpack(path: Path, folder: Path) -> None:
 
     known = MigrationLoader(None)
     if any(key[0] in known.migrated_apps and key not in known.disk_migrations for key in applied):
-        raise Conflict(f"{path} comes from a newer release. Upgrade the console first.")
+        raise Conflict(
+            f"{path} comes from a newer release. Upgrade the console first.", code="newer_release"
+        )
     if (key := folder / "secret_key").exists():
         key.chmod(0o600)
 
 
 def _require_sqlite() -> None:
     if connection.vendor != "sqlite":
-        raise Conflict("On PostgreSQL, use pg_dump and then copy the data folder and the stores.")
+        raise Conflict(
+            "On PostgreSQL, use pg_dump and then copy the data folder and the stores.",
+            code="wrong_database",
+        )

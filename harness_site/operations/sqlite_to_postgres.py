@@ -35,7 +35,10 @@ def move_to_postgresql(report: Report) -> list[str]:
     """With the console stopped. Return the files that neither the old stores nor the new hold."""
     path: Path = settings.HARNESS_HOME / DATABASE
     if connection.vendor != "postgresql":
-        raise Conflict("Set HARNESS_DATABASE_URL to the empty PostgreSQL database to move into.")
+        raise Conflict(
+            "Set HARNESS_DATABASE_URL to the empty PostgreSQL database to move into.",
+            code="wrong_database",
+        )
     if not path.exists():
         raise NotFound(f"There is no {path}. Set HARNESS_HOME to the data folder to move from.")
 
@@ -68,9 +71,15 @@ def _require_empty_target() -> None:
     """A console that has only been started on it has left nothing of worth."""
     kept = (EventRow, Session, Token, ModelConnection, Memory)
     if any(model._default_manager.exists() for model in kept) or User.objects.count() > 1:
-        raise Conflict("The PostgreSQL database holds data. Move into an empty one.")
+        raise Conflict(
+            "The PostgreSQL database holds data. Move into an empty one.",
+            code="destination_not_empty",
+        )
     if process := roster.running().first():
-        raise Conflict(f"The PostgreSQL database is in use by {process}. Stop it first.")
+        raise Conflict(
+            f"The PostgreSQL database is in use by {process}. Stop it first.",
+            code="console_running",
+        )
 
 
 def _require_same_schema(source: sqlite3.Connection) -> None:
@@ -78,7 +87,8 @@ def _require_same_schema(source: sqlite3.Connection) -> None:
     if differing := theirs ^ set(MigrationRecorder(connection).applied_migrations()):
         raise Conflict(
             f"The two databases differ in the migration {'.'.join(min(differing))}. Run `harness "
-            "verify` without HARNESS_DATABASE_URL, with this release and the same apps, and retry."
+            "verify` without HARNESS_DATABASE_URL, with this release and the same apps, and retry.",
+            code="migrations_differ",
         )
 
 
@@ -93,7 +103,8 @@ def _require_the_key() -> None:
     except vault.SecretMissing:
         raise Conflict(
             "The stored secrets were encrypted under another key. Set HARNESS_SECRET_KEY to the "
-            f"one the console used: by default, the text in {settings.HARNESS_HOME}/secret_key."
+            f"one the console used: by default, the text in {settings.HARNESS_HOME}/secret_key.",
+            code="wrong_secret_key",
         ) from None
 
 
@@ -122,7 +133,9 @@ def _copy_tables(source: sqlite3.Connection, report: Report) -> None:
             else:
                 count = _copy_table(source, table)
         except psycopg.DataError as error:
-            raise Conflict(f"PostgreSQL refused a row of {table}: {error}") from error
+            raise Conflict(
+                f"PostgreSQL refused a row of {table}: {error}", code="row_refused"
+            ) from error
         if count:
             report(f"{table}: {count:,}")
 

@@ -48,7 +48,8 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
 
 def clear_answers() -> None:
     """Any answer that is kept for a retry may quote anything. Its key still stops a repeat."""
-    body = dumps({"detail": "This was done already. A redaction has since erased the answer."})
+    detail = "This was done already. A redaction has since erased the answer."
+    body = dumps({"detail": detail, "code": "answer_redacted"})
     AnsweredRequest.objects.exclude(status=None).update(body=body)
 
 

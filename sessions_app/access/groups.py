@@ -36,7 +36,8 @@ def remove_group(name: str, *, actor: str) -> None:
         if members := members_of(group):
             raise Conflict(
                 f"The group {name} still restricts {', '.join(members[:10])}. "
-                "Take its people out and revoke its tokens first."
+                "Take its people out and revoke its tokens first.",
+                code="group_in_use",
             )
         group.delete()
         audit(actor, "group.removed", name)

@@ -25,6 +25,6 @@ def sign_in_link(user: User) -> str:
 def make_link_for(user: User, *, actor: str) -> str:
     """A further sign-in link, which someone has asked for. Whoever holds it can act as `user`."""
     if not user.is_active:
-        raise Conflict(f"{user} is not active, and so cannot sign in.")
+        raise Conflict(f"{user} is not active, and so cannot sign in.", code="user_inactive")
     audit(actor, "user.link_made", user)
     return sign_in_link(user)

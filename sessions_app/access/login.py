@@ -43,7 +43,7 @@ def sign_in(request: HttpRequest, secret: str) -> None:
             audit(Principal.of(user).actor, "sign_in.succeeded", address or network)
             return
         _count(failures)
-    raise Forbidden("That link has been used already, or has expired.")
+    raise Forbidden("That link has been used already, or has expired.", code="link_expired")
 
 
 def sign_out(request: HttpRequest) -> None:
@@ -57,7 +57,11 @@ def _check(failures: SignInFailures | None) -> None:
     if failures and failures.count >= MAX_FAILURES:
         left = (failures.since + _PERIOD - timezone.now()).total_seconds()
         if left > 0:
-            raise TooOften("Too many sign-ins from your address have failed.", math.ceil(left))
+            raise TooOften(
+                "Too many sign-ins from your address have failed.",
+                math.ceil(left),
+                code="too_many_sign_ins",
+            )
 
 
 def _count(failures: SignInFailures) -> None:

@@ -65,17 +65,24 @@ class Principal:
     def require(self, role: Role) -> None:
         if _RANKS[self.role] < _RANKS[role]:
             raise Forbidden(
-                f"This needs the {role} role, and {self.actor} has the {self.role} role."
+                f"This needs the {role} role, and {self.actor} has the {self.role} role.",
+                code="role_required",
             )
 
     def require_agent(self, agent: str) -> None:
         if self.is_confined and agent != self.agent:
-            raise Forbidden(f"The sessions of another agent are out of reach for {self.actor}.")
+            raise Forbidden(
+                f"The sessions of another agent are out of reach for {self.actor}.",
+                code="agent_out_of_reach",
+            )
 
     def require_every_agent(self, what: str, role: Role) -> None:
         self.require(role)
         if self.is_confined:
-            raise Forbidden(f"{what} can reach every agent, and {self.actor} is confined to one.")
+            raise Forbidden(
+                f"{what} can reach every agent, and {self.actor} is confined to one.",
+                code="token_confined",
+            )
 
     def require_writer(self, event_types: Iterable[str] = ()) -> None:
         """Operators may post events, and so may agents, in their own name."""
@@ -100,7 +107,8 @@ class Principal:
     def require_reading(self, what: str, *event_types: str) -> None:
         if missing := sorted(name for name in set(event_types) if not self.may_read(name)):
             raise Forbidden(
-                f"{what} draws on {', '.join(missing)} events, which {self.actor} may not read."
+                f"{what} draws on {', '.join(missing)} events, which {self.actor} may not read.",
+                code="event_type_withheld",
             )
 
     def may_see(self, event: Event) -> bool:
@@ -145,9 +153,15 @@ def require_unchanged(request: HttpRequest) -> None:
     valid = live_tokens() if isinstance(holder, Token) else User.objects.filter(is_active=True)
     now = valid.filter(pk=holder.pk).first()
     if now is None:
-        raise Forbidden(f"The access of {principal_of(request).actor} is no longer valid.")
+        raise Forbidden(
+            f"The access of {principal_of(request).actor} is no longer valid.",
+            code="access_revoked",
+        )
     if Principal.of(now) != principal_of(request):
-        raise Forbidden(f"The rights of {principal_of(request).actor} have changed. Ask again.")
+        raise Forbidden(
+            f"The rights of {principal_of(request).actor} have changed. Ask again.",
+            code="access_changed",
+        )
 
 
 def _holder(request: HttpRequest) -> User | Token:

@@ -77,7 +77,9 @@ def create_token(
             terms["expires_at"] = token.expires_at and token.expires_at.isoformat()
             audit(actor, "token.created", name, groups=group_names(token), **terms)
     except IntegrityError:
-        raise Conflict(f"There is a token named {name} already. Revoke it first.") from None
+        raise Conflict(
+            f"There is a token named {name} already. Revoke it first.", code="name_taken"
+        ) from None
     return secret
 
 

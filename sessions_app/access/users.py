@@ -26,7 +26,9 @@ def add_user(name: str, role: Role, groups: Collection[str] = (), *, actor: str)
             user.groups.set(groups_for(role, groups))
             audit(actor, "user.added", name, role=role.value, groups=group_names(user))
     except IntegrityError:
-        raise Conflict(f"There is a user {name} already. `harness login` gives a link.") from None
+        raise Conflict(
+            f"There is a user {name} already. `harness login` gives a link.", code="name_taken"
+        ) from None
     return user
 
 
@@ -49,7 +51,9 @@ def change_user(
         user.role = role or user.role
         user.is_active = user.is_active if active is None else active
         if admin_ids == {user.pk} and not (user.is_active and user.role == Role.ADMIN):
-            raise Conflict(f"{name} is the last admin. Make someone else an admin first.")
+            raise Conflict(
+                f"{name} is the last admin. Make someone else an admin first.", code="last_admin"
+            )
         user.groups.set(groups_for(Role(user.role), before["groups"] if groups is None else groups))
         if not user.is_active:
             _sign_out_everywhere(user)

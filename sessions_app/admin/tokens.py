@@ -59,7 +59,7 @@ class TokenAdmin(AccessAdmin):
             facts = {"token": token, "state": self.state(token), "groups": self.reads(token)}
             return self.page(request, "access/token.html", token.name, **facts)
         if token.revoked_at:  # Its name may be a newer token's by now.
-            raise Conflict(f"The token {token} has been revoked already.")
+            raise Conflict(f"The token {token} has been revoked already.", code="already_revoked")
         revoke_token(token.name, actor=principal_of(request).actor)
         messages.success(request, f"Revoked {token}.")
         return redirect("admin:sessions_app_token_changelist")

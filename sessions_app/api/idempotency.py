@@ -9,10 +9,11 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils import timezone
 
 from sessions_app.access.tokens import find_token
+from sessions_app.errors import Conflict, Invalid
 from sessions_app.models import AnsweredRequest, Token
 
 HEADER = "Idempotency-Key"
@@ -38,7 +39,7 @@ def idempotent(view: View) -> View:
         if not key or not token:
             return view(request, **arguments)
         if len(key) > MAX_KEY_CHARS:
-            return _refusal(422, f"An {HEADER} may have at most {MAX_KEY_CHARS} characters.")
+            raise Invalid(f"An {HEADER} may have at most {MAX_KEY_CHARS} characters.")
 
         AnsweredRequest.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
         assert request.resolver_match
@@ -75,12 +76,14 @@ def _reserve(token: Token, key: str, request: HttpRequest) -> tuple[AnsweredRequ
 
 def _repeat(record: AnsweredRequest, request: HttpRequest) -> HttpResponse:
     if record.request != _fingerprint(request):
-        return _refusal(409, f"That {HEADER} was used for a different request.")
+        raise Conflict(
+            f"That {HEADER} was used for a different request.", code="idempotency_key_reused"
+        )
     if record.status is None:
-        return _refusal(
-            409,
+        raise Conflict(
             f"The first request with that {HEADER} has not finished. If it failed, it may still "
             "have taken effect: check, and use a new key to send it again.",
+            code="outcome_unknown",
         )
     headers = {"Idempotent-Replayed": "true"}
     return HttpResponse(record.body, "application/json", record.status, headers=headers)
@@ -92,7 +95,3 @@ def _fingerprint(request: HttpRequest) -> str:
 
 def _digest(content: bytes) -> str:
     return sha256(content).hexdigest()
-
-
-def _refusal(status: int, detail: str) -> JsonResponse:
-    return JsonResponse({"detail": detail}, status=status)

@@ -31,7 +31,10 @@ def stream_events(
     session = principal_of(request).session(name)
     cursor = after if last_event_id is None else last_event_id
     if cursor > session.last_seq:
-        raise Conflict(f"There is no event {cursor}: the session ends at {session.last_seq}.")
+        raise Conflict(
+            f"There is no event {cursor}: the session ends at {session.last_seq}.",
+            code="cursor_past_end",
+        )
     token: Token = request.auth  # type: ignore[attr-defined]
     stream = Stream(request, token.pk, session, filters.where(), cursor)
     if not connection.in_atomic_block:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from sessions_app.transfer.exporting import FORMATS, FormatName
 from sessions_app.transfer.http import MAX_UPLOAD_BYTES, ImportReport, download, import_upload
+from sessions_app.transfer.json_file import Broken
 
 router = Router(tags=["transfer"])
 
@@ -28,6 +29,7 @@ _DOWNLOAD = {
 
 class PartialImport(ImportReport):
     detail: str
+    code: str
 
 
 class Selection(BaseModel):
@@ -49,7 +51,7 @@ def import_sessions(request: HttpRequest, filename: str = "upload") -> Status:
     first, stored = report.broken[0], len(report.sessions)
     rest = f"{stored:,} other session(s) went in." if stored else "Nothing was stored."
     detail = f"Line {first.line}: {first.cause} {rest}"
-    return Status(422, PartialImport(detail=detail, **dict(report)))
+    return Status(422, PartialImport(detail=detail, code=Broken.code, **dict(report)))
 
 
 @router.get("/export", openapi_extra={"responses": {200: _DOWNLOAD}})

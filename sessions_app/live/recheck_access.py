@@ -43,14 +43,17 @@ class SignIn:
         request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookie)
         user = auth.get_user(request)
         if not isinstance(user, User):
-            raise Forbidden("Nobody is signed in.")
+            raise Forbidden("Nobody is signed in.", code="not_signed_in")
         return cls(cookie, user.pk, Principal.of(user))
 
     def confirm(self, grounds: "AccessSnapshot") -> None:
         """They may have signed out, or lost a role. Ask afresh if any row has changed."""
         if (now := grounds.of(self)) != self._grounds:
             if SignIn.of(self.cookie).principal != self.principal:
-                raise Forbidden("The page was drawn for other rights than its reader has now.")
+                raise Forbidden(
+                    "The page was drawn for other rights than its reader has now.",
+                    code="access_changed",
+                )
             self._grounds = now
 
 

@@ -54,7 +54,7 @@ async def follow(stream: Stream) -> AsyncIterator[str]:
             changed.clear()
             batch = await _next_batch(stream)
             if isinstance(batch, Refusal):
-                yield f"event: error\ndata: {dumps({'detail': str(batch)})}\n\n"
+                yield f"event: error\ndata: {dumps(batch.body)}\n\n"
                 return
             stream.cursor = batch.cursor
             yield batch.text or ":\n\n"

@@ -75,7 +75,9 @@ class _Moment:
 
     def message_for(self, viewer: Viewer, with_regions: bool) -> Message:
         if self.head < viewer.cursor or self.is_renamed:
-            raise Forbidden("The log is no longer the one that the page shows.")
+            raise Forbidden(
+                "The log is no longer the one that the page shows.", code="log_replaced"
+            )
         message: Message = {"cursor": self.head}
         if self.head > viewer.cursor:
             message["pieces"] = self._pieces(viewer.rights, viewer.cursor)
@@ -92,7 +94,9 @@ class _Moment:
 
     def _draw_pieces(self, rights: Principal, cursor: int) -> str:
         if is_redacted_since(self.session, cursor):
-            raise Forbidden("Some of what the page shows has been redacted.")
+            raise Forbidden(
+                "Some of what the page shows has been redacted.", code="redacted_meanwhile"
+            )
         thread = self._thread(rights)
         # A role decides which buttons a row has, but not which events it holds.
         if (sight := (rights.readable, cursor)) not in self._news:

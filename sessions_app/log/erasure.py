@@ -111,4 +111,6 @@ def _empty_wal() -> None:
         finally:
             cursor.execute(f"PRAGMA busy_timeout = {usual:d}")
     if busy:
-        raise Conflict("The database is too busy for its write-ahead log to be emptied.")
+        raise Conflict(
+            "The database is too busy for its write-ahead log to be emptied.", code="database_busy"
+        )

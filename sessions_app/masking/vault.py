@@ -19,7 +19,9 @@ _SEALED = "$sealed"
 
 
 class SecretMissing(Conflict):
-    pass
+    """A secret's variable is not set, or it was stored under another secret key."""
+
+    code = "secret_missing"
 
 
 def required_variable(name: str) -> str:

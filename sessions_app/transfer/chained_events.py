@@ -47,7 +47,10 @@ def write(principal: Principal, session: Session) -> Iterator[str]:
         yield dumps(line | {"slot": event.slot} | proof | opening) + "\n"
         opening = {}
     if is_redacted_since(session, session.last_seq):
-        raise Conflict(f"Events of {session.name} were redacted during the export. Export again.")
+        raise Conflict(
+            f"Events of {session.name} were redacted during the export. Export again.",
+            code="redacted_meanwhile",
+        )
     if opening:
         yield dumps({"session": session.name} | opening) + "\n"
 

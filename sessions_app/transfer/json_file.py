@@ -36,6 +36,8 @@ class JsonValue(NamedTuple):
 class Broken(Invalid):
     """What is wrong with a file, and on which line."""
 
+    code = "broken_file"
+
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(cause.rstrip(".") + ".")
         self.line = line

@@ -72,7 +72,9 @@ class StagedSession:
             if held == session.last_seq and _is_only_imported(session):
                 self._write(session, on_stored)
                 return ImportedSession(name, title, "extended", len(self.events) - held)
-        raise Conflict(f"The names {', '.join(names)} all belong to other sessions.")
+        raise Conflict(
+            f"The names {', '.join(names)} all belong to other sessions.", code="name_taken"
+        )
 
     def _held_by(self, session: Session) -> int:
         """How many of the first events the session has already."""
@@ -97,12 +99,18 @@ class StagedSession:
         with transaction.atomic():
             if session.pk is None:
                 if Session.objects.filter(name=session.name).exists():
-                    raise Conflict(f"Another import has just opened the session {session.name}.")
+                    raise Conflict(
+                        f"Another import has just opened the session {session.name}.",
+                        code="import_conflict",
+                    )
                 session.save()
                 session.created_at = self.created_at or session.created_at
             with locked(session):
                 if session.last_seq != expected:
-                    raise Conflict(f"Someone else wrote to {session.name} during the import.")
+                    raise Conflict(
+                        f"Someone else wrote to {session.name} during the import.",
+                        code="import_conflict",
+                    )
                 append(session, *batch, origin="imported")
             is_whole = session.last_seq == len(self.events)
             session.title = as_title(self.title) if is_whole else UNFINISHED

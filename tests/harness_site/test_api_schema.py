@@ -17,6 +17,7 @@ from agents_app.models import Alert, Approval, Run
 from harness_site.api import api
 from sessions_app.access.tokens import create_token
 from tests.support.agents import make_agent, run
+from tests.support.api import Api
 from tests.support.model_server import call
 
 EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", "6"))
@@ -42,6 +43,27 @@ def test_an_operation_is_named_after_its_route():
     ids = [operation["operationId"] for path in paths.values() for operation in path.values()]
     assert len(set(ids)) == len(ids)
     assert paths["/api/v1/agents/{name}/runs"]["post"]["operationId"] == "post_agents_name_runs"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "code"),
+    [
+        ("/nowhere", {}, 404, "not_found"),
+        ("/sessions", b"{", 400, "bad_request"),
+        ("/sessions", None, 422, "invalid"),
+        ("/sessions", {"nme": "a"}, 422, "invalid"),
+        ("/sessions", b" " * 2000, 413, "too_large"),
+    ],
+)
+def test_an_error_has_the_documented_shape(db, settings, path, body, status, code):
+    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 1000
+    document = api.get_openapi_schema()
+
+    error = Api.with_role("admin").post(path, body, status)
+
+    assert error["code"] == code
+    assert sorted(error) == sorted(document["components"]["schemas"]["Error"]["required"])
+    assert "default" in document["paths"]["/api/v1/sessions"]["post"]["responses"]
 
 
 @pytest.mark.usefixtures("db")

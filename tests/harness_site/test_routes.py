@@ -383,5 +383,5 @@ def test_the_gateway_admits_only_writers(db, model):
 
 
 def test_the_api_refuses_a_wrong_method_in_json_and_names_the_right_one(api):
-    assert api.get("/forget", 405) == {"detail": "This route takes only POST."}
+    assert api.get("/forget", 405)["code"] == "method_not_allowed"
     assert api.client.get("/api/v1/forget")["Allow"] == "POST"

@@ -20,6 +20,8 @@ from sessions_app.models import Blob, BlobReference
 class Removed(Conflict):
     """Blobs left blob storage between being put there and being referred to."""
 
+    code = "redacted_meanwhile"
+
     def __init__(self, digests: Collection[str]) -> None:
         super().__init__("A large payload of these events was redacted meanwhile. Try again.")
         self.digests = digests

@@ -90,7 +90,9 @@ def keeping_files(seconds_to_wait: float = -1) -> Iterator[None]:
     try:
         lock.acquire(timeout=seconds_to_wait)
     except Timeout:
-        raise Conflict("Files cannot be deleted while a backup is being written.") from None
+        raise Conflict(
+            "Files cannot be deleted while a backup is being written.", code="backup_running"
+        ) from None
     try:
         yield
     finally:

@@ -18,15 +18,21 @@ REST_SECONDS = 15
 
 
 class Unreadable(Unavailable):
-    """A file cannot be had."""
+    """A file cannot be read from its store."""
+
+    code = "file_unreadable"
 
 
 class Unreachable(Unreadable):
     """The store does not answer, or refuses us. That says nothing about what it holds."""
 
+    code = "store_unreachable"
+
 
 class Damaged(Unreadable):
     """The store answers, and a file is missing or is not what was written."""
+
+    code = "file_damaged"
 
 
 class Store:

@@ -55,6 +55,7 @@ def test_a_body_is_refused_before_it_has_arrived(served, script):
     assert (status, json.loads(text)["error"]["code"]) == (413, "request_too_large")
     status, text = answer_to_a_beginning(served, "/api/v1/import", "Content-Length: 100000001")
     assert (status, "harness import" in json.loads(text)["detail"]) == (413, True)
+    assert json.loads(text)["code"] == "too_large"
     assert answer_to_a_beginning(served, "/api/v1/x", token, chunked, body=megabyte * 33)[0] == 413
 
     stranger = "Authorization: Bearer wrong", "Cookie: harness_session=wrong-as-well"

@@ -84,8 +84,9 @@ def test_a_backup_holds_the_files_of_its_moment_while_they_are_archived_and_eras
     def meanwhile():
         assert archive().blobs == 1
         overwrite(cold, {1: tombstone(get_event(cold, 1))})
-        with pytest.raises(Conflict, match="backup"):
+        with pytest.raises(Conflict) as refused:
             purge()
+        assert refused.value.code == "backup_running"
 
     cold = finished("cold", UserMsg(text="Hello"), UserMsg(text="old " * 20_000))
     archive()

@@ -158,7 +158,8 @@ def test_a_denied_event_is_a_placeholder_in_its_place(session):
     assert (listed[2]["event_type"], listed[2]["payload"]) == ("USER_MSG", {})
     page = words(markup(api.client.get("/sessions/notes/")))
     assert "Result Hidden" in page and "None yet" not in page and "Done." in page
-    assert "TOOL_RESULT, USER_MSG" in api.get("/sessions/notes/context", expect=403)["detail"]
+    refusal = api.get("/sessions/notes/context", expect=403)
+    assert refusal["code"] == "event_type_withheld" and "TOOL_RESULT, USER_MSG" in refusal["detail"]
     assert api.get("/sessions/notes/context", at=0)["messages"] is not None
 
 

@@ -32,7 +32,7 @@ def test_a_token_past_its_rate_writes_nothing_until_the_next_minute(api, clock):
         )
 
     assert (refused.status_code, refused["Retry-After"]) == (429, "45")
-    assert "2 requests a minute" in refused.json()["detail"]
+    assert refused.json()["code"] == "rate_limited"
     assert all(query["sql"].startswith("SELECT") for query in queries)
     Api.with_role("viewer").get("/status")
 

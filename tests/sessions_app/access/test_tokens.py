@@ -71,7 +71,7 @@ def test_a_stream_withholds_by_group_and_ends_with_its_token(session, end):
 
     first, [last] = async_to_sync(read)(api.client.get("/api/v1/sessions/notes/stream"))
     assert b'"withheld":true' in first and b"Salary" not in first
-    assert last.startswith(b"event: error") and b"no longer valid" in last
+    assert last.startswith(b"event: error") and b'"code":"access_revoked"' in last
 
 
 def test_a_download_ends_with_its_token(session, monkeypatch):

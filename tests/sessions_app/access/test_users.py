@@ -87,5 +87,6 @@ def test_an_open_thread_ends_when_its_readers_rights_change(
     viewer = Viewer.admit(client.cookies[settings.SESSION_COOKIE_NAME].value, "notes", 0)
     next_message(viewer)
     harness(line)
-    with pytest.raises(Forbidden, match="rights"):
+    with pytest.raises(Forbidden) as refused:
         next_message(viewer)
+    assert refused.value.code == "access_changed"

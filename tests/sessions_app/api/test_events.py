@@ -86,7 +86,10 @@ def test_posting_again_what_was_read_adds_nothing(api):
 
 def test_an_id_reused_for_other_content_is_a_conflict(api):
     api.post(PATH, {"events": [message(event_id="a")]})
-    assert "'a'" in api.post(PATH, {"events": [message("Other", event_id="a")]}, 409)["detail"]
+    assert (
+        api.post(PATH, {"events": [message("Other", event_id="a")]}, 409)["code"]
+        == "event_id_in_use"
+    )
 
 
 def test_the_server_sets_the_actor_and_origin(api):
@@ -184,7 +187,7 @@ def test_what_does_not_exist_is_a_404_in_json(api, path):
 def test_a_viewer_reads_but_does_not_write():
     viewer = Api.with_role("viewer")
     assert viewer.get(PATH)["events"] == []
-    assert "operator role" in viewer.post(PATH, {"events": [message()]}, 403)["detail"]
+    assert viewer.post(PATH, {"events": [message()]}, 403)["code"] == "role_required"
 
 
 def test_an_agent_cannot_speak_as_its_operator():

@@ -21,7 +21,7 @@ def test_a_retried_write_gets_the_first_answer_and_does_nothing(api, session):
 def test_a_key_belongs_to_one_request_of_one_token(api, session):
     api.post(PATH, {"text": "Stop."}, headers=KEY)
 
-    assert "different request" in api.post(PATH, {"text": "Go."}, 409, KEY)["detail"]
+    assert api.post(PATH, {"text": "Go."}, 409, KEY)["code"] == "idempotency_key_reused"
     assert Api.with_role("operator").post(PATH, {"text": "Stop."}, headers=KEY)["seq"] == 2
 
 
@@ -34,7 +34,7 @@ def test_a_write_that_has_not_finished_is_not_started_again(api, session):
     api.post(PATH, {"text": "Stop."}, headers=KEY)
     AnsweredRequest.objects.update(status=None)
 
-    assert "has not finished" in api.post(PATH, {"text": "Stop."}, 409, KEY)["detail"]
+    assert api.post(PATH, {"text": "Stop."}, 409, KEY)["code"] == "outcome_unknown"
 
 
 def test_feedback_that_a_crash_cut_short_is_given_once_by_the_retry(api, session, monkeypatch):
@@ -58,7 +58,7 @@ def test_a_commit_whose_acknowledgement_was_lost_is_not_made_again(api, session,
     monkeypatch.setattr(events, "append", commit_and_lose_the_connection)
     api.post("/sessions/notes/events", batch, 503, KEY)
 
-    assert "may still have" in api.post("/sessions/notes/events", batch, 409, KEY)["detail"]
+    assert api.post("/sessions/notes/events", batch, 409, KEY)["code"] == "outcome_unknown"
     assert types(session) == ["USER_MSG"]
 
 

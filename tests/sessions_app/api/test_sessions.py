@@ -57,7 +57,7 @@ def test_a_run_in_another_session_has_a_history_of_its_own(api, model):
 
 def test_an_agent_does_not_run_in_a_session_that_is_not_its_own(api, model, session):
     make_agent(model)
-    assert "does not belong" in api.post("/agents/fleet/runs", {"session": "notes"}, 409)["detail"]
+    assert api.post("/agents/fleet/runs", {"session": "notes"}, 409)["code"] == "wrong_agent"
 
 
 def test_a_token_for_one_agent_reaches_no_other(model, session):

@@ -134,7 +134,7 @@ def test_an_outage_is_named_everywhere_and_is_not_taken_for_tampering(old, api, 
         page = admin.get("/sessions/old/")
         assert (page.status_code, cause in page.content.decode()) == (503, True)
         for path in ("/sessions/old/events", "/export"):
-            assert api.get(path, expect=503) == {"detail": cause}
+            assert api.get(path, expect=503) == {"detail": cause, "code": "store_unreachable"}
         with pytest.raises(CommandError, match="nothing is lost"):
             call_command("archive", older_than="0")
         with pytest.raises(CommandError) as refusal:

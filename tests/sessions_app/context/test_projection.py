@@ -143,7 +143,7 @@ def test_instructions_over_the_cap_are_a_clear_error(session, api):
     with pytest.raises(ContextTooLarge) as refused:
         derive_context(session)
     assert refused.value.code == "context_too_large"
-    assert "Shorten them" in api.get("/sessions/notes/context", expect=409)["detail"]
+    assert api.get("/sessions/notes/context", expect=409)["code"] == "context_too_large"
 
 
 def test_the_count_rests_on_the_providers_and_estimates_only_what_came_after(session):

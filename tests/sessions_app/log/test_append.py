@@ -83,8 +83,9 @@ def test_the_same_id_again_adds_nothing_whatever_the_order_of_keys(session):
 def test_the_same_id_with_other_content_stores_none_of_the_batch(session):
     append(session, Draft(UserMsg(text="A"), event_id="id"))
 
-    with pytest.raises(Conflict, match="'id'"):
+    with pytest.raises(Conflict) as refused:
         append(session, UserMsg(text="Fine"), Draft(UserMsg(text="B"), event_id="id"))
+    assert refused.value.code == "event_id_in_use"
 
     assert len(list(read_events(session))) == 1
 

@@ -144,8 +144,9 @@ def test_a_copy_of_an_event_whose_blob_was_erased_is_refused():
     event = get_event(source, 1)
     erase(source, 1)
 
-    with pytest.raises(Conflict, match="redacted meanwhile"):
+    with pytest.raises(Conflict) as refused:
         append(target, event)
+    assert refused.value.code == "redacted_meanwhile"
     assert table.last_seq(target.pk) == 0
 
 
@@ -163,8 +164,9 @@ def test_no_file_is_deleted_under_a_backup(monkeypatch):
     monkeypatch.setattr(orphans, "SECONDS_TO_WAIT_FOR_A_BACKUP", 0)
     erase(finished("old", LARGE_LEAK), 1)
 
-    with orphans.keeping_files(), pytest.raises(Conflict, match="backup"):
+    with orphans.keeping_files(), pytest.raises(Conflict) as refused:
         purge()
+    assert refused.value.code == "backup_running"
     assert leaks()
     purge()
     assert leaks() == []

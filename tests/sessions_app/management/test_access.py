@@ -23,7 +23,7 @@ def test_a_token_is_printed_alone_and_works_until_it_is_revoked(capsys):
     assert token not in str(list(Token.objects.values()))
 
     call_command("token", "revoke", "ci")
-    assert "Bearer" in Api(token).get("/status", expect=401)["detail"]
+    assert Api(token).get("/status", expect=401)["code"] == "unauthenticated"
     assert printed(capsys, "token", "list") == ""
 
 

@@ -246,6 +246,7 @@ def test_absurd_events_are_refused(api, event_type, payload, cause):
 
     report = upload(api, lines(first, {"event_type": event_type, "payload": payload}), expect=422)
 
+    assert report["code"] == "broken_file"
     assert report["detail"].startswith("Line 2") and cause in report["detail"]
     assert not Session.objects.exists()
 
