@@ -50,7 +50,7 @@ def replies_to(session: Session, request: Event) -> list[MessageRef]:
         request.seq,
         event_type="MODEL_CALL",
         caused_by=request.event_id,
-        payload__isnull=False,
+        archived=False,
     )
     inputs = (call.body.inputs for call in calls if isinstance(call.body, ModelCall))
     return [MessageRef(**each["reply"]) for each in inputs if "reply" in each]

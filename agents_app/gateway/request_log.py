@@ -54,8 +54,8 @@ def archived_among(session: Session, messages: Sequence[MessageRef]) -> set[int]
     One that is redacted in part is not among them, since that would bring its words back.
     """
     rows = rows_of(session).filter(seq__gte=min((held.first for held in messages), default=0))
-    archived = set(rows.filter(payload=None).values_list("seq", flat=True))
-    erased = set(rows.filter(salt=b"").values_list("seq", flat=True))
+    archived = set(rows.archived().values_list("seq", flat=True))
+    erased = set(rows.redacted().values_list("seq", flat=True))
     return {
         position
         for position, held in enumerate(messages)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import orjson
-
 from agents_app.definition.rules import Rule
 from agents_app.events import ToolStarted
 from agents_app.models import Agent
@@ -11,7 +9,8 @@ from agents_app.oversight.facts import gather_facts
 from agents_app.oversight.rules import Judgement, judge
 from sessions_app.log.event import Event
 from sessions_app.log.read import get_event
-from sessions_app.models import EventRow, Session
+from sessions_app.log.rows import all_rows
+from sessions_app.models import Session
 
 MAX_CALLS = 500
 MAX_SCANNED = 20_000
@@ -49,13 +48,9 @@ def backtest(agent: Agent, rule: Rule) -> Backtest:
 
 
 def _covered_calls(agent: Agent, rule: Rule) -> list[tuple[Session, Event]]:
-    rows = EventRow.objects.filter(event_type="TOOL_STARTED", origin="live", actor=agent.actor)
-    newest = rows.order_by("-timestamp").values_list("session_id", "seq", "payload")[:MAX_SCANNED]
-    places = [
-        (pk, seq)
-        for pk, seq, payload in newest
-        if payload and rule.covers(orjson.loads(payload)["tool"])
-    ]
+    rows = all_rows().filter(event_type="TOOL_STARTED", origin="live", actor=agent.actor)
+    newest = rows.order_by("-timestamp")[:MAX_SCANNED].payloads()
+    places = [(pk, seq) for pk, seq, payload in newest if rule.covers(payload["tool"])]
     places = places[:MAX_CALLS][::-1]
     sessions = Session.objects.in_bulk({pk for pk, _ in places})
     return [(sessions[pk], get_event(sessions[pk], seq)) for pk, seq in places]

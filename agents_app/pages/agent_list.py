@@ -48,7 +48,7 @@ class AgentRow:
             return None
         # An archived one is left out, so that the home page never waits for cold storage.
         endings = read_backwards(
-            session, session.last_seq, run_id=run_id, event_type="RUN_ENDED", payload__isnull=False
+            session, session.last_seq, run_id=run_id, event_type="RUN_ENDED", archived=False
         )
         return next(iter(self.principal.visible(session, endings)), None)
 

@@ -21,7 +21,7 @@ _WHILE: dict[str, tuple[str, str]] = {
 
 @dataclass(frozen=True)
 class Skips:
-    """Scheduled runs leave nothing in the log when they are skipped, so their rows are counted."""
+    """Scheduled runs that were skipped. They leave nothing in the log, so rows are counted."""
 
     count: int
     last_at: datetime
@@ -51,7 +51,7 @@ class AgentStatus:
 
     @cached_property
     def skips(self) -> Skips | None:
-        """Those since the last run that the thread shows."""
+        """The runs that were skipped since the last one that the thread shows."""
         last = next((run for run in latest_runs(self.session.pk) if run.finished_at), None)
         if last is None or last.status != Run.Status.SKIPPED or self.run:
             return None

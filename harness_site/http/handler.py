@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponseBase
 
 
 class Handler(ASGIHandler):
-    """Every view is synchronous. Django would still enter a thread twice for each middleware."""
+    """Runs middleware and view in one thread. Django would switch twice for each middleware."""
 
     def load_middleware(self, is_async: bool = False) -> None:
         super().load_middleware(is_async=False)
@@ -21,8 +21,8 @@ class Handler(ASGIHandler):
 
 
 @receiver(request_finished, sender=Handler)
-def _hand_on_the_connection(**details: Any) -> None:
-    """Each request has a thread of its own, which ends with it."""
+def _release_connection(**details: Any) -> None:
+    """Release the database connection of a request's thread, which ends with the request."""
     if connection.vendor == "sqlite":
         connection.set_aside()  # type: ignore[attr-defined]
     else:

@@ -32,11 +32,11 @@ class Server(daphne.server.Server):
         super().listen_success(port)
 
     def stop_accepting(self) -> None:
-        """From any thread."""
+        """Stop listening for connections. Any thread may call this."""
         daphne.server.twisted_loop.call_soon_threadsafe(self._port.stopListening)
 
     def is_answering(self) -> bool:
-        """Sockets and live streams do not count: they never end, and their readers resume."""
+        """Whether a request is under way. Sockets and streams never end, so they do not count."""
         return any(
             isinstance(request, _Request)
             and "disconnected" not in details

@@ -30,7 +30,7 @@ BESIDE_IT = ("secret_key", "demo")
 
 
 def write_backup(path: Path, *, actor: str) -> list[str]:
-    """Return the files that the stores should have held, and did not.
+    """Write a backup, and return the files that the stores should have had, and did not.
 
     The backup appears whole or not at all, and only its owner can read it.
     """
@@ -40,11 +40,11 @@ def write_backup(path: Path, *, actor: str) -> list[str]:
     try:
         # A file is written before its row, and none is deleted meanwhile: the snapshot's are there.
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch, keeping_files():
-            snapshot, draft = Path(scratch, DATABASE), Path(scratch, "backup.zip")
+            snapshot, partial = Path(scratch, DATABASE), Path(scratch, "backup.zip")
             with connection.cursor() as cursor:
                 cursor.execute("VACUUM INTO %s", [str(snapshot)])
-            draft.touch(mode=0o600)
-            with draft.open("wb") as file:
+            partial.touch(mode=0o600)
+            with partial.open("wb") as file:
                 with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as backup:
                     backup.write(snapshot, DATABASE)
                     for each in _files_beside_the_database():
@@ -52,7 +52,7 @@ def write_backup(path: Path, *, actor: str) -> list[str]:
                     missing = _copy_stored_files(snapshot, backup)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
+            partial.replace(path)
     except OSError as error:
         raise Invalid(f"Cannot write {path}: {error.strerror}.") from error
     audit(actor, "export.backup", path.name)
@@ -60,10 +60,10 @@ def write_backup(path: Path, *, actor: str) -> list[str]:
 
 
 def restore_backup(path: Path, *, replace: bool) -> Path | None:
-    """With the console stopped. Return where the data that it replaced was moved, if any was."""
+    """Restore a backup into a stopped console. Return where any data that it replaced went."""
     _require_sqlite()
     home: Path = settings.HARNESS_HOME
-    has_data = _holds_data()
+    has_data = _has_data()
     if has_data and not replace:
         raise Conflict(
             f"{home} holds data. Add --replace, or set HARNESS_HOME to an empty folder.",
@@ -105,7 +105,7 @@ def _copy_stored_files(snapshot: Path, backup: ZipFile) -> list[str]:
 
 
 def files_named_in(snapshot: Path) -> Iterator[tuple[Store, str]]:
-    """Only these, for any other file would be unknown to a redaction in the restored console."""
+    """The stored files that a snapshot refers to. A later redaction would miss any other."""
     with closing(sqlite3.connect(snapshot)) as database:
         for (name,) in database.execute(f"SELECT name FROM {Segment._meta.db_table}"):
             yield ARCHIVE, name
@@ -119,13 +119,13 @@ def files_named_in(snapshot: Path) -> Iterator[tuple[Store, str]]:
 
 
 def _fill(store: Store, folder: Path) -> None:
-    """A store outside the data folder is added to. Nothing in it is set aside or deleted."""
+    """Copy files into a store outside the data folder. Nothing in it is set aside or deleted."""
     for file in filter(Path.is_file, folder.rglob("*")):
         store.restore(file.relative_to(folder).as_posix(), file.read_bytes())
 
 
-def _holds_data() -> bool:
-    """A database that cannot be read counts as data: it may be the reason for the restore."""
+def _has_data() -> bool:
+    """Whether the database has data. One that cannot be read does: it may be why we restore."""
     try:
         tables = connection.introspection.table_names()
         kept = (Session, Token, ModelConnection, Memory)

@@ -32,7 +32,7 @@ Report = Callable[[str], None]
 
 
 def move_to_postgresql(report: Report) -> list[str]:
-    """With the console stopped. Return the files that neither the old stores nor the new hold."""
+    """Move a stopped console's data. Return the files that neither old nor new stores have."""
     path: Path = settings.HARNESS_HOME / DATABASE
     if connection.vendor != "postgresql":
         raise Conflict(
@@ -61,14 +61,14 @@ def move_to_postgresql(report: Report) -> list[str]:
 
 @contextmanager
 def _frozen(path: Path) -> Iterator[sqlite3.Connection]:
-    """Meanwhile no command can write what the move would leave behind."""
+    """Open the SQLite file with its write lock, so that no command writes during the move."""
     with closing(sqlite3.connect(path, timeout=10, isolation_level=None)) as source:
         source.execute("BEGIN IMMEDIATE")
         yield source
 
 
 def _require_empty_target() -> None:
-    """A console that has only been started on it has left nothing of worth."""
+    """Refuse a database that is in use or has data, beyond what merely starting on it leaves."""
     kept = (EventRow, Session, Token, ModelConnection, Memory)
     if any(model._default_manager.exists() for model in kept) or User.objects.count() > 1:
         raise Conflict(
@@ -109,7 +109,7 @@ def _require_the_key() -> None:
 
 
 def _copy_files(database: Path, report: Report) -> list[str]:
-    """From the data folder to the stores that are set now, unless they are there already."""
+    """Copy files from the data folder to the stores that are set now, if they are not there."""
     missing, copied = [], 0
     for store, name in files_named_in(database):
         if not store.exists(name):
@@ -151,7 +151,7 @@ def _copy_tables(source: sqlite3.Connection, report: Report) -> None:
 
 
 def _copy_table(source: sqlite3.Connection, table: str) -> int:
-    """SQLite's forms of times, truth values and JSON are all ones that PostgreSQL reads."""
+    """Copy a table's rows. PostgreSQL reads SQLite's times, truth values and JSON as they are."""
     rows = source.execute(f'SELECT * FROM "{table}"')
     columns = ", ".join(f'"{column[0]}"' for column in rows.description)
     with connection.cursor() as target:
@@ -164,7 +164,7 @@ def _copy_table(source: sqlite3.Connection, table: str) -> int:
 
 
 def _copy_index(source: sqlite3.Connection, index: TextIndex) -> int:
-    """Each term is stored behind its scope, as in `7:disk`."""
+    """Copy an FTS5 index, in which each term is stored behind its scope, as in `7:disk`."""
     rows, count = source.execute(f"SELECT rowid, source, terms FROM {index.table}"), 0
     while batch := list(islice(rows, 1000)):
         for scope, scoped in groupby(batch, lambda row: row[2].partition(":")[0]):

@@ -1,4 +1,4 @@
-"""The two deeds: redacting events and memories, and forgetting an end user.
+"""The two actions: redacting events and memories, and forgetting an end user.
 
 Call them outside any transaction. Each stores its plan and then carries it out. If that is held
 up, the redaction comes back unfinished with its `problem`, and a job tries until it is done.
@@ -88,7 +88,7 @@ def _checked(reason: str) -> str:
 
 
 def _disown(session: Session) -> None:
-    """Its name may hold the id. Whoever uses that name next opens a new session."""
+    """Take the user's id off a session, and rename it, since its name may contain the id too."""
     name = f"{FORGOTTEN}{session.pk}-{new_id()[-6:]}"
     Session.objects.filter(pk=session.pk).update(name=name, user="", title="", paused=True)
     Waypoint.objects.filter(session=session).delete()

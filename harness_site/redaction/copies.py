@@ -35,7 +35,7 @@ def with_copies(places: Iterable[Place]) -> set[Place]:
 
 
 def _in_forks_and_imports(session: Session, events: list[Event]) -> Iterator[Place]:
-    """Two clients may use one id, but only a copy also has the same time."""
+    """Find copies by id, type and time: two clients may use one id, but not at one time."""
     wanted = {(e.event_id, e.event_type, e.occurred_at or e.timestamp) for e in events}
     rows = EventRow.objects.filter(
         session__in=Session.objects.values("pk"), event_id__in=[e.event_id for e in events]
@@ -47,7 +47,7 @@ def _in_forks_and_imports(session: Session, events: list[Event]) -> Iterator[Pla
 
 
 def _sharing_a_blob(session: Session, events: list[Event]) -> Iterator[Place]:
-    """A blob stays on disk for as long as any event points to it."""
+    """Find the events with the same blobs, since a blob stays while any event points to it."""
     own = BlobReference.objects.filter(session=session, seq__in=[event.seq for event in events])
     rows = BlobReference.objects.filter(sha256__in=own.values("sha256"))
     return map(Place._make, rows.values_list("session_id", "seq"))
@@ -63,7 +63,7 @@ def _along_causes(session: Session, events: list[Event]) -> Iterator[Place]:
 
 
 def _of_standing_orders(session: Session, events: list[Event]) -> Iterator[Place]:
-    """Every copy of an order, and its retirement, is correlated by the order's id."""
+    """Find every copy of an order, and its retirement, which are correlated by the order's id."""
     bodies = (event.body for event in events)
     ids = [b.order_id for b in bodies if isinstance(b, Feedback | OrderRetired) and b.order_id]
     rows = EventRow.objects.filter(correlation_id__in=ids, slot__startswith="order:")
@@ -71,20 +71,20 @@ def _of_standing_orders(session: Session, events: list[Event]) -> Iterator[Place
 
 
 def _of_verdicts(session: Session, events: list[Event]) -> Iterator[Place]:
-    """A run's ending spells out the arguments of its `verdict` call."""
+    """Find a run's `verdict` call and its ending, which spells out the call's arguments."""
 
-    def holds_verdict(event: Event) -> bool:
+    def has_verdict(event: Event) -> bool:
         if isinstance(event.body, RunEnded):
             return event.body.verdict is not None
         return isinstance(event.body, ToolCall) and event.body.name == "verdict"
 
-    runs = [event.run_id for event in events if event.run_id and holds_verdict(event)]
+    runs = [event.run_id for event in events if event.run_id and has_verdict(event)]
     of_runs = read_events(session, run_id__in=runs, event_type__in=("TOOL_CALL", "RUN_ENDED"))
-    return (Place(session.pk, event.seq) for event in of_runs if holds_verdict(event))
+    return (Place(session.pk, event.seq) for event in of_runs if has_verdict(event))
 
 
 def _in_triggers(session: Session, events: list[Event]) -> Iterator[Place]:
-    """A trigger from another agent carries the payload of the event that caused it."""
+    """Find triggers between agents and their causes, whose payloads the triggers carry."""
     fired = EventRow.objects.filter(
         event_type=Trigger.event_type,
         event_id__in=[trigger_id(session, event) for event in events],

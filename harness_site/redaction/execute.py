@@ -36,7 +36,7 @@ FORGOTTEN = "forgotten-"
 
 
 def carry_out(redaction: Redaction) -> None:
-    """Call it outside any transaction. What stops it is noted as the redaction's problem."""
+    """Erase all that a redaction names, outside any transaction. Note any problem on it."""
     try:
         _erase_places(redaction)
         for session in redaction.sessions.all():
@@ -69,7 +69,7 @@ def erase_events(session: Session, events: list[Event], *, actor: str, reason: s
 
 
 def _fetched(event: Event) -> Event:
-    """A damaged segment costs the tombstone its structure, but must not keep a user remembered."""
+    """Load an event's payload. If its segment is damaged use an empty one, so erasing goes on."""
     try:
         event.stored  # noqa: B018
     except Damaged:
@@ -78,7 +78,7 @@ def _fetched(event: Event) -> Event:
 
 
 def _erase_places(redaction: Redaction) -> None:
-    """Copies can be made while this is under way, so it looks again until there are none."""
+    """Erase the named events, then any copies that were made meanwhile, until there are none."""
     done: set[Place] = set()
     fresh = set(map(Place._make, redaction.events))
     while fresh:
@@ -124,7 +124,7 @@ def _note(redaction: Redaction, **changes: object) -> None:
 
 @jobs.follower
 def _notice_latecomers(session: Session) -> None:
-    """A reply or a result that was on its way can still reach a forgotten session."""
+    """Queue a forgotten session's redaction again, since a late reply can still reach it."""
     if session.name.startswith(FORGOTTEN):
         for redaction in Redaction.objects.filter(sessions=session).exclude(finished_at=None):
             jobs.enqueue(JOB, redaction.pk)

@@ -31,7 +31,7 @@ class Lead:
 
 
 def leads_from(places: set[Place], memories: set[int]) -> Iterator[Lead]:
-    """The likeliest first. One thing may come up more than once."""
+    """Yield what may derive from these events and memories, likeliest first and with repeats."""
     for why, ids in (
         ("It was learnt from a redacted event, or quoted in one.", memories_tied_to(places)),
         ("It is another version of an erased memory.", relatives_of(memories)),

@@ -21,7 +21,7 @@ _QUOTING = [
 
 
 def memories_tied_to(places: Iterable[Place]) -> set[int]:
-    """Those that cite the events, and those that the events quote."""
+    """The memories that cite the events, and those that the events quote."""
     ids: set[int] = set()
     for session, events in events_in(places):
         cited = Source.objects.filter(session=session, seq__in=[event.seq for event in events])
@@ -31,7 +31,7 @@ def memories_tied_to(places: Iterable[Place]) -> set[int]:
 
 
 def memories_copied_from(places: Iterable[Place]) -> set[int]:
-    """Those that say just what an event which they cite says."""
+    """The memories that say just what an event which they cite says."""
     ids: set[int] = set()
     for session, events in events_in(places):
         for event in events:

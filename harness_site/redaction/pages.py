@@ -59,7 +59,7 @@ def redact(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def forget(request: HttpRequest) -> HttpResponse:
-    """Even the question is a POST, which keeps the id out of addresses and access logs."""
+    """Confirm, then forget a user. Both are POSTs, which keeps the id out of access logs."""
     actor = redactor(request).actor
     scope = "user:" + request.POST.get("user", "")
     if "confirmed" not in request.POST:

@@ -33,7 +33,7 @@ class Plan:
 
 
 def plan_redaction(events: Collection[tuple[str, int]], memories: Collection[int] = ()) -> Plan:
-    """Each event is a session's name and a `seq`."""
+    """Plan the erasure of memories and of events, each a session's name and a `seq`."""
     if not events and not memories:
         raise Invalid("Name at least one event or memory to redact.")
     if len(events) + len(memories) > MAX_TARGETS:
@@ -49,7 +49,7 @@ def plan_redaction(events: Collection[tuple[str, int]], memories: Collection[int
 
 
 def plan_forgetting(scope: str) -> Plan:
-    """Forks and imported copies of a session have its user too."""
+    """Plan the erasure of a user's memories and sessions, forks and imported copies included."""
     if not (scope.startswith("user:") and is_scope(scope)):
         raise Invalid("Name the end user as user:ID, where ID is the `user` of their sessions.")
     sessions = list(Session.objects.filter(user=scope.removeprefix("user:")).order_by("pk"))

@@ -24,7 +24,7 @@ MAX_BYTES_TO_REWRITE = 1_000_000_000
 
 
 def clear_rows(session: Session, events: Sequence[Event]) -> None:
-    """`events` are as they were before they were erased."""
+    """Clear the events' words from titles, errors and alerts. Pass them as they were before."""
     # A title is the start of the first message, which an import puts after a label of its own.
     title = Session.objects.values_list("title", flat=True).get(pk=session.pk)
     opening = title.rpartition(" · ")[2].removesuffix("…")
@@ -47,14 +47,14 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
 
 
 def clear_answers() -> None:
-    """Any answer that is kept for a retry may quote anything. Its key still stops a repeat."""
+    """Erase the answers kept for retries, which may quote anything. Their keys still work."""
     detail = "This was done already. A redaction has since erased the answer."
     body = dumps({"detail": detail, "code": "answer_redacted"})
     AnsweredRequest.objects.exclude(status=None).update(body=body)
 
 
 def clear_files() -> None:
-    """Blobs, archive segments, and what SQLite's files keep of deleted rows."""
+    """Clear erased words from blobs, segments, and what SQLite's files keep of deleted rows."""
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
             for index in (history_index(), global_index(), word_index()):

@@ -63,7 +63,7 @@ class Graph:
         self.nodes[node.id] = node
 
     def link(self, source: str, target: str, relation: Relation) -> None:
-        """Two nodes have one edge at most: the first that is found."""
+        """Add an edge, unless the two nodes have one already."""
         if source != target and source in self.nodes and target in self.nodes:
             self.edges.setdefault(frozenset((source, target)), Edge(source, target, relation))
 
@@ -72,5 +72,5 @@ class Graph:
             self.cuts.append(sentence)
 
     def in_order(self) -> list[Node]:
-        """Oldest first, and a run before the event that opens it."""
+        """The nodes, oldest first, with a run before the event that opens it."""
         return sorted(self.nodes.values(), key=lambda node: (node.timestamp, node.kind != "RUN"))

@@ -47,21 +47,21 @@ def draw(graph: Graph) -> LaneLayout:
     lanes = _lanes(list(rows.values()), last_tie)
     count = max(lanes.values(), default=0) + 1
     spacing = min(LANE, MAX_WIDTH / count)
-    held: list[LaneRow] = []
+    open_rows: list[LaneRow] = []
     for row in rows.values():
         row.x = round(LANE / 2 + spacing * lanes[row.number])
         row.ties.sort(key=lambda tie: tie[1].number)
         row.joining = [LaneEdge(earlier.x, earlier.node.kind) for _, earlier in row.ties]
-        held = [earlier for earlier in held if last_tie[earlier.number] > row.number]
-        row.passing = [LaneEdge(earlier.x, earlier.node.kind) for earlier in held]
+        open_rows = [earlier for earlier in open_rows if last_tie[earlier.number] > row.number]
+        row.passing = [LaneEdge(earlier.x, earlier.node.kind) for earlier in open_rows]
         if last_tie[row.number]:
             row.continues = True
-            held.append(row)
+            open_rows.append(row)
     return LaneLayout(list(rows.values()), round(LANE + 1 + spacing * (count - 1)))
 
 
 def _lanes(rows: list[LaneRow], last_tie: dict[int, int]) -> dict[int, int]:
-    """A row holds its lane until its last tie. It takes one that ends at it, or the first free."""
+    """Give each row a lane until its last tie: one that ends at the row, or the first free."""
     lanes: dict[int, int] = {}
     busy_until: dict[int, int] = {}
     for row in rows:

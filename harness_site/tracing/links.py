@@ -42,7 +42,7 @@ class PlacedEvent:
 
 @dataclass(frozen=True)
 class RunOf:
-    """A fork or an import repeats a run's id, so a run is known by its session too."""
+    """A run in one session. The id alone will not do, since forks and imports repeat it."""
 
     session: Session
     run_id: str
@@ -70,7 +70,7 @@ class Links:
         return self.placed(run.session, to_events(rows[:limit]))
 
     def step_that_read(self, given: PlacedEvent) -> PlacedEvent | None:
-        """A correlation id cannot say this: input may join a run that is under way."""
+        """The first step that read an input. No correlation id says, as input may join a run."""
         session, seq = given.session, given.event.seq
         if given.event.run_id or given.event.event_type not in INPUTS:
             return None
@@ -98,11 +98,11 @@ class Links:
             entries = derive_context(step.session, built_at(step)).entries
         except ContextTooLarge:
             return [], []
-        held = self.placed(step.session, [entry.event for entry in entries if entry.event])
+        shown = self.placed(step.session, [entry.event for entry in entries if entry.event])
         orders = [
-            each for each in held if isinstance(each.event.body, Feedback) and each.event.slot
+            each for each in shown if isinstance(each.event.body, Feedback) and each.event.slot
         ]
-        earlier = [each for each in held if each.run != step.run]
+        earlier = [each for each in shown if each.run != step.run]
         return orders, [memory for _, memory in reversed(self.recalled_in(earlier))]
 
     def origin_of(self, effect: PlacedEvent) -> list[PlacedEvent]:
@@ -115,7 +115,7 @@ class Links:
     def triggers_from(
         self, causes: list[PlacedEvent], limit: int
     ) -> list[tuple[PlacedEvent, PlacedEvent]]:
-        """Each with the trigger that passed it on to another agent."""
+        """Pair each of the causes with any trigger that passed it on to another agent."""
         ids = {trigger_id(cause.session, cause.event): cause for cause in causes}
         agents = Session.objects.filter(name__in=Agent.objects.values("name"))
         found = self.matching(limit, session__in=agents, event_id__in=ids)

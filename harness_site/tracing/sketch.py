@@ -19,7 +19,7 @@ _STARTED_BY = {
 
 
 class Sketch:
-    """Each method returns the id of its node, which it adds unless the graph has it."""
+    """Builds the graph. Each method adds a node, unless the graph has it, and returns its id."""
 
     def __init__(self, links: Links) -> None:
         self.graph = Graph()

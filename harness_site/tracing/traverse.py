@@ -226,7 +226,7 @@ class _Follower:
         self._lead_to(self.sketch.event(given), step, "woken_by" if woke else "read")
 
     def _lead_to(self, source: str, step: PlacedEvent, relation: Relation) -> None:
-        """To the step's run. What came in mid-run leads to the step itself."""
+        """Link a node to the step's run or, if it came in mid-run, to the step itself."""
         assert step.run is not None
         run = self.sketch.run(step.run)
         if self.graph.nodes[source].timestamp < self.graph.nodes[run].timestamp:
@@ -259,7 +259,7 @@ class _Follower:
 
 
 def _notable(events: list[PlacedEvent]) -> list[PlacedEvent]:
-    """A run's own node tells how it ended, and with what verdict."""
+    """The events worth a node. Routine ones and verdicts are told by the run's own node."""
     verdicts = {
         placed.event.payload["call_id"]
         for placed in events

@@ -9,7 +9,7 @@ Address = IPv4Address | IPv6Address
 
 
 def client_address(request: HttpRequest) -> Address | None:
-    """Each proxy appends its peer to `X-Forwarded-For`, so read back while the writer is ours."""
+    """Find the client's address, reading `X-Forwarded-For` backwards past trusted proxies."""
     address = _parsed(request.META.get("REMOTE_ADDR", ""))
     for hop in reversed(request.headers.get("X-Forwarded-For", "").split(",")):
         if not (_is_a_proxy(address) and (earlier := _parsed(hop))):
@@ -19,7 +19,7 @@ def client_address(request: HttpRequest) -> Address | None:
 
 
 def network_of(address: Address | None) -> str:
-    """What counts as one client. With IPv6, one machine can choose among a whole /64."""
+    """The network that counts as one client: with IPv6, a machine can choose among a whole /64."""
     if isinstance(address, IPv6Address):
         return str(ip_network((address, 64), strict=False))
     return str(address or "unknown")

@@ -18,7 +18,7 @@ Day = Annotated[date, Field(ge=date(1970, 1, 1), le=date(2200, 1, 1))]
 
 class AuditFilter(BaseModel):
     actor: Words = Field("", description="Part of a name, such as `user:owner`.")
-    action: Words = Field("", description="An area, as `token`, or one deed, as `token.revoked`.")
+    action: Words = Field("", description="An area, as `token`, or one action, as `token.revoked`.")
     text: Words = Field("", description="Part of the subject or of the details.")
     since: Day | None = Field(None, description="The first day, in UTC.")
     until: Day | None = Field(None, description="The last day, in UTC.")
@@ -28,7 +28,7 @@ class AuditFilter(BaseModel):
 def find_entries(
     principal: Principal, wanted: AuditFilter, limit: int
 ) -> tuple[list[Event], int | None]:
-    """Newest first, and the `before` that gives the rest, if there are more."""
+    """A page of matching entries, newest first, and the `before` of the next page, if any."""
     principal.require(Role.ADMIN)
     principal.require_agent("")
     rows = rows_of(audit_log()).first_field_startswith("action", wanted.action)

@@ -24,7 +24,10 @@ def require_context(principal: Principal, context: Context) -> None:
 
 
 def rebuilt_for(principal: Principal, session: Session, call: ModelCall) -> Rebuilt:
-    """Only a step's request says which events it holds. Any other may hold any of them."""
+    """Rebuild a call's request, if the principal may read all that it could contain.
+
+    Only a step's request says which events it contains. Any other may contain any of them.
+    """
     if principal.readable is not None:
         if call.purpose == "step" and "rebuilder" not in call.inputs:
             context_for(principal, session, call.built_at)

@@ -24,13 +24,13 @@ def save_group(name: str, event_types: Collection[str], *, actor: str) -> Group:
         group, created = Group.objects.select_for_update().get_or_create(name=name)
         if created or types_of(group) != set(event_types):
             group.permissions.set([_permission(each) for each in event_types])
-            deed = "group.added" if created else "group.changed"
-            audit(actor, deed, name, reads=sorted(set(event_types)))
+            action = "group.added" if created else "group.changed"
+            audit(actor, action, name, reads=sorted(set(event_types)))
     return group
 
 
 def remove_group(name: str, *, actor: str) -> None:
-    """Only an empty one, since whoever is left in no group reads everything."""
+    """Remove a group. It must be empty, since whoever is left in no group reads everything."""
     with transaction.atomic():
         [group] = find_groups([name])
         if members := members_of(group):
@@ -44,7 +44,7 @@ def remove_group(name: str, *, actor: str) -> None:
 
 
 def find_groups(names: Collection[str]) -> list[Group]:
-    """Locked until the transaction ends, so that none is removed while it gains a member."""
+    """Find the groups and lock them, so that none is removed while it gains a member."""
     for name in names:
         check_name(name)
     groups = list(Group.objects.select_for_update().filter(name__in=names).order_by("name"))
@@ -93,7 +93,7 @@ def shortfalls(group: Group) -> list[str]:
 
 
 def check_name(name: str) -> None:
-    """Of a user, a token or a group."""
+    """Refuse a name that a user, a token or a group cannot have."""
     if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
         raise Invalid(f"{name[:64]!r} must have 1 to 64 letters, digits or . _ - @ characters.")
 
@@ -105,7 +105,7 @@ def _types(codenames: Collection[str | None]) -> frozenset[str]:
 
 
 def _permission(event_type: str) -> Permission:
-    """Made when first granted, since any app may register a type."""
+    """The permission to read a type. It is made on first use, since any app may add a type."""
     return Permission.objects.get_or_create(
         content_type=ContentType.objects.get_for_model(EventRow),
         codename=_READ + event_type,

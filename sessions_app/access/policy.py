@@ -59,7 +59,7 @@ class Principal:
 
     @property
     def is_confined(self) -> bool:
-        """An agent's token that names no agent reaches only the sessions that have none."""
+        """Whether they reach only one agent's sessions or, naming no agent, those with none."""
         return bool(self.agent) or self.role == Role.AGENT
 
     def require(self, role: Role) -> None:
@@ -85,7 +85,7 @@ class Principal:
             )
 
     def require_writer(self, event_types: Iterable[str] = ()) -> None:
-        """Operators may post events, and so may agents, in their own name."""
+        """Refuse unless they may post these events: operators may, and agents in their own name."""
         if self.role != Role.AGENT or not OPERATORS_ONLY.isdisjoint(event_types):
             self.require(Role.OPERATOR)
 
@@ -101,7 +101,7 @@ class Principal:
         return self.shown(session)
 
     def may_read(self, *event_types: str) -> bool:
-        """Ask this before showing anything that was made from events of these types."""
+        """Whether they may read all of these types. Ask before showing anything made from them."""
         return self.readable is None or self.readable.issuperset(event_types)
 
     def require_reading(self, what: str, *event_types: str) -> None:
@@ -115,12 +115,12 @@ class Principal:
         return self.readable is None or self.may_read(event.event_type, *also_needed_for(event))
 
     def visible(self, session: Session, events: Iterable[Event]) -> list[Event]:
-        """Every event that leaves the server passes through here. Denied, it is a placeholder."""
+        """Swap what they may not read for placeholders. All events leave the server this way."""
         self.require_agent(session.agent)
         return [event if self.may_see(event) else withhold(event) for event in events]
 
     def require_seeing(self, event: Event) -> Event:
-        """For what a placeholder cannot stand in for."""
+        """Return the event if they may read it, and refuse where a placeholder will not do."""
         self.require_reading(f"Event {event.seq}", event.event_type, *also_needed_for(event))
         return event
 
@@ -148,7 +148,7 @@ def principal_of(request: HttpRequest) -> Principal:
 
 
 def require_unchanged(request: HttpRequest) -> None:
-    """For an answer that streams: end it unless the asker still has the rights that it began on."""
+    """Refuse if the asker's rights have changed since the request began. For streamed answers."""
     holder = _holder(request)
     valid = live_tokens() if isinstance(holder, Token) else User.objects.filter(is_active=True)
     now = valid.filter(pk=holder.pk).first()

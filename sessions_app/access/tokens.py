@@ -58,7 +58,7 @@ def create_token(
     expires: str = "",
     actor: str = CONSOLE,
 ) -> str:
-    """Return the token itself, which is not stored and cannot be shown again."""
+    """Create a token and return its secret, which is not stored and cannot be shown again."""
     for label in (name, agent or name):
         check_name(label)
     if scopes and not (agent or role == Role.AGENT):

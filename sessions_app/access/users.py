@@ -40,7 +40,7 @@ def change_user(
     groups: Collection[str] | None = None,
     active: bool | None = None,
 ) -> None:
-    """What is not given stays as it is. A user is never deleted, because the log names them."""
+    """Change the rights that are given. A user is never deleted, because the log names them."""
     with transaction.atomic():
         # Locked, or two admins could each demote the other.
         admins = User.objects.filter(role=Role.ADMIN, is_active=True)
@@ -69,6 +69,6 @@ def _rights(user: User) -> dict[str, Any]:
 
 
 def _sign_out_everywhere(user: User) -> None:
-    """For good: being made active again revives no old cookie or link."""
+    """End every sign-in and link of the user. Reactivating the user revives none of them."""
     user.set_unusable_password()  # Django ties each sign-in to this value, which is random.
     SignInLink.objects.filter(user=user).delete()

@@ -13,7 +13,7 @@ from sessions_app.errors import NotFound, Refusal
 
 
 class ConsoleAdmin(admin.ModelAdmin):
-    """The site admits only admins, so Django's own permissions have nothing to add."""
+    """A read-only admin page. The site admits only admins, so Django's permissions go unused."""
 
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
@@ -36,7 +36,7 @@ class ConsoleAdmin(admin.ModelAdmin):
     def history_view(
         self, request: HttpRequest, object_id: str, extra_context: Any = None
     ) -> HttpResponse:
-        """Whatever has a history shows it on its own page."""
+        """Redirect to the object's own page, which shows its history if it has one."""
         return redirect(f"admin:{self.opts.app_label}_{self.opts.model_name}_change", object_id)
 
 
@@ -50,7 +50,7 @@ class AccessAdmin(ConsoleAdmin):
         return True
 
     def get_urls(self) -> list[URLPattern]:
-        """Django's own would delete, and keep a history, behind the audit log's back."""
+        """Serve only list, add and change. Django's delete and history would go unaudited."""
         served = ("_changelist", "_add", "_change")
         return [url for url in super().get_urls() if (url.name or "").endswith(served)]
 

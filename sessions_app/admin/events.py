@@ -53,7 +53,7 @@ class EventAdmin(AccessAdmin):
     def _newest(
         self, request: HttpRequest, session: str, type: str, before: int | None
     ) -> QuerySet[EventRow]:
-        """In the order of whichever index serves the filter."""
+        """The matching rows, newest first, in the order of whichever index serves the filter."""
         rows, key = EventRow.objects.all(), "pk"
         if type:
             rows, key = rows.filter(event_type=type), "timestamp"

@@ -83,7 +83,7 @@ def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse
 
 
 def served_within_a_page(events: list[Event]) -> list[ServedEvent]:
-    """The first of them, up to the one whose whole payload passes `MAX_PAGE_BYTES`."""
+    """Serve the first events, up to the one whose whole payload passes `MAX_PAGE_BYTES`."""
     page, room = [], MAX_PAGE_BYTES
     for event in events:
         page.append(served(event))

@@ -29,7 +29,7 @@ _catch_up = database_sync_to_async(catch_up, thread_sensitive=False)
 
 @contextmanager
 def joining(viewer: Viewer) -> Iterator[Inbox]:
-    """The viewer's messages. If one is an exception, it is the last. Enter on the event loop."""
+    """Add a viewer, and yield its inbox, which an exception ends. Enter on the event loop."""
     pk = viewer.session.pk
     audience = _audiences[pk] = _audiences.get(pk) or _Audience(pk)
     try:
@@ -54,7 +54,7 @@ class _Audience:
         return self.seats[viewer]
 
     async def _follow(self, session_id: int) -> None:
-        """Regions also show what the log does not, so each heartbeat draws them."""
+        """Send news at each change. Regions show more than the log, so heartbeats redraw them."""
         with watcher.watching(session_id) as self._changed:
             self._changed.set()
             regions_due = time.monotonic() + HEARTBEAT_SECONDS
@@ -70,7 +70,7 @@ class _Audience:
                     regions_due = min(regions_due, time.monotonic() + lag)
 
     async def _send(self, *, regions: bool) -> bool:
-        """Return whether anyone's regions are now out of date."""
+        """Send each viewer what it lacks, and return whether anyone's regions are out of date."""
         await asyncio.sleep(self._sent_at[0] + BURST_SECONDS - time.monotonic())
         self._sent_at.append(time.monotonic())
         self._changed.clear()

@@ -24,7 +24,7 @@ REST_SECONDS = 1
 
 
 def start_relay(*, listening: bool) -> None:
-    """Does nothing in an embedded console, which has no channel layer."""
+    """Start the relay's thread, unless the console is embedded and so has no channel layer."""
     if layer := get_channel_layer(LAYER):
         relaying = _relay(layer, listening)
         threading.Thread(target=asyncio.run, args=(relaying,), name="relay", daemon=True).start()

@@ -32,7 +32,7 @@ _heard: dict[int, tuple[Unfinished, float]] = {}
 
 
 def publish(session: Session, text: str) -> None:
-    """Offer the whole reply so far, or "" once the call has ended."""
+    """Publish the whole reply so far, or "" once the call has ended."""
     if text:
         _written[session.pk] = Unfinished(lambda: _masked_end(text))
     else:
@@ -61,6 +61,6 @@ def hear(texts: Mapping[int, str]) -> None:
 
 
 def _masked_end(text: str) -> str:
-    """All of it is masked first, since a cut could split a secret."""
+    """The end of a reply, masked. All of it is masked first, since a cut could split a secret."""
     masked = mask_unfinished(well_formed(text))
     return masked if len(masked) <= SHOWN_CHARS else "… " + masked[-SHOWN_CHARS:]

@@ -1,4 +1,4 @@
-"""Who is behind a cookie, and a way to tell for hundreds at once that the answer still stands."""
+"""Looks up the user of a session cookie, and rechecks many open sockets' access at once."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -34,8 +34,8 @@ class SignIn:
     cookie: str
     user_id: int
     principal: Principal
-    _grounds: object = None
-    """The rows that it rested on when it was last found to stand."""
+    _snapshot: object = None
+    """The rows that decided its access when that was last checked."""
 
     @classmethod
     def of(cls, cookie: str) -> "SignIn":
@@ -47,14 +47,14 @@ class SignIn:
         return cls(cookie, user.pk, Principal.of(user))
 
     def confirm(self, grounds: "AccessSnapshot") -> None:
-        """They may have signed out, or lost a role. Ask afresh if any row has changed."""
-        if (now := grounds.of(self)) != self._grounds:
+        """Refuse if they have signed out or their rights differ, looking only if a row changed."""
+        if (now := grounds.of(self)) != self._snapshot:
             if SignIn.of(self.cookie).principal != self.principal:
                 raise Forbidden(
                     "The page was drawn for other rights than its reader has now.",
                     code="access_changed",
                 )
-            self._grounds = now
+            self._snapshot = now
 
 
 class AccessSnapshot:

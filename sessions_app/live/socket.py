@@ -48,7 +48,7 @@ class ThreadSocket(AsyncWebsocketConsumer):
         self._feeding = asyncio.create_task(self._feed(viewer))
 
     async def receive(self, *args: Any, **kwargs: Any) -> None:
-        """A page has nothing to say here."""
+        """Ignore whatever the page sends."""
 
     async def _feed(self, viewer: Viewer) -> None:
         with joining(viewer) as inbox:
@@ -67,7 +67,7 @@ class ThreadSocket(AsyncWebsocketConsumer):
 
 
 def _is_own_page(headers: dict[str, str]) -> bool:
-    """Browsers send cookies with a socket that any site opens, even one on another local port."""
+    """Whether our own page opened the socket. Browsers send cookies whichever site opens it."""
     origin, host = headers.get("origin", "").lower(), headers.get("host", "").lower()
     if origin and origin == settings.HARNESS_PUBLIC_URL.lower():
         return True

@@ -34,7 +34,7 @@ class Stream:
     where: dict[str, Any]
     cursor: int
     grounds: set[object] | None = None
-    """The rows that its rights rested on when they were last found to stand."""
+    """The rows that decided its access when that was last checked."""
 
 
 class _Batch(NamedTuple):
@@ -48,7 +48,7 @@ _gathering: dict[object, tuple[list[Stream], asyncio.Task[_Outcomes]]] = {}
 
 
 async def follow(stream: Stream) -> AsyncIterator[str]:
-    """Server-sent events. A token that was revoked, or has expired, loses the stream."""
+    """Yield server-sent events until the client leaves, or its token is revoked or expires."""
     with watcher.watching(stream.session.pk) as changed:
         while True:
             changed.clear()
@@ -65,16 +65,19 @@ async def follow(stream: Stream) -> AsyncIterator[str]:
 
 
 async def _next_batch(stream: Stream) -> _Batch | Refusal:
-    """A nudge wakes all of a session's streams in one turn of the loop, before the task starts."""
-    wish = (asyncio.get_running_loop(), stream.session.pk, stream.cursor, repr(stream.where))
+    """Read the stream's next events, in one reading with the streams that want the same.
+
+    A nudge wakes all of a session's streams in one turn of the loop, before the task starts.
+    """
+    key = (asyncio.get_running_loop(), stream.session.pk, stream.cursor, repr(stream.where))
 
     async def read_for_all() -> _Outcomes:
-        streams, _ = _gathering.pop(wish)
+        streams, _ = _gathering.pop(key)
         return await database_sync_to_async(_read, thread_sensitive=False)(streams)
 
-    if wish not in _gathering:
-        _gathering[wish] = [], asyncio.create_task(read_for_all())
-    streams, reading = _gathering[wish]
+    if key not in _gathering:
+        _gathering[key] = [], asyncio.create_task(read_for_all())
+    streams, reading = _gathering[key]
     streams.append(stream)
     # A client that hangs up must not cancel the reading for the others.
     return (await asyncio.shield(reading))[stream]
@@ -83,14 +86,14 @@ async def _next_batch(stream: Stream) -> _Batch | Refusal:
 def _read(streams: list[Stream]) -> _Outcomes:
     session = current(Session, streams[0].session.pk)
     # Read after the head, so that nobody is sent what was logged after their rights ended.
-    grounds = _grounds([stream.token_id for stream in streams])
+    snapshots = _access_snapshots([stream.token_id for stream in streams])
 
     batches: dict[object, _Batch] = {}
     outcomes: _Outcomes = {}
     for stream in streams:
         principal = principal_of(stream.request)
         try:
-            if (now := grounds[stream.token_id]) != stream.grounds:
+            if (now := snapshots[stream.token_id]) != stream.grounds:
                 require_unchanged(stream.request)
                 stream.grounds = now
             if session.name != stream.session.name:
@@ -103,13 +106,13 @@ def _read(streams: list[Stream]) -> _Outcomes:
     return outcomes
 
 
-def _grounds(token_ids: Collection[int]) -> dict[int, set[object]]:
+def _access_snapshots(token_ids: Collection[int]) -> dict[int, set[object]]:
     """Every row that decides what each token may read. One that has ended has none."""
-    grounds: dict[int, set[object]] = defaultdict(set)
+    snapshots: dict[int, set[object]] = defaultdict(set)
     tokens = live_tokens().filter(pk__in=token_ids)
     for row in tokens.values_list("pk", "role", "groups", "groups__permissions"):
-        grounds[row[0]].add(row)
-    return grounds
+        snapshots[row[0]].add(row)
+    return snapshots
 
 
 def _batch(stream: Stream, principal: Principal, session: Session) -> _Batch:

@@ -38,7 +38,7 @@ class Viewer:
 
     @cached_property
     def rights(self) -> Principal:
-        """Without the name, so that nothing personal can get into a drawing that others share."""
+        """The principal without its name, so that nothing personal gets into a shared drawing."""
         return replace(self.sign_in.principal, actor="this user")
 
 
@@ -48,11 +48,11 @@ def catch_up(
     """For each viewer of one session, the next message, or why there will be no more."""
     moment = _Moment(next(iter(viewers)).session, tail)
     # Read after the head, so that nobody is sent what was logged after their rights ended.
-    grounds = AccessSnapshot([viewer.sign_in for viewer in viewers])
+    snapshot = AccessSnapshot([viewer.sign_in for viewer in viewers])
     messages: dict[Viewer, Message | Exception] = {}
     for viewer in viewers:
         try:
-            viewer.sign_in.confirm(grounds)
+            viewer.sign_in.confirm(snapshot)
             messages[viewer] = moment.message_for(viewer, regions)
         except Refusal as refusal:
             messages[viewer] = refusal
@@ -85,7 +85,7 @@ class _Moment:
             message["regions"] = viewer.regions = regions
         reply = self.reply if viewer.rights.may_read("ASSISTANT_MSG") else None
         if reply is not viewer.reply:
-            message["provisional"] = self._provisional if reply else ""
+            message["provisional"] = self._partial_reply if reply else ""
         viewer.cursor, viewer.reply = self.head, reply
         return message
 
@@ -110,5 +110,5 @@ class _Moment:
         return render_to_string("thread/regions.html", overview(thread, self._size))
 
     @cached_property
-    def _provisional(self) -> str:
+    def _partial_reply(self) -> str:
         return markdown(self.reply.text) if self.reply else ""

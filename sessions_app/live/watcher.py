@@ -29,7 +29,7 @@ class Watcher:
 
     @contextmanager
     def watching(self, session_id: int) -> Iterator[asyncio.Event]:
-        """The event is set on each change, so clear it before reading. Enter on the event loop."""
+        """Yield an event that each change sets. Clear it before reading. Enter on the loop."""
         changed = asyncio.Event()
         with self._lock:
             self._loop = asyncio.get_running_loop()

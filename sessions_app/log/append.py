@@ -1,4 +1,4 @@
-"""The one way to write to a session."""
+"""`append`, the one way to write to a session: it masks, numbers, hashes and stores events."""
 
 import os
 import time

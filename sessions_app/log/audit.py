@@ -16,7 +16,7 @@ class Audited(Payload):
     inline_chars = None
 
     action: str
-    """An area and a deed, as in `token.revoked`."""
+    """An area and what was done, as in `token.revoked`."""
     subject: str = ""
     details: JsonObject = {}
 
@@ -33,7 +33,7 @@ def audit_log() -> Session:
 
 
 def audit(actor: str, action: str, subject: object = "", **details: Any) -> None:
-    """Call this in the transaction that makes the change, once it holds its other locks.
+    """Add an entry to the audit log, in the transaction of the change and after its other locks.
 
     The audit log is never redacted, so name things here and do not quote them.
     """

@@ -36,5 +36,5 @@ def payload_digest(salt: bytes, stored: str) -> bytes:
 
 
 def link(previous: bytes, fields: tuple[Any, ...], digest: bytes) -> bytes:
-    """`fields` is an event's `envelope`."""
+    """The next hash of the chain, from the one before and an event's `envelope` and digest."""
     return sha256(previous + orjson.dumps(fields) + digest).digest()

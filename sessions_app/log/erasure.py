@@ -77,8 +77,8 @@ def _rewrite(segment: Segment) -> None:
     session = segment.session
     unchanged = Segment.objects.filter(pk=segment.pk, name=segment.name)
     rows = rows_of(session).filter(seq__range=(segment.first_seq, segment.last_seq))
-    held = rows.filter(segment=segment).order_by("seq").values_list("seq", flat=True)
-    if not (seqs := list(held.all())):
+    in_segment = rows.filter(segment=segment).order_by("seq").values_list("seq", flat=True)
+    if not (seqs := list(in_segment.all())):
         with transaction.atomic():
             if unchanged.delete()[0]:
                 orphans.mark_for_deletion(ARCHIVE, segment.name)
@@ -86,11 +86,11 @@ def _rewrite(segment: Segment) -> None:
 
     with Upload(segments.new_name(session.pk, seqs[0])) as upload:
         payloads = segments.load(segment.name, segment.sha256)
-        content = segments.encode({seq: payloads[seq] for seq in held.all()})
+        content = segments.encode({seq: payloads[seq] for seq in in_segment.all()})
         upload.write(content)
         with locked(session):
             file = {"name": upload.name, "sha256": sha256(content).hexdigest()}
-            if list(held.all()) != seqs or not unchanged.update(
+            if list(in_segment.all()) != seqs or not unchanged.update(
                 **file, size=len(content), stale=False
             ):
                 raise UploadSuperseded
@@ -99,7 +99,7 @@ def _rewrite(segment: Segment) -> None:
 
 
 def _empty_wal() -> None:
-    """SQLite zeroes what a row gives up, but its write-ahead log keeps older copies of pages."""
+    """Truncate SQLite's write-ahead log, which keeps old copies of pages that were zeroed."""
     if connection.vendor != "sqlite":
         return
     with connection.cursor() as cursor:

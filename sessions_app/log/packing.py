@@ -25,7 +25,7 @@ EXCERPT_GAP = "\n[… the rest is in blob storage …]\n"
 
 
 def pack(draft: Draft, actor: str) -> Event:
-    """The event, still without its place in a log. Its blobs are on disk when this returns."""
+    """Mask and serialise a draft into an event with no `seq` yet, and write its blobs to disk."""
     body, kind = draft.body, type(draft.body)
     if PAYLOAD_TYPES.get(event_type := kind.event_type) is not kind:
         raise Invalid(f"The event type {event_type} is not registered.")

@@ -1,4 +1,4 @@
-"""Reading a session. Always by `seq`: on PostgreSQL, row ids can commit out of order."""
+"""Reads a session's events. Always by `seq`: on PostgreSQL, row ids can commit out of order."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def to_events(rows: QuerySet[EventRow]) -> list[Event]:
 def read_events(
     session: Session, after: int = 0, through: int | None = None, **where: Any
 ) -> Iterator[Event]:
-    """Oldest first, a page at a time, so that memory stays flat. `where` is `table.select`'s."""
+    """Yield events oldest first, a page at a time. `where` is as for `table.select`."""
     if through is not None:
         where["seq__lte"] = through
     while True:
@@ -42,7 +42,7 @@ def read_events(
 def read_backwards(
     session: Session, through: int, after: int = 0, page_size: int = PAGE, **where: Any
 ) -> Iterator[Event]:
-    """Newest first, reading only as far as the caller iterates."""
+    """Yield events newest first, reading only as far as the caller iterates."""
     order = f"ORDER BY seq DESC LIMIT {page_size:d}"
     while True:
         page = table.select(session.pk, where | {"seq__gt": after, "seq__lte": through}, order)

@@ -97,7 +97,7 @@ class PostedEvent(BaseModel):
 
 
 def check_id(name: str | None, place: str) -> None:
-    """The envelope can be neither masked nor redacted."""
+    """Refuse an id that contains a credential: the envelope can be neither masked nor redacted."""
     if name and mask_text(name) != name:
         raise Invalid(f"{place}: An id must not hold a credential")
 

@@ -74,7 +74,7 @@ def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
 
 
 def _execute(db: BaseDatabaseWrapper, statement: str, values: Sequence[Any]) -> list[Row]:
-    """On SQLite, Django's cursor takes longer than these statements, so it only serves to log."""
+    """Run a statement. On SQLite, skip Django's cursor, which takes longer than the query."""
     if db.vendor != "sqlite" or db.queries_logged:
         with db.cursor() as cursor:
             cursor.execute(statement, values)
@@ -94,7 +94,7 @@ def _copy(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
 
 
 def _insert_at_once(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
-    """SQLite is slower to bind a value than to store it, so what all rows share is bound once."""
+    """Insert rows into SQLite in one statement. Binding is slow, so shared values bind once."""
     shared, varying = {}, {}
     for name, values in zip(COLUMNS, zip(*rows, strict=True), strict=True):
         if values[0] == values[-1] and values.count(values[0]) == len(rows):

@@ -11,7 +11,7 @@ from sessions_app.models import Session
 
 
 class TailCache:
-    """Holds only what was read last time. It serves one session, one filter and one thread."""
+    """Caches the events that were read last time, for one session, one filter and one thread."""
 
     def __init__(self) -> None:
         self._events: list[Event] = []
@@ -20,7 +20,7 @@ class TailCache:
     def read_backwards(
         self, session: Session, through: int, after: int, page_size: int, **where: Any
     ) -> Iterator[Event]:
-        """As the function of that name. Only a redaction changes an event, and it is logged."""
+        """Yield events newest first, from the cache unless a redaction has been logged since."""
 
         def from_the_log(through: int, after: int) -> Iterator[Event]:
             if through > after:

@@ -17,7 +17,10 @@ from sessions_app.values import dumps
 
 
 def tombstone(event: Event) -> str:
-    """Of a type that is unknown here, nothing is kept. The database wants the mark first."""
+    """The text that replaces an event's payload: its structure, or nothing of an unknown type.
+
+    The mark comes first, because the database's trigger looks for it there.
+    """
     structure = event.body.blank(event.payload) if event.body else {}
     return dumps({REDACTED_KEY: True} | structure)
 
@@ -35,7 +38,7 @@ def redactions_after(session: Session, seq: int) -> Iterable[Redacted]:
 
 
 def is_redacted_since(session: Session, seq: int) -> bool:
-    """If so, what was read at event `seq` may hold words that must not be written down again."""
+    """Whether a redaction follows event `seq`. If so, what was read then must not be stored."""
     return bool(table.select(session.pk, {"seq__gt": seq, "slot": REDACTION}, "LIMIT 1"))
 
 
@@ -56,7 +59,7 @@ class PayloadCheck:
         self._unrecorded: dict[int, bytes] = {}
 
     def accepts(self, event: Event, salt: bytes, digest: bytes) -> bool:
-        """A tombstone is accepted for now, and must then be named by a REDACTED event."""
+        """Whether a payload fits its digest. A tombstone passes, but a REDACTED must name it."""
         if not salt and event.redacted:
             self._unrecorded[event.seq] = _digest(event.stored)
         elif chain.payload_digest(salt, event.stored) != digest:
@@ -66,7 +69,7 @@ class PayloadCheck:
         return True
 
     def first_unrecorded(self, later: Iterable[Redacted] = ()) -> int | None:
-        """`later` holds the redactions that were made while the log was being read."""
+        """The first tombstone that no redaction names, counting those made `later`."""
         for record in later:
             self._strike(record)
         return min(self._unrecorded, default=None)

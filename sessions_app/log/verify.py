@@ -19,7 +19,7 @@ class Fault:
 
 
 def first_fault(session: Session) -> Fault | None:
-    """Past a broken link nothing can be trusted, so only the first fault is reported.
+    """Verify a session, and return its first fault: past that, nothing can be trusted.
 
     A store that cannot be reached is no fault of the log's, and raises `Unreachable`.
     """

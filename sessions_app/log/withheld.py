@@ -14,7 +14,7 @@ class Withheld(Event):
 
 
 def withhold(event: Event) -> Withheld:
-    """A call's id is kept, so that a call is still shown with the placeholder of its result."""
+    """Make an event's placeholder. It keeps a call's id, so that a call still finds its result."""
     kept = {key: value for key, value in event.payload.items() if key == "call_id"}
     envelope = {field.name: getattr(event, field.name) for field in fields(Event)}
     envelope["stored"] = dumps(kept)

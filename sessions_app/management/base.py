@@ -55,13 +55,13 @@ class ConsoleCommand(BaseCommand):
             raise CommandError(inert(f"A file cannot be used: {error}")) from error
 
     def tell(self, progress: str) -> None:
-        """Standard output is for results, so this goes to standard error."""
+        """Report progress on standard error, since standard output is for results."""
         self.stderr.write(inert(progress), style_func=str)
 
 
 @contextmanager
 def preparing_alone() -> Iterator[None]:
-    """Processes that start together take turns here, whichever hosts they are on."""
+    """Take the lock on migrating, so that processes which start together on any host take turns."""
     if connection.vendor == "sqlite":
         with FileLock(settings.HARNESS_HOME / "migrate.lock"):
             yield

@@ -136,7 +136,7 @@ def find_named_secrets(text: str, folded: str) -> Iterator[tuple[str, Span]]:
 
 
 def may_name_a_secret(folded: str) -> bool:
-    """A quick test that spares ordinary text the search."""
+    """Whether the text could assign a secret: a quick test that spares most text the search."""
     signs = folded.replace("=", ":")
     return ":" in signs and _ASSIGNMENT_BACKWARDS.search(signs[::-1]) is not None
 

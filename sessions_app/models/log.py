@@ -1,4 +1,4 @@
-"""Sessions and their events. Only `sessions_app.log` touches the event rows."""
+"""Sessions and their events. Only `sessions_app.log` knows how an event row is encoded."""
 
 from datetime import UTC, datetime
 
@@ -12,7 +12,7 @@ AUDIT_LOG = "_audit"
 
 
 class WithoutAuditLog(models.Manager["Session"]):
-    """So that no list, search, export or write reaches the audit log unless it asks for it."""
+    """Hides the audit log, so that no list, search, export or write reaches it unasked."""
 
     def get_queryset(self) -> models.QuerySet["Session"]:
         return super().get_queryset().exclude(name=AUDIT_LOG)
@@ -58,7 +58,7 @@ class Session(models.Model):
 
 
 class RowKey(models.BigAutoField):
-    """For rows that are never deleted. SQLite's AUTOINCREMENT would write a page to each commit."""
+    """A key without SQLite's AUTOINCREMENT, which costs a page a commit. Never delete its rows."""
 
     def db_type_suffix(self, connection: BaseDatabaseWrapper) -> str | None:
         return None if connection.vendor == "sqlite" else super().db_type_suffix(connection)

@@ -22,7 +22,7 @@ from sessions_app.pages import forms
 from sessions_app.pages.responses import done, go_to
 
 
-def _steered(request: HttpRequest, name: str) -> tuple[Session, str]:
+def _as_operator(request: HttpRequest, name: str) -> tuple[Session, str]:
     """The session and the actor, if an operator is asking."""
     principal = principal_of(request)
     return principal.session(name, Role.OPERATOR), principal.actor
@@ -30,7 +30,7 @@ def _steered(request: HttpRequest, name: str) -> tuple[Session, str]:
 
 @require_POST
 def say(request: HttpRequest, name: str) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     deliver(session, forms.cleaned(forms.MessageForm(request.POST)), actor=actor)
     return done(request, session.get_absolute_url())
 
@@ -55,14 +55,14 @@ def deliver(session: Session, said: dict[str, Any], *, actor: str) -> None:
 
 @require_POST
 def retire(request: HttpRequest, name: str, order_id: str) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     retire_order(session, order_id, actor=actor)
     return done(request, session.get_absolute_url())
 
 
 @require_http_methods(["GET", "POST"])
 def edit_state(request: HttpRequest, name: str) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     principal_of(request).require_reading("The working state", "STATE")
     if request.method == "GET":
         values, seq = read_state(session)
@@ -75,14 +75,14 @@ def edit_state(request: HttpRequest, name: str) -> HttpResponse:
 
 @require_POST
 def summarise(request: HttpRequest, name: str) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     request_summary(session, actor=actor)
     return done(request, session.get_absolute_url())
 
 
 @require_POST
 def correct(request: HttpRequest, name: str, seq: int) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     principal_of(request).require_reading("A correction", "SUMMARY")
     text = forms.cleaned(forms.CorrectionForm(request.POST))["text"]
     correction = correct_summary(session, seq, text, actor=actor)
@@ -91,28 +91,28 @@ def correct(request: HttpRequest, name: str, seq: int) -> HttpResponse:
 
 @require_POST
 def reset(request: HttpRequest, name: str) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     reset_context(session, actor=actor)
     return done(request, session.get_absolute_url())
 
 
 @require_POST
 def pause(request: HttpRequest, name: str, paused: bool) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     set_paused(session, paused, actor=actor)
     return done(request, session.get_absolute_url())
 
 
 @require_POST
 def fork(request: HttpRequest, name: str) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     forked = fork_session(session, actor=actor, **forms.cleaned(forms.ForkForm(request.POST)))
     return go_to(request, forked.get_absolute_url())
 
 
 @require_POST
 def rate(request: HttpRequest, name: str) -> HttpResponse:
-    session, actor = _steered(request, name)
+    session, actor = _as_operator(request, name)
     given = forms.cleaned(forms.RatingForm(request.POST))
     rate_run(session, given["run_id"], given["rating"] or None, actor=actor)
     return done(request, session.get_absolute_url())

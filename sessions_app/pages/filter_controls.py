@@ -19,7 +19,7 @@ Asked = TypeVar("Asked", bound=BaseModel)
 
 
 def read_query(schema: type[Asked], query: QueryDict) -> Asked:
-    """A form sends its empty fields too, and those mean nothing."""
+    """Validate a query string against `schema`, ignoring the empty fields that a form sends."""
     given = {
         name: values if field.default == [] else values[-1]
         for name, field in schema.model_fields.items()
@@ -33,11 +33,11 @@ def read_query(schema: type[Asked], query: QueryDict) -> Asked:
 
 def controls(principal: Principal, asked: TypeAndTime) -> dict[str, Any]:
     """What `finding/narrow.html` needs."""
-    offered = dict.fromkeys((*COMMON_TYPES, *sorted(grantable_types()), *asked.types))
+    listed = dict.fromkeys((*COMMON_TYPES, *sorted(grantable_types()), *asked.types))
     since, until = (None if time is None else moment_at(time) for time in asked.span())
     return {
         "asked": asked,
-        "offered_types": [name for name in offered if principal.may_read(name)],
+        "offered_types": [name for name in listed if principal.may_read(name)],
         "since": since,
         "until": until,
     }

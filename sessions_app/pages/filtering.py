@@ -63,7 +63,7 @@ def count_new(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _page(matching: QuerySet[EventRow, int], asked: ThreadFilter) -> list[int]:
-    """A run, or a time to start from, is read from its beginning, and anything else at its end."""
+    """Pick a page of matches: from the start for a run or a `since`, and else from the end."""
     if asked.through is not None:
         matching = matching.filter(seq__lte=asked.through)
     if asked.after is not None or (asked.through is None and (asked.run_id or asked.since)):
@@ -72,7 +72,7 @@ def _page(matching: QuerySet[EventRow, int], asked: ThreadFilter) -> list[int]:
 
 
 def _matching(thread: Thread, asked: ThreadFilter, after: int = 0) -> QuerySet[EventRow]:
-    """Oldest first. Times are those that the thread shows: for an import, when it happened."""
+    """The rows that match, oldest first. Times are as shown: for an import, when it happened."""
     rows = rows_of(thread.session).alias(time=Coalesce("occurred_at", "timestamp")).order_by("seq")
     since, until = asked.span()
     if since is not None:
@@ -87,7 +87,7 @@ def _matching(thread: Thread, asked: ThreadFilter, after: int = 0) -> QuerySet[E
 
 
 def _stored_before(thread: Thread, time: int) -> int:
-    """How many events were. Nothing is stored before it happens, so none of these can be later."""
+    """Count the events stored before `time`. None of them can have happened later."""
     seqs = range(1, thread.head + 1)
     return bisect_left(seqs, time, key=lambda seq: get_event(thread.session, seq).timestamp)
 

@@ -72,7 +72,7 @@ class RunHeading:
 
     @property
     def milliseconds(self) -> float:
-        """A model call is logged when it ends, so a run that opens with one began earlier."""
+        """The run's duration. A model call is logged as it ends, so an opening one is added."""
         if self.ended is None:
             return 0
         unlogged = self.first.body.latency_ms if isinstance(self.first.body, ModelCall) else 0
@@ -87,7 +87,7 @@ def is_drawn_in_heading(event: Event) -> bool:
 
 
 def _is_an_ending(event: Event) -> bool:
-    """Even a placeholder says that a run has ended."""
+    """Whether the event ends a run, which even its placeholder tells."""
     if isinstance(event, Withheld):
         return event.event_type == RunEnded.event_type
     return isinstance(event.body, RunEnded)

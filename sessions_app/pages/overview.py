@@ -66,7 +66,7 @@ def measure(thread: Thread, at: int) -> dict[str, Any]:
 
 
 def overview(thread: Thread, size: dict[str, Any] | None = None) -> dict[str, Any]:
-    """`size` is for a caller that has measured the thread at its head already."""
+    """The values for what surrounds a thread. Pass `size` if the head is measured already."""
     in_force = thread.principal.visible(thread.session, now_in_force(thread.session).values())
     return (size or measure(thread, thread.head)) | {
         "session": thread.session,

@@ -90,12 +90,12 @@ def _mark_delivery(feedback: list[ThreadRow], events: Sequence[Event], reach: in
 
 
 def _is_a_result(event: Event) -> bool:
-    """Even a placeholder says that a call was answered."""
+    """Whether the event answers a tool call, which even its placeholder tells."""
     if isinstance(event, Withheld):
         return event.event_type == ToolResult.event_type
     return isinstance(event.body, ToolResult)
 
 
 def _is_drawn_on_its_request(event: Event) -> bool:
-    """A decision in a run is. Settling an old call is news in its own place."""
+    """Whether this is a decision within a run. One that settles an old call gets its own row."""
     return event.event_type == "APPROVAL_DECIDED" and bool(event.run_id and event.caused_by)

@@ -22,7 +22,7 @@ def is_htmx(request: HttpRequest) -> bool:
 
 
 def done(request: HttpRequest, back_to: str) -> HttpResponse:
-    """A live page learns of the change from the log, so there is nothing to tell it."""
+    """Answer an action: redirect, or send htmx nothing, as a live page learns from the log."""
     return HttpResponse(status=204) if is_htmx(request) else redirect(back_to)
 
 
@@ -36,7 +36,7 @@ def attachment(content: bytes | str, content_type: str, filename: str) -> HttpRe
 
 
 def refuse(request: HttpRequest, sentence: str, status: int) -> HttpResponse:
-    """The script shows a bare sentence beside the form that asked, which keeps what was typed."""
+    """Show a refusal: as a page, or for htmx as a sentence beside the filled-in form."""
     if is_htmx(request):
         return HttpResponse(sentence, content_type="text/plain; charset=utf-8", status=status)
     return render(request, "error.html", {"sentence": sentence, "status": status}, status=status)

@@ -77,8 +77,8 @@ class Thread:
         headings = self._headings({event.run_id for event in wanted.values()})
 
         # An answer may come long after the card that it is drawn on, and then stands alone.
-        held = {seq for piece in _in_order(headings, rows) for seq in piece.holds}
-        rows += [ThreadRow(event, seq) for seq, event in wanted.items() if seq not in held]
+        drawn = {seq for piece in _in_order(headings, rows) for seq in piece.holds}
+        rows += [ThreadRow(event, seq) for seq, event in wanted.items() if seq not in drawn]
         return [*_in_order(headings, rows)]
 
     def changed_since(self, cursor: int, through: int) -> list[Piece]:

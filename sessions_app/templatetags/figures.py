@@ -32,7 +32,7 @@ def dollars(cost: float) -> str:
 
 @register.filter
 def moment(when: datetime) -> SafeString:
-    """In UTC, which the script rewrites in the reader's own time zone."""
+    """A `<time>` element in UTC, which the script rewrites in the reader's own time zone."""
     utc = when.astimezone(UTC)
     stamp = utc.isoformat(timespec="milliseconds")
     return format_html('<time datetime="{}">{}</time>', stamp, f"{utc:%H:%M:%S} UTC")

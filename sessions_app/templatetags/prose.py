@@ -75,7 +75,7 @@ def inline_json(value: Any) -> str:
 
 @register.filter
 def argument(value: Any) -> str:
-    """As JSON, so that 5 and "5" differ. A text of several lines, such as a script, keeps them."""
+    """Show a tool's argument as JSON, so that 5 and "5" differ. A script keeps its lines."""
     return well_formed(value) if isinstance(value, str) and "\n" in value else inline_json(value)
 
 
@@ -86,7 +86,7 @@ def list_items(value: Any) -> list[Any]:
 
 @register.filter
 def pairs(values: dict[str, Any]) -> list[tuple[str, Any]]:
-    """In a template, `values.items` would find a key named "items" before the method."""
+    """A dictionary's items. In a template, `values.items` would find a key of that name first."""
     return list(values.items())
 
 

@@ -36,7 +36,7 @@ Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){0,32}$")]
 
 
 def write(principal: Principal, session: Session) -> Iterator[str]:
-    """The session's attributes ride on its first line, which for an empty one has no event."""
+    """Yield a line for each event. The first, even of an empty session, has its attributes."""
     opening: JsonObject = {"about": _about(session)}
     for stored, salt, digest, link in read_links(session):
         [event] = principal.visible(session, [stored])
@@ -131,7 +131,7 @@ class ChainedSession:
         )
         if about.agent:
             self.arrival.notes["A session of an agent was imported without its agent."] += 1
-        self._admission = EventValidator(self.arrival, is_exact=True)
+        self._validator = EventValidator(self.arrival, is_exact=True)
         self._hash = b""
         self._payloads = PayloadCheck()
 
@@ -153,10 +153,10 @@ class ChainedSession:
         self._check(source, line)
 
         envelope.occurred_at = line.occurred_at or line.timestamp
-        was_exact = self._admission.is_exact
-        event = self._admission.admit(envelope, _with_images(line), _inline_chars(source))
+        was_exact = self._validator.is_exact
+        event = self._validator.admit(envelope, _with_images(line), _inline_chars(source))
         if was_exact and (event.stored, event.tokens) != (source.stored, source.tokens):
-            self._admission.is_exact = False
+            self._validator.is_exact = False
             self.arrival.notes[CHANGED] += 1
 
     def finish(self) -> None:

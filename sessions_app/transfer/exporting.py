@@ -33,7 +33,7 @@ FORMATS: dict[str, Format] = {
 def export(
     principal: Principal, names: Sequence[str], format: str, *, rated_up: bool = False
 ) -> Iterator[bytes]:
-    """The named sessions, or else all, oldest first. Any refusal comes before the first piece."""
+    """Export the named sessions, or all, oldest first. Any refusal comes before the first piece."""
     if format not in FORMATS:
         raise Invalid(f"The format must be one of {', '.join(FORMATS)}.")
     if rated_up and format != "openai":

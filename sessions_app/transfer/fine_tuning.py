@@ -90,7 +90,7 @@ class _Example:
                 return None if note is None else Message("user", note)
 
     def _follow(self, instructions: Instructions) -> Message | None:
-        """A line has one system message, so instructions that change after a reply are told."""
+        """Take in instructions. A line has one system message, so later ones become a message."""
         self._tools |= {tool.name: tool for tool in instructions.tools}
         earlier, self._instructions = self._instructions, instructions.text
         if not self._has_replied:
@@ -101,20 +101,20 @@ class _Example:
 
 
 def _without_replaced_replies(events: Iterable[Event]) -> Iterator[Event]:
-    """A gateway's client that has a step answered again has thrown the earlier reply away."""
-    held: list[Event] = []  # From the latest reply's model call on.
+    """Leave out each reply that a gateway's client threw away by having its step answered again."""
+    pending: list[Event] = []  # From the latest reply's model call on.
     for event in events:
         if isinstance(event.body, ModelCall) and "reply" in event.body.inputs:
-            if held and _step_of(held[0]) == _step_of(event):
-                held = [each for each in held[1:] if each.caused_by != held[0].event_id]
-            yield from held
-            held = [event]
-        elif 0 < len(held) < STRETCH:
-            held.append(event)
+            if pending and _step_of(pending[0]) == _step_of(event):
+                pending = [each for each in pending[1:] if each.caused_by != pending[0].event_id]
+            yield from pending
+            pending = [event]
+        elif 0 < len(pending) < STRETCH:
+            pending.append(event)
         else:
-            yield from (*held, event)
-            held = []
-    yield from held
+            yield from (*pending, event)
+            pending = []
+    yield from pending
 
 
 def _step_of(call: Event) -> tuple[str | None, int | None]:
@@ -122,7 +122,7 @@ def _step_of(call: Event) -> tuple[str | None, int | None]:
 
 
 def _stretches(history: Iterable[tuple[Event, Entry | None]]) -> Iterator[History]:
-    """Cut ahead of a reply that nothing earlier has to be moved past."""
+    """Split the history into stretches, ahead of replies that nothing has to be moved past."""
     stretch: History = []
     open_calls: set[str] = set()
     last_input, is_answering = 0, False
@@ -172,7 +172,7 @@ def _input(entry: Entry) -> JsonObject:
 
 
 def _calls(turn: Turn) -> list[JsonObject]:
-    """Under the provider's ids, unless one is missing or would not tell two calls apart."""
+    """A turn's tool calls, under the provider's ids unless one is missing or repeated."""
     calls: dict[str, JsonObject] = {}
     for entry in turn.calls:
         assert entry.event is not None

@@ -50,17 +50,17 @@ def import_file(
             if isinstance(found, Broken):
                 yield found
                 continue
-            line, arrival = found
+            line, staged = found
             try:
-                stored = arrival.store(on_stored)
+                stored = staged.store(on_stored)
                 if stored.added:
                     file = PurePath(filename).name[:200]
                     audit(actor, "import.stored", stored.name, file=file, events=stored.added)
                 yield stored
-                notes += arrival.notes
+                notes += staged.notes
             except Refusal as refusal:
                 yield Broken(line, str(refusal))
-            arrival.events.discard()
+            staged.events.discard()
     yield from (Note(text, times) for text, times in notes.items())
 
 
@@ -166,7 +166,7 @@ class _Sorter:
             raise
 
     def _end_loose(self) -> Iterator[Found]:
-        """Nothing marks the end of these sessions but the end of the file."""
+        """Yield the sessions made of separate messages or events, which end only with the file."""
         if self._unreadable and (self._plain or self._loose_messages):
             cause = "All separate messages and events were left out: this line may be among them"
             yield Broken(self._unreadable, cause)

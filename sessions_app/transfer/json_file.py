@@ -91,7 +91,7 @@ def _decoded(read: Callable[[int], bytes]) -> Iterator[str]:
 
 
 def _is_json_lines(head: str, is_all: bool) -> bool:
-    """Judged by the first lines, since the very first may be the broken one."""
+    """Whether the file is JSON Lines, judged by several lines since the first may be broken."""
     lines = [line.strip("\ufeff \t") for line in head.split("\n") if line.strip()][:5]
     whole = [_is_whole(line) for line in lines]
     if not lines or whole[0] or (len(lines) == 1 and not is_all):

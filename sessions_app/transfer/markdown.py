@@ -56,9 +56,9 @@ class _Overview:
         if isinstance(call := event.body, ModelCall):
             self.tokens += call.usage.input + call.usage.output if call.usage else 0
             self.cost += call.cost or 0
-        if gist := _why_notable(event):
+        if reason := _why_notable(event):
             if len(self.notable) < MAX_NOTABLE:
-                self.notable.append(f"- {_caption(event)}: {_code(clip(gist, 200, ' … '))}")
+                self.notable.append(f"- {_caption(event)}: {_code(clip(reason, 200, ' … '))}")
             else:
                 self.more_notable += 1
 

@@ -24,7 +24,7 @@ class PlainSession:
         # Named after its first event, so that a file which has grown extends the same session.
         name = f"events-{_digest(first)[:16]}"
         self.arrival = StagedSession(scratch, name, f"{label} {session_of(first)}")
-        self._admission = EventValidator(self.arrival, is_exact=False)
+        self._validator = EventValidator(self.arrival, is_exact=False)
         self._actor = actor
 
     def read(self, record: JsonObject) -> None:
@@ -55,7 +55,7 @@ class PlainSession:
             run_id=posted.run_id,
             occurred_at=posted.timestamp,
         )
-        self._admission.admit(envelope, self._without_absent_images(posted))
+        self._validator.admit(envelope, self._without_absent_images(posted))
 
     def _without_absent_images(self, posted: PostedEvent) -> JsonObject:
         """The API serves an image's digest, but not the image."""

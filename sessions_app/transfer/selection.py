@@ -41,7 +41,7 @@ def good_runs(principal: Principal, session: Session) -> Iterator[Iterator[Event
 
 
 def offered_tools(event: Event) -> tuple[ToolSpec, ...]:
-    """An external agent's tools are logged with the request in which they changed."""
+    """The tools that a gateway request logs, as it does when an external agent's have changed."""
     match event.event_type == GATEWAY_REQUEST and event.payload:
         case {"parameters": {"put": dict(parameters)}}:
             with suppress(Invalid):

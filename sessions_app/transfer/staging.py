@@ -57,7 +57,7 @@ class StagedSession:
         self.events.append(event)
 
     def store(self, on_stored: Callable[[int], None]) -> ImportedSession:
-        """Use the first name that is free, or whose session is this one or its beginning."""
+        """Store the session under the first name that is free, or has it or its beginning."""
         title = as_title(self.title)
         stem = self.name[:100].removesuffix("-imported")
         names = (self.name, f"{stem}-imported", f"{stem}-{self._content.hexdigest()[:12]}")
@@ -66,24 +66,24 @@ class StagedSession:
             if session is None:
                 self._write(Session(name=name, user=self.user, paused=self.paused), on_stored)
                 return ImportedSession(name, title, "created", len(self.events))
-            held = self._held_by(session)
-            if held == len(self.events):
+            present = self._stored_in(session)
+            if present == len(self.events):
                 return ImportedSession(name, session.title, "unchanged", 0)
-            if held == session.last_seq and _is_only_imported(session):
+            if present == session.last_seq and _is_only_imported(session):
                 self._write(session, on_stored)
-                return ImportedSession(name, title, "extended", len(self.events) - held)
+                return ImportedSession(name, title, "extended", len(self.events) - present)
         raise Conflict(
             f"The names {', '.join(names)} all belong to other sessions.", code="name_taken"
         )
 
-    def _held_by(self, session: Session) -> int:
+    def _stored_in(self, session: Session) -> int:
         """How many of the first events the session has already."""
-        held = 0
-        for offered, stored in zip_longest(self.events, read_events(session)):
-            if not (offered and stored and _content(offered) == _content(stored)):
+        present = 0
+        for staged, stored in zip_longest(self.events, read_events(session)):
+            if not (staged and stored and _content(staged) == _content(stored)):
                 break
-            held += 1
-        return held
+            present += 1
+        return present
 
     def _write(self, session: Session, on_stored: Callable[[int], None]) -> None:
         for batch in _batches(islice(self.events, session.last_seq, None)):
@@ -127,13 +127,13 @@ def _content(event: Event) -> tuple[str, str, str]:
 
 
 def _is_only_imported(session: Session) -> bool:
-    """No other session may be added to by a file."""
+    """Whether only imports wrote the session. A file may add to no other."""
     has_own_events = rows_of(session).exclude(origin="imported").exists()
     return session.last_seq > 0 and not session.agent and not has_own_events
 
 
 def _batches(events: Iterator[Event]) -> Iterator[list[Event]]:
-    """At least one, so that an empty session is stored too."""
+    """Split events into batches: at least one, so that an empty session is stored too."""
     batch: list[Event] = []
     size = 0
     for event in events:

@@ -64,7 +64,7 @@ class Envelope(BaseModel):
 
 
 class EventValidator:
-    """The events of one session, in order."""
+    """Validates the events of one session, in order, and stages them."""
 
     def __init__(self, arrival: StagedSession, *, is_exact: bool) -> None:
         self.arrival = arrival
@@ -102,7 +102,7 @@ class EventValidator:
         return event
 
     def _check_references(self, body: Payload, seq: int) -> None:
-        """A reference ahead of its event would hide later events, or make a request illegal."""
+        """Refuse a reference to a later event, which could hide events or break a request."""
         if isinstance(body, Checkpoint):
             if len(body.in_force or ()) + len(body.unseen) > 2 * MAX_IN_FORCE:
                 raise Invalid(f"A checkpoint may name at most {2 * MAX_IN_FORCE:,} events")
@@ -120,7 +120,7 @@ class EventValidator:
 
 
 def _body(envelope: Envelope, payload: JsonObject, is_redacted: bool) -> Payload | None:
-    """None for a type, or a version of one, that this console does not know."""
+    """Validate a payload. Return None for a type or version that this console does not know."""
     payload_type = PAYLOAD_TYPES.get(envelope.event_type)
     if payload_type is None or envelope.version > payload_type.version:
         return None
@@ -139,7 +139,7 @@ def _body(envelope: Envelope, payload: JsonObject, is_redacted: bool) -> Payload
 
 
 def _check_values(body: Payload) -> None:
-    """Pages do sums with these numbers and times, and make addresses of these ids."""
+    """Refuse numbers, times and ids that pages could not do sums with, or make addresses of."""
     for name, value in _typed_values(body):
         if isinstance(value, int | float) and not 0 <= value < MAX_NUMBER:
             raise Invalid(f"payload.{name}: Expected a number from 0 to {MAX_NUMBER:,}")

@@ -72,21 +72,21 @@ def bring_back(digests: Iterable[str]) -> None:
 
 
 def refer(references: Sequence[BlobReference]) -> None:
-    """Call this in the transaction that stores the events."""
+    """Record that events point to blobs, in the transaction that stores the events."""
     if removed := [blob.sha256 for blob in lock({r.sha256 for r in references}) if blob.removed]:
         raise Removed(removed)
     BlobReference.objects.bulk_create(references)
 
 
 def drop_unreferenced(digests: Collection[str]) -> None:
-    """Call this in the transaction that deletes references. A sweep then deletes the files."""
+    """Mark for deletion the blobs that no event points to, in the caller's transaction."""
     for blob in lock(digests):
         if not BlobReference.objects.filter(sha256=blob.sha256).exists():
             remove(blob)
 
 
 def remove(blob: Blob, archived_as: str = "") -> None:
-    """Condemn every copy of a blob that the caller has locked, but for the one named."""
+    """Mark for deletion every copy of a blob that the caller has locked, but the one named."""
     # A slow `put` may have written an earlier generation after that was deleted.
     for generation in range(blob.generation + 1):
         mark_for_deletion(BLOBS, file_name(blob.sha256, generation))
@@ -96,7 +96,7 @@ def remove(blob: Blob, archived_as: str = "") -> None:
 
 
 def lock(digests: Collection[str]) -> list[Blob]:
-    """Until the transaction ends. Take this lock after that of the session."""
+    """Lock the blobs' rows until the transaction ends. Take the session's lock first."""
     ordered = sorted(digests)
     Blob.objects.bulk_create([Blob(digest) for digest in ordered], ignore_conflicts=True)
     return list(Blob.objects.select_for_update().filter(pk__in=ordered).order_by("pk"))

@@ -17,22 +17,22 @@ class DurableFolder(FileSystemStorage):
         new_folders = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-        descriptor, draft = tempfile.mkstemp(".partial", f"{path.name}~", path.parent)
+        descriptor, partial = tempfile.mkstemp(".partial", f"{path.name}~", path.parent)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.writelines(content.chunks())
                 file.flush()
                 os.fsync(file.fileno())
-            Path(draft).replace(path)
+            Path(partial).replace(path)
         finally:
-            Path(draft).unlink(missing_ok=True)
+            Path(partial).unlink(missing_ok=True)
 
         for entry in (path, *new_folders):
             _sync_folder(entry.parent)
         return name
 
     def delete(self, name: str) -> None:
-        """For good, and with whatever a crash left of an attempt to save it."""
+        """Delete a file durably, with whatever a crash left of an attempt to save it."""
         path = Path(self.path(name))
         if path.parent.is_dir():
             for file in (path, *path.parent.glob(f"{path.name}~*.partial")):

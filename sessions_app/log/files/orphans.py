@@ -1,7 +1,7 @@
 """Keeps files and rows in step across a crash, though no transaction can span the two.
 
-A row is written before a file is, and a file is deleted only after a commit has condemned it.
-So whatever a crash leaves behind is named in a row, and the next sweep deletes it.
+A row is written before a file is, and a file is deleted only after a commit has marked it for
+deletion. So whatever a crash leaves behind is named in a row, and the next sweep deletes it.
 """
 
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ class Upload:
             raise Damaged(f"The archive did not give {self.name} back as it was written.")
 
     def keep(self) -> None:
-        """Call this in the transaction that makes a row refer to the file."""
+        """Keep the file from being swept, in the transaction that makes a row refer to it."""
         if not self._intent.delete()[0]:
             raise UploadSuperseded
 
@@ -56,24 +56,24 @@ class Upload:
 
 
 def mark_for_deletion(store: Store, name: str) -> None:
-    """Call this in the transaction after which nothing refers to the file."""
+    """Have a sweep delete the file. Call it in the transaction that drops the last reference."""
     Leftover.objects.create(store=store.alias, name=name)
 
 
 def abandon_uploads() -> None:
-    """Condemn what is being written. A writer that is still alive notices, and starts again."""
+    """Mark unfinished uploads for deletion. A writer that is alive notices, and starts again."""
     Leftover.objects.filter(condemned=False).update(condemned=True)
 
 
 def sweep() -> None:
-    """Delete the condemned files. One store's outage does not hold up the other."""
-    condemned = Leftover.objects.filter(condemned=True)
-    if not condemned.exists():
+    """Delete the files that are marked for deletion. One store's outage does not stop the other."""
+    marked = Leftover.objects.filter(condemned=True)
+    if not marked.exists():
         return
     outage = None
     for store in STORES.values():
         try:
-            for leftover in condemned.filter(store=store.alias):
+            for leftover in marked.filter(store=store.alias):
                 with keeping_files(SECONDS_TO_WAIT_FOR_A_BACKUP):
                     store.delete(leftover.name)
                 leftover.delete()
@@ -85,7 +85,7 @@ def sweep() -> None:
 
 @contextmanager
 def keeping_files(seconds_to_wait: float = -1) -> Iterator[None]:
-    """Meanwhile no other sweep on this data folder deletes a file."""
+    """Take the data folder's lock on deleting files, so that no other sweep deletes one."""
     lock = FileLock(settings.HARNESS_HOME / "files.lock")
     try:
         lock.acquire(timeout=seconds_to_wait)

@@ -18,7 +18,7 @@ from sessions_app.log.files.stores import ARCHIVE, Damaged
 HEADER = {"format": "harness-segment", "version": 1}
 CACHED_SEGMENTS = 16
 
-_WHEREABOUTS = """
+_LOCATION = """
     SELECT event.payload, segment.name, segment.sha256 FROM event
     LEFT JOIN sessions_app_segment segment ON segment.id = event.segment_id
     WHERE event.session_id = %s AND event.seq = %s"""
@@ -45,17 +45,17 @@ class ArchivedEvent(Event):
 
 
 def event_from(session_id: int, row: tuple[Any, ...]) -> Event:
-    """`row` is an envelope, and then the payload or None."""
+    """Build an event from its envelope's values and its payload, which is None if archived."""
     return Event(*row) if row[-1] is not None else ArchivedEvent.of(session_id, row)
 
 
 def new_name(session_id: int, first_seq: int) -> str:
-    """No name is used twice, so a file never changes."""
+    """A name for a new segment. None is used twice, so a file never changes."""
     return f"segments/{session_id}/{first_seq:012d}-{secrets.token_hex(8)}.jsonl.gz"
 
 
 def encode(payloads: Mapping[int, str]) -> bytes:
-    """A payload is written as a string, because its exact text is what was hashed."""
+    """Write payloads as gzipped JSON Lines: each as a string, since its exact text was hashed."""
     lines = ({"seq": seq, "payload": payloads[seq]} for seq in sorted(payloads))
     text = b"".join(orjson.dumps(line) + b"\n" for line in (HEADER, *lines))
     return gzip.compress(text, compresslevel=6, mtime=0)
@@ -81,7 +81,7 @@ def fetch(session_id: int, seq: int) -> str:
     tried = None
     while True:
         with connection.cursor() as cursor:
-            cursor.execute(_WHEREABOUTS, [session_id, seq])
+            cursor.execute(_LOCATION, [session_id, seq])
             stored, name, checksum = cursor.fetchone()
         if stored is not None:
             return str(stored)

@@ -44,12 +44,12 @@ class Store:
 
     @property
     def folder(self) -> Path | None:
-        """Where it is, if on this machine."""
+        """The store's folder, if it is on this machine."""
         storage = storages[self.alias]
         return Path(storage.location) if isinstance(storage, FileSystemStorage) else None
 
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """A file's content, or None if there is no such file."""
         with self._reaching() as storage:
             try:
                 with storage.open(name) as file:
@@ -64,7 +64,7 @@ class Store:
             return storage.exists(name)
 
     def write(self, name: str, content: bytes) -> None:
-        """A name stands for its content, so a file that is there already may stay."""
+        """Save a file. A name stands for its content, so one that is there already may stay."""
         with self._reaching("written to") as storage:
             _save(storage, name, content)
 
@@ -110,7 +110,7 @@ def _save(storage: Storage, name: str, content: bytes) -> None:
 
 
 def _require_bucket(storage: Storage, name: str) -> None:
-    """Only when asked for a listing does S3 tell a missing bucket from a missing file."""
+    """Raise if the bucket is missing, which S3 tells from a missing file only in a listing."""
     if not isinstance(storage, FileSystemStorage):
         storage.listdir(name)
 

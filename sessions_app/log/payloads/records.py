@@ -50,7 +50,7 @@ class ModelCall(Payload):
 
     @property
     def is_billed(self) -> bool:
-        """A provider charges for a request that it has begun to answer."""
+        """Whether the provider charges for it, as it does once it has begun to answer."""
         return not self.error or self.finish == ABANDONED
 
     def preview_text(self) -> str:
@@ -146,7 +146,7 @@ class Redacted(Payload):
         return list(zip(self.seqs, self.digests, strict=False))
 
     def slot(self) -> str:
-        """Having one puts it in every context's window, where it starts an epoch."""
+        """A slot puts it in every context's window, where it starts an epoch."""
         return REDACTION
 
     def empties_slot(self) -> bool:
