@@ -43,6 +43,26 @@ class Thinking(Value):
     """The model that wrote it. No other model is sent it."""
 
 
+class Block(Value):
+    """One block of a reply. Its words and arguments are kept apart, where masking reaches them."""
+
+    kind: Literal["thinking", "text", "call", "other"]
+    chars: int = 0
+    """For text, how much of the reply's masked text is this block's."""
+    sealed: JsonObject | None = None
+    """The provider's ids and signatures for it. Never masked."""
+    data: JsonObject | None = None
+    """The whole block, for a kind that the console has no use for."""
+
+
+class Layout(Value):
+    """The blocks of a reply in their order, which only the model that wrote them is sent."""
+
+    model: str
+    protocol: str
+    blocks: tuple[Block, ...]
+
+
 class Usage(Value):
     input: int
     """Every token of the request, cached or not."""
@@ -74,6 +94,7 @@ class Message:
     thinking: tuple[Thinking, ...] = ()
     call_id: str = ""
     is_error: bool = False
+    layout: Layout | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,3 +129,5 @@ class Reply:
     """In US dollars, or None when the model's price is unknown."""
     latency_ms: int = 0
     retries: int = 0
+    layout: Layout | None = None
+    """None for reasoning, then text, then calls, with nothing attached to any of them."""

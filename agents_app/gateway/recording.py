@@ -11,10 +11,10 @@ from agents_app.oversight.budgets import DailyBudget
 from sessions_app.context.model_calls import digest_of
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.errors import AccessRefused
-from sessions_app.llm.protocols.chat_completions.parse import MAX_ID_CHARS
+from sessions_app.llm.protocols.chat_completions.parse import payloads_of_reply
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft
-from sessions_app.log.payloads import AssistantMsg, ModelCall, ToolCall
+from sessions_app.log.payloads import AssistantMsg, ModelCall
 from sessions_app.log.registry import Payload
 from sessions_app.log.token_count import estimate
 from sessions_app.messages import Reply, Usage
@@ -66,22 +66,9 @@ def record_answer(call: Admitted, answer: UpstreamReply, latency_ms: int) -> Non
 
 def _payloads(reply: Reply, *, failed: bool) -> list[Payload]:
     """Of a reply that broke off, only the words are kept, since the user may have read those."""
-    said = AssistantMsg(text=reply.text, thinking=reply.thinking)
     if failed:
-        return [said] if said.text else []
-    # The client's results name the provider's ids, so the calls must keep them.
-    calls = [
-        ToolCall(
-            call_id=call.provider_id[:MAX_ID_CHARS],
-            name=call.name[:MAX_ID_CHARS],
-            arguments=call.arguments,
-            provider_id=call.provider_id,
-            problem=call.problem,
-            raw_arguments=call.raw_arguments if call.problem else "",
-        )
-        for call in reply.calls
-    ]
-    return [said, *calls] if said.text or said.thinking or not calls else [*calls]
+        return [AssistantMsg(text=reply.text, thinking=reply.thinking)] if reply.text else []
+    return payloads_of_reply(reply)
 
 
 def _usage_until_cut(call: Admitted, reply: Reply) -> Usage:

@@ -141,8 +141,9 @@ def _record(claimed: ClaimedRun, attempt: Attempt, progress: Progress) -> None:
     call.correlation_id = claimed.run.correlation_id
     drafts, reply = [call], attempt.reply
     if reply:
-        if reply.text.strip() or reply.thinking:
-            drafts.append(Draft(AssistantMsg(text=reply.text, thinking=reply.thinking), cause=call))
+        if reply.text.strip() or reply.thinking or reply.layout:
+            said = AssistantMsg(text=reply.text, thinking=reply.thinking, layout=reply.layout)
+            drafts.append(Draft(said, cause=call))
         for proposed in reply.calls:
             tool = claimed.tools.get(proposed.name)
             drafts.append(

@@ -29,7 +29,7 @@ _DOWNLOAD = {
 
 class PartialImport(ImportReport):
     detail: str
-    code: str
+    code: str = "partial_import"
 
 
 class Selection(BaseModel):

@@ -182,7 +182,9 @@ def _with_call_overhead(entry: Entry) -> Entry:
 
 
 def _reply(event: Event, body: AssistantMsg, limits: Limits) -> Entry:
-    entry = _fitted(event, Message("assistant", body.text), limits.message_tokens)
+    entry = _fitted(
+        event, Message("assistant", body.text, layout=body.layout), limits.message_tokens
+    )
     if not body.thinking:
         return entry
     reasoning = "".join(piece.text for piece in body.thinking)

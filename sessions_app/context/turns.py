@@ -130,7 +130,10 @@ def messages_of(turns: Iterable[Turn]) -> Iterator[tuple[Message, Entry | None]]
             continue
         calls = [_uniquely_named(entry, used) for entry in turn.calls]
         said = turn.said.message if turn.said else Message("assistant")
-        yield Message("assistant", said.text, calls=tuple(calls), thinking=said.thinking), None
+        yield (
+            Message("assistant", said.text, (), tuple(calls), said.thinking, layout=said.layout),
+            None,
+        )
         for call, result in zip(calls, turn.results, strict=True):
             given = result.message
             yield given if given.call_id == call.id else replace(given, call_id=call.id), None

@@ -24,6 +24,9 @@ from sessions_app.values import JsonObject
 
 FIRST_BACKOFF_SECONDS = 0.5
 MAX_WAIT_SECONDS = 60
+# Showing all of a long answer after each chunk would take quadratic time.
+SHOWN_ONE_BY_ONE = 100
+SHOW_EVERY_SECONDS = 0.05
 
 
 def request_bytes(request: Request) -> bytes:
@@ -49,8 +52,8 @@ def complete(
 ) -> Reply:
     """Get one reply, or raise ModelError, ContextOverflow or AccessRefused.
 
-    `on_progress` gets the whole answer so far, on every chunk and several times a second while
-    nothing arrives. That text starts again after a retry. Whatever it raises ends the call and
+    `on_progress` gets the whole answer so far, several times a second, whether or not
+    anything arrives. That text starts again after a retry. Whatever it raises ends the call and
     passes through untouched. `body` is for a caller that has the request's bytes already.
     """
     body = body or request_bytes(request)
@@ -92,7 +95,7 @@ class RetryingCall:
 
     def _attempt(self) -> Reply | ModelError:
         reader = protocol_named(self.profile.protocol).reader()
-        ended = False
+        ended, events, show_at = False, 0, 0.0
         with closing(exchange(self.connection, self.body)) as arrivals:
             while time.monotonic() < self.deadline:
                 try:
@@ -106,7 +109,10 @@ class RetryingCall:
                     if reader.finish and isinstance(error, TransientError):
                         break
                     return error
-                self.on_progress(answer_so_far(reader.text))
+                events += 1
+                if events < SHOWN_ONE_BY_ONE or time.monotonic() >= show_at:
+                    self.on_progress(answer_so_far(reader.text))
+                    show_at = time.monotonic() + SHOW_EVERY_SECONDS
                 # Reading on for a tick lets the response end, and its connection be used again.
                 if ended and received is None:
                     break
@@ -123,8 +129,8 @@ class RetryingCall:
             return bool(text)
         try:
             event = json.loads(text)
-            if event.get("error") or event.get("object") == "error":
-                raise diagnose_event(self.connection, event)
+            if failure := reader.error_in(event[0] if isinstance(event, list) else event):
+                raise diagnose_event(self.connection, failure)
             if received.whole:
                 reader.read_document(event)
             else:
@@ -134,7 +140,7 @@ class RetryingCall:
                 f"The answer from {self.spec.url} is not in the {self.spec.protocol} protocol. "
                 "Check protocol and base_url."
             ) from error
-        return event.get("type") == "message_stop"
+        return reader.is_closed
 
     def _wait_after(self, error: ModelError) -> float | None:
         """Seconds until the next attempt, or None if there is to be none."""

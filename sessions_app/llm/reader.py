@@ -1,27 +1,59 @@
-"""A reply while it arrives. Each protocol's reader fills one in."""
+"""Accumulates a reply while it arrives. Each protocol has a subclass that knows its events."""
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from sessions_app.errors import ModelError
+from sessions_app.llm.layout import layout_of
 from sessions_app.llm.replies import propose_call, split_thinking, well_formed
-from sessions_app.messages import Finish, Reply, Thinking, Usage
+from sessions_app.masking.mask import mask_text
+from sessions_app.messages import Block, Finish, Reply, Thinking, Usage
 from sessions_app.values import JsonObject
 
 MAX_REPLY_CHARS = 1_000_000
 MAX_CALLS = 128
 
 
-@dataclass
+class Growing:
+    """A string attribute that `grow` extends. With `+=`, a long reply would take quadratic time."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> str:
+        if instance is None:
+            return ""
+        pieces = vars(instance)[self._name]
+        pieces[:] = ["".join(pieces)]
+        return str(pieces[0])
+
+    def __set__(self, instance: object, text: str) -> None:
+        vars(instance)[self._name] = [text]
+
+
+def grow(instance: object, attribute: str, piece: str) -> None:
+    vars(instance)[attribute].append(piece)
+
+
+@dataclass(eq=False)
 class PartialCall:
     id: str = ""
     name: str = ""
-    arguments: str = ""
+    arguments: Growing = Growing()
+    wire: JsonObject = field(default_factory=dict)
+    """The call's other fields, as the provider wrote them."""
+    is_complete: bool = True
+    is_known_kind: bool = True
+    """False for a block that the console cannot read, and which a client might act on."""
 
 
 class ReplyReader(ABC):
+    protocol = ""
+    text = Growing()
+
     def __init__(self) -> None:
         self.text = ""
         self.calls: list[PartialCall] = []
@@ -30,6 +62,8 @@ class ReplyReader(ABC):
         self.usage: Usage | None = None
         self.billed: float | None = None
         """The cost in US dollars, if the server states it."""
+        self.is_closed = False
+        """Whether the server has said that nothing follows."""
         self._size = 0
 
     @abstractmethod
@@ -42,10 +76,25 @@ class ReplyReader(ABC):
 
     @abstractmethod
     def thinking(self) -> list[Thinking]:
-        """The reasoning that came apart from the text."""
+        """Return the reasoning that came apart from the text."""
+
+    def blocks(self) -> list[Block]:
+        """Return the reply's blocks in order, if the protocol has any to keep."""
+        return []
+
+    def document(self) -> JsonObject:
+        """Return the reply as a server that does not stream would have sent it.
+
+        It holds exactly the calls in `calls`, as they now stand. Only the gateway needs this.
+        """
+        raise NotImplementedError
+
+    def error_in(self, event: JsonObject) -> JsonObject | None:
+        """Return the error that an event or a document carries in place of a reply."""
+        return event if event.get("error") or event.get("object") == "error" else None
 
     def take(self, piece: Any) -> str:
-        """A piece of the reply as text, counted against the limit on its size."""
+        """Return a piece of the reply as text, counted against the limit on its size."""
         if piece is None:
             return ""
         text = piece if isinstance(piece, str) else json.dumps(piece, ensure_ascii=False)
@@ -54,11 +103,35 @@ class ReplyReader(ABC):
             raise ModelError(f"The reply passed the limit of {MAX_REPLY_CHARS:,} characters.")
         return text
 
+    def read_cost(self, usage: JsonObject) -> None:
+        cost = usage.get("cost")
+        if isinstance(cost, int | float) and 0 <= cost < 1e6:
+            self.billed = float(cost)
+
     def start_call(self) -> PartialCall:
         if len(self.calls) == MAX_CALLS:
             raise ModelError(f"The reply passed the limit of {MAX_CALLS} tool calls.")
         self.calls.append(PartialCall())
         return self.calls[-1]
+
+    def end(self, finish: Finish) -> None:
+        """Note why the reply ended, and leave one of each call that the server sent twice."""
+        self.finish = finish
+        if finish != "stop" and self.calls:
+            self.calls[-1].is_complete = False
+        kept: list[PartialCall] = []
+        for call in self.calls:
+            twins = [earlier for earlier in kept if self.may_repeat(earlier, call)]
+            if stub := next((twin for twin in twins if _is_start_of(twin, call)), None):
+                call.id, call.wire = stub.id, stub.wire | call.wire
+                kept[kept.index(stub)] = call
+            elif not any(_is_start_of(call, twin) for twin in twins):
+                kept.append(call)
+        self.calls = kept
+
+    def may_repeat(self, earlier: PartialCall, later: PartialCall) -> bool:
+        """Tell whether these could be one call. Some servers give distinct calls the same id."""
+        return bool(earlier.id) and (earlier.id, earlier.name) == (later.id, later.name)
 
     def reply(self, model: str) -> Reply:
         thought, answer = split_thinking(self.text)
@@ -68,7 +141,13 @@ class ReplyReader(ABC):
             text=well_formed(answer),
             finish=self.finish or "stop",
             calls=tuple(
-                propose_call(call.id, call.name, call.arguments, cut_off=call is cut)
+                propose_call(
+                    call.id,
+                    call.name,
+                    call.arguments,
+                    cut_off=call is cut or not call.is_complete,
+                    refused=self.finish == "refusal",
+                )
                 for call in self.calls
             ),
             thinking=tuple(
@@ -78,9 +157,28 @@ class ReplyReader(ABC):
             # Servers that do not count send zeros, which would pass for a tiny request.
             usage=self.usage if self.usage and self.usage.input else None,
             cost=self.billed,
+            layout=layout_of(self.blocks(), model, self.protocol),
         )
+
+
+def text_block(text: str, sealed: JsonObject | None = None) -> Block:
+    return Block(kind="text", chars=len(mask_text(well_formed(text))), sealed=sealed or None)
 
 
 def token_count(reported: JsonObject, key: str) -> int:
     count = reported.get(key)
     return int(count) if isinstance(count, int | float) and 0 < count < 2**31 else 0
+
+
+def output_tokens(reported: JsonObject, input_key: str, output_key: str) -> int:
+    """Count what was written. Some providers count reasoning only in the total."""
+    beyond_input = token_count(reported, "total_tokens") - token_count(reported, input_key)
+    return max(token_count(reported, output_key), beyond_input)
+
+
+def _is_start_of(call: PartialCall, other: PartialCall) -> bool:
+    """Tell whether a call has no arguments yet, or only those of the other, or their start."""
+    written, whole = call.arguments.strip(), other.arguments.strip()
+    with suppress(ValueError, RecursionError):
+        return json.loads(written or "{}") in ({}, json.loads(whole or "{}"))
+    return whole.startswith(written) or written == "{}"

@@ -1,4 +1,4 @@
-"""What a model's output means, in either protocol: answer, reasoning and calls."""
+"""What a model's output means, in any protocol: answer, reasoning and calls."""
 
 import json
 import math
@@ -12,6 +12,7 @@ OPEN, CLOSE = "<think>", "</think>"
 MAX_ARGUMENT_DEPTH = 50
 CUT_OFF = "The reply ended before this call was complete, so it was not run."
 
+REFUSED = "The provider refused or filtered this reply, so none of its calls was run."
 CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 # The call markup of Qwen and Hermes, Claude, Llama, Mistral and DeepSeek.
 CALL_MARKUP = re.compile(
@@ -60,11 +61,15 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def propose_call(provider_id: str, name: str, raw: str, *, cut_off: bool) -> ProposedCall:
+def propose_call(
+    provider_id: str, name: str, raw: str, *, cut_off: bool, refused: bool = False
+) -> ProposedCall:
     raw = well_formed(raw)
     arguments: JsonObject = {}
     problem = ""
-    if cut_off:
+    if refused:
+        problem = REFUSED
+    elif cut_off:
         problem = CUT_OFF
     elif not name:
         problem = "The call names no tool."

@@ -1,4 +1,4 @@
-"""Repairs to a conversation that both protocols need.
+"""Repairs to a conversation that every protocol needs.
 
 Each depends only on what came before, so a longer conversation repairs to a longer list with the
 same start, and prompt caches keep working.
@@ -90,6 +90,7 @@ def _merged(first: Message, second: Message) -> Message:
         text=_paragraphs(first.text, second.text),
         pictures=first.pictures + second.pictures,
         thinking=first.thinking + second.thinking,
+        layout=None,
     )
 
 

@@ -17,7 +17,7 @@ from sessions_app.log.payloads.conversation import MAX_IMAGE_BYTES
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.log.token_count import clip, estimate
 from sessions_app.masking.mask import mask_text, mask_value
-from sessions_app.messages import Thinking
+from sessions_app.messages import Block, Thinking
 from sessions_app.values import JsonObject, dumps, storable, well_formed
 
 MAX_PAYLOAD_CHARS = 16_000_000
@@ -96,7 +96,9 @@ def _stored_value(value: Any, keep_keys: Collection[str]) -> Any:
 @cache
 def _special_fields(record_type: type[BaseModel]) -> tuple[dict[str, Any], Collection[str]]:
     """The empty defaults, which are not stored, and the fields that are not masked."""
-    unmasked = ("sealed",) if record_type is Thinking else getattr(record_type, "unmasked", ())
+    unmasked = (
+        ("sealed",) if record_type in (Thinking, Block) else getattr(record_type, "unmasked", ())
+    )
     spelled_out = getattr(record_type, "spelled_out", ())
     defaults = {
         name: field.get_default(call_default_factory=True)

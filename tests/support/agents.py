@@ -24,7 +24,7 @@ OPERATOR = "user:owner"
 
 def agent_file(model, extra="", *, name="fleet", protocol="openai", model_extra=""):
     """`extra` continues the agent's table, and `model_extra` the model's."""
-    url = model.url + ("/v1" if protocol == "openai" else "")
+    url = model.url + ("" if protocol == "anthropic" else "/v1")
     return f"""
 [models.main]
 protocol = "{protocol}"
@@ -119,4 +119,6 @@ def said(request, role=None):
 
 
 def is_summary_request(body):
-    return "You compress the history" in str(body.get("system") or body["messages"][0])
+    return "You compress the history" in str(
+        body.get("system") or body.get("instructions") or body["messages"][0]
+    )

@@ -1,4 +1,4 @@
-"""The answers that a test can script for the model server, in terms of neither protocol."""
+"""The answers that a test can script for the model server, in terms of no protocol."""
 
 import json
 from collections.abc import Callable
@@ -18,6 +18,8 @@ class Answer:
     text: str = ""
     reasoning: str = ""
     calls: tuple[ScriptedCall, ...] = ()
+    order: tuple[tuple[str, object], ...] = ()
+    """Blocks in an order of their own, as `interleaved` makes them."""
     finish: str = "stop"
     """One of stop, length and refusal."""
     usage: bool | int | tuple[int, int] | None = True
@@ -32,6 +34,18 @@ class Answer:
     """Run after each chunk with the number sent so far. It may block."""
     break_after: int | None = None
     """Drop the connection after this many chunks."""
+
+    @property
+    def blocks(self):
+        """Each is ("reasoning", text), ("text", text) or ("call", ScriptedCall)."""
+        calls = iter(self.calls)
+        usual = [
+            ("reasoning", self.reasoning),
+            ("text", self.text),
+            *[("call", 1)] * len(self.calls),
+        ]
+        blocks = ((kind, next(calls) if kind == "call" else it) for kind, it in self.order or usual)
+        return [(kind, it) for kind, it in blocks if it]
 
     def pausing(self, between):
         return replace(self, between=between)
@@ -73,6 +87,21 @@ def calls(*wanted, **options):
             text = arguments if isinstance(arguments, str) else json.dumps(arguments)
             scripted.append(ScriptedCall(name, text, *call_id))
     return Answer(calls=tuple(scripted), **options)
+
+
+def think(text):
+    return Answer(reasoning=text)
+
+
+def interleaved(*parts, **options):
+    """An answer with the blocks of several `think`, `say` and `call`, in that order."""
+    return Answer(
+        text="".join(part.text for part in parts),
+        reasoning="".join(part.reasoning for part in parts),
+        calls=tuple(each for part in parts for each in part.calls),
+        order=tuple(block for part in parts for block in part.blocks),
+        **options,
+    )
 
 
 def stream(*events, **options):

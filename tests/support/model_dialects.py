@@ -1,10 +1,11 @@
 """How each protocol writes a scripted answer: as one document, as a stream, or as an error."""
 
 import hashlib
+import itertools
 import json
 
 from tests.support.model_answers import fail
-from tests.support.model_rules import anthropic_violations, openai_violations
+from tests.support.model_rules import anthropic_violations, openai_violations, responses_violations
 
 
 def pieces(text, size):
@@ -98,12 +99,13 @@ class Messages:
 
     def document(self, body, answer, usage):
         content = []
-        if answer.reasoning:
-            signature = sign(answer.reasoning)
-            content += [{"type": "thinking", "thinking": answer.reasoning, "signature": signature}]
-        if answer.text:
-            content += [{"type": "text", "text": answer.text}]
-        content += [self._call(call, json.loads(call.arguments)) for call in answer.calls]
+        for kind, it in answer.blocks:
+            if kind == "reasoning":
+                content.append({"type": "thinking", "thinking": it, "signature": sign(it)})
+            elif kind == "text":
+                content.append({"type": "text", "text": it})
+            else:
+                content.append(self._call(it, json.loads(it.arguments)))
         return self._message(body, content, self._finish(answer), usage)
 
     def events(self, body, answer, usage):
@@ -122,14 +124,15 @@ class Messages:
         def deltas(kind, key, text):
             return [{"type": kind, key: piece} for piece in pieces(text, answer.chunk_size)]
 
-        if answer.reasoning:
-            signature = {"type": "signature_delta", "signature": sign(answer.reasoning)}
-            thinking = deltas("thinking_delta", "thinking", answer.reasoning)
-            yield {"type": "thinking", "thinking": "", "signature": ""}, [*thinking, signature]
-        if answer.text:
-            yield {"type": "text", "text": ""}, deltas("text_delta", "text", answer.text)
-        for call in answer.calls:
-            yield self._call(call, {}), deltas("input_json_delta", "partial_json", call.arguments)
+        for kind, it in answer.blocks:
+            if kind == "reasoning":
+                signature = {"type": "signature_delta", "signature": sign(it)}
+                thinking = deltas("thinking_delta", "thinking", it)
+                yield {"type": "thinking", "thinking": "", "signature": ""}, [*thinking, signature]
+            elif kind == "text":
+                yield {"type": "text", "text": ""}, deltas("text_delta", "text", it)
+            else:
+                yield self._call(it, {}), deltas("input_json_delta", "partial_json", it.arguments)
 
     def _message(self, body, content, stop_reason, usage):
         message = {
@@ -152,4 +155,98 @@ class Messages:
         return {"stop": ordinary, "length": "max_tokens", "refusal": "refusal"}[answer.finish]
 
 
-DIALECTS = {"/v1/chat/completions": ChatCompletions(), "/v1/messages": Messages()}
+class Responses:
+    def __init__(self):
+        self._numbers = itertools.count(1)
+
+    def violations(self, body):
+        given = body.get("input")
+        forged = [
+            "encrypted reasoning could not be verified"
+            for item in (given if isinstance(given, list) else ())
+            if item.get("type") == "reasoning" and "encrypted_content" in item
+            if item["encrypted_content"] != sign("".join(part["text"] for part in item["summary"]))
+        ]
+        return responses_violations(body) + forged
+
+    error = ChatCompletions.error
+
+    def overflow(self, tokens, window):
+        message = "Your input exceeds the context window of this model."
+        return fail(400, message, type="invalid_request_error", code="context_length_exceeded")
+
+    def document(self, body, answer, usage):
+        number = next(self._numbers)
+        output = [
+            self._item(body, kind, it, f"{number}_{place}")
+            for place, (kind, it) in enumerate(answer.blocks)
+        ]
+        response = {"id": f"resp_{number}", "object": "response", "created_at": 0}
+        response |= {"model": body["model"], "status": "completed", "output": output}
+        response |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+        if answer.finish != "stop":
+            reason = "max_output_tokens" if answer.finish == "length" else "content_filter"
+            response |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
+        if usage:
+            names = ("input_tokens", "output_tokens", "total_tokens")
+            response["usage"] = dict(zip(names, (*usage, sum(usage)), strict=True)) | {
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens_details": {"reasoning_tokens": 0},
+            }
+        return response
+
+    def events(self, body, answer, usage):
+        response = self.document(body, answer, usage)
+        opening = response | {"status": "in_progress", "output": [], "usage": None}
+        events = [{"type": "response.created", "response": opening}]
+        for place, item in enumerate(response["output"]):
+            for kind, fields in self._streamed(item, answer.chunk_size):
+                about = {} if "item" in fields else {"item_id": item["id"]}
+                events.append(
+                    {"type": f"response.{kind}", "output_index": place, **about, **fields}
+                )
+        events.append({"type": f"response.{response['status']}", "response": response})
+        return [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+    def _item(self, body, kind, it, number):
+        if kind == "reasoning":
+            summary = [{"type": "summary_text", "text": it}]
+            is_wanted = "reasoning.encrypted_content" in (body.get("include") or ())
+            sealed = {"encrypted_content": sign(it)} if is_wanted else {}
+            return {"type": "reasoning", "id": f"rs_{number}", "summary": summary, **sealed}
+        if kind == "text":
+            content = [{"type": "output_text", "text": it, "annotations": []}]
+            item = {"type": "message", "id": f"msg_{number}", "role": "assistant"}
+            return item | {"status": "completed", "content": content}
+        item = {"type": "function_call", "id": f"fc_{number}", "status": "completed"}
+        return item | {"call_id": it.id, "name": it.name, "arguments": it.arguments}
+
+    def _streamed(self, item, size):
+        if item["type"] == "reasoning":
+            yield (
+                "output_item.added",
+                {"item": {"type": "reasoning", "id": item["id"], "summary": []}},
+            )
+            for piece in pieces(item["summary"][0]["text"], size):
+                yield "reasoning_summary_text.delta", {"summary_index": 0, "delta": piece}
+        elif item["type"] == "message":
+            [part], place = item["content"], {"content_index": 0}
+            yield "output_item.added", {"item": item | {"status": "in_progress", "content": []}}
+            yield "content_part.added", {"part": part | {"text": ""}, **place}
+            for piece in pieces(part["text"], size):
+                yield "output_text.delta", {"delta": piece, "logprobs": [], **place}
+            yield "output_text.done", {"text": part["text"], "logprobs": [], **place}
+            yield "content_part.done", {"part": part, **place}
+        else:
+            yield "output_item.added", {"item": item | {"status": "in_progress", "arguments": ""}}
+            for piece in pieces(item["arguments"], size):
+                yield "function_call_arguments.delta", {"delta": piece}
+            yield "function_call_arguments.done", {"arguments": item["arguments"]}
+        yield "output_item.done", {"item": item}
+
+
+DIALECTS = {
+    "/v1/chat/completions": ChatCompletions(),
+    "/v1/messages": Messages(),
+    "/v1/responses": Responses(),
+}

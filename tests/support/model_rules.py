@@ -73,6 +73,52 @@ def anthropic_violations(body):
     return found
 
 
+def responses_violations(body):
+    given = body.get("input") or []
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    # The server has the start of a conversation that is continued by an id.
+    is_continued = bool(body.get("previous_response_id") or body.get("conversation"))
+    found = list(_shared_violations(body, [i.get("role") for i in items] + ["user"] * is_continued))
+    found += [f"{key} is not a parameter" for key in ("messages", "max_tokens") if key in body]
+    functions = [tool for tool in body.get("tools") or [] if tool["type"] == "function"]
+    found += _name_violations([tool["name"] for tool in functions])
+
+    used, waiting = set(), set()
+    for position, (item, following) in enumerate(pairwise([*items, {}])):
+        problems = list(_item_violations(item, following, body))
+        if item.get("type", "").endswith("_call_output"):
+            if item["call_id"] not in waiting and not is_continued:
+                problems.append("a result answers no open call")
+            waiting.discard(item["call_id"])
+        elif "call_id" in item:
+            if item["call_id"] in used:
+                problems.append(f"call id {item['call_id']!r} is used twice")
+            used.add(item["call_id"])
+            waiting.add(item["call_id"])
+        found += [f"input.{position}: {problem}" for problem in problems]
+    return found + [f"calls {sorted(waiting)} have no result"] * bool(waiting)
+
+
+def _item_violations(item, following, body):
+    match item.get("type", "message"):
+        case "message":
+            allowed = {"output_text", "refusal"} if item["role"] == "assistant" else None
+            if not item.get("content"):
+                yield "content is empty"
+            for part in item["content"] if isinstance(item.get("content"), list) else ():
+                if part["type"] not in (allowed or {"input_text", "input_image", "input_file"}):
+                    yield f"role {item['role']!r} cannot hold {part['type']}"
+        case "function_call":
+            yield from _name_violations([item["name"]])
+            if not 0 < len(item["call_id"]) <= 64:
+                yield "a call id must have 1 to 64 characters"
+        case "reasoning":
+            if body.get("store") is False and not item.get("encrypted_content"):
+                yield "a reasoning item was not stored, and has no encrypted content"
+            if following.get("role", "assistant") != "assistant" or not following:
+                yield "a reasoning item lacks the item that must follow it"
+
+
 def alternation_violations(body):
     """What a chat template that demands strict alternation refuses, in Chat Completions form."""
     roles = [message["role"] for message in body["messages"] if message["role"] != "system"]

@@ -2,7 +2,7 @@
 
 with ModelServer() as server:
     server.script(call("get_status"), say("All is well."))
-    ...  # Chat Completions is at server.url + "/v1", Anthropic Messages at server.url.
+    ...  # OpenAI's protocols are at server.url + "/v1", Anthropic Messages at server.url.
     assert server.violations == []
 """
 
@@ -15,12 +15,13 @@ from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.model_answers import Failure, call, calls, fail, say, stream
+from tests.support.model_answers import Failure, call, calls, fail, interleaved, say, stream, think
 from tests.support.model_dialects import DIALECTS
 from tests.support.model_rules import (
     alternation_violations,
     anthropic_violations,
     openai_violations,
+    responses_violations,
 )
 from tests.support.model_tokens import count_text, default_counter
 
@@ -33,9 +34,12 @@ __all__ = [
     "count_text",
     "default_counter",
     "fail",
+    "interleaved",
     "openai_violations",
+    "responses_violations",
     "say",
     "stream",
+    "think",
 ]
 
 

@@ -34,11 +34,11 @@ def count_text(text):
 
 
 def default_counter(body):
-    """The input tokens of a request in either protocol."""
-    messages = body.get("messages", [])
+    """The input tokens of a request in any protocol."""
+    messages = body.get("messages") or body.get("input", [])
     return (
         TOKENS_PER_MESSAGE * len(messages)
-        + _count_content(body.get("system"))
+        + _count_content(body.get("system") or body.get("instructions"))
         + _count_content(messages)
         + sum(count_text(json.dumps(tool, ensure_ascii=False)) for tool in body.get("tools", []))
     )
@@ -50,11 +50,12 @@ def _count_content(value):
             return count_text(value)
         case list():
             return sum(map(_count_content, value))
-        case {"type": "image" | "image_url"}:
+        case {"type": "image" | "image_url" | "input_image"}:
             return TOKENS_PER_PICTURE
         case {"type": "tool_use", "name": name, "input": arguments}:
             return count_text(name + json.dumps(arguments, ensure_ascii=False))
         case dict():
             unread = {"role", "type", "id", "tool_call_id", "tool_use_id", "signature"}
+            unread |= {"call_id", "status", "encrypted_content"}
             return sum(_count_content(part) for key, part in value.items() if key not in unread)
     return 0

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import AwareDatetime, Field
 
 from sessions_app.log.registry import ALL_TYPES, Payload, register
-from sessions_app.messages import Thinking
+from sessions_app.messages import Layout, Thinking
 from sessions_app.values import JsonObject, Value, dumps
 
 MAX_IMAGE_BYTES = 5_000_000
@@ -50,6 +50,7 @@ class AssistantMsg(Payload):
 
     text: str
     thinking: tuple[Thinking, ...] = ()
+    layout: Layout | None = None
 
     def preview_text(self) -> str:
         return self.text.replace("**", "").replace("`", "")

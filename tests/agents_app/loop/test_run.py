@@ -37,7 +37,7 @@ def test_an_ordinary_run_adds_four_events(fleet, model):
     ]
 
 
-@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+@pytest.mark.parametrize("protocol", ["openai", "responses", "anthropic"])
 def test_a_later_run_sees_the_decisions_of_an_earlier_one(model, tools, protocol):
     fleet = make_agent(model, tools.fleet, protocol=protocol)
     model.script(call("stop_instance", id="i-1"), say("Stopped i-1, as it was idle."))

@@ -28,7 +28,12 @@ from sessions_app.log.tail_cache import TailCache
 from sessions_app.log.verify import first_fault
 from sessions_app.messages import Thinking, Usage
 from tests.support import logs
-from tests.support.model_server import anthropic_violations, default_counter, openai_violations
+from tests.support.model_server import (
+    anthropic_violations,
+    default_counter,
+    openai_violations,
+    responses_violations,
+)
 
 CAP = 2_400
 names = (f"log-{number}" for number in itertools.count())
@@ -146,6 +151,7 @@ def check(session, tail):
 
     for protocol, violations in (
         ("openai", openai_violations),
+        ("responses", responses_violations),
         ("anthropic", anthropic_violations),
     ):
         profile = request.profile.model_copy(update={"protocol": protocol})

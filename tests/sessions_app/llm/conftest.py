@@ -15,7 +15,7 @@ def server():
     assert server.violations == []
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", "responses", "anthropic"])
 def protocol(request):
     return request.param
 

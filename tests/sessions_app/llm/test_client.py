@@ -187,7 +187,10 @@ def test_a_request_past_the_window_is_an_overflow(server, ask, protocol):
     server.window = 300
     with pytest.raises(ContextOverflow) as raised:
         ask(protocol, history=[Message("user", "word " * 400)])
-    assert (raised.value.window, len(server.requests)) == (300, 1)
+    assert (raised.value.window, len(server.requests)) == (
+        None if protocol == "responses" else 300,
+        1,
+    )
 
 
 def test_a_refused_connection_asks_whether_the_server_runs(ask, protocol):

@@ -39,12 +39,12 @@ def test_text_reasoning_calls_and_usage_are_read(server, ask, protocol, plain):
     ]
 
 
-@pytest.mark.parametrize("finish", ["length", "refusal"])
-def test_only_the_last_call_of_an_unfinished_reply_is_held_back(server, ask, protocol, finish):
+@pytest.mark.parametrize(("finish", "held"), [("length", [False, True]), ("refusal", [True, True])])
+def test_a_cut_holds_back_the_last_call_and_a_refusal_all(server, ask, protocol, finish, held):
     server.script(calls(("weather", OSLO), ("weather", ""), finish=finish))
     reply = ask(protocol)
     assert reply.finish == finish
-    assert [bool(proposed.problem) for proposed in reply.calls] == [False, True]
+    assert [bool(proposed.problem) for proposed in reply.calls] == held
 
 
 def test_broken_arguments_are_kept_raw_with_a_problem(server, ask, protocol):

@@ -1,10 +1,12 @@
-"""Replies in Anthropic's Messages protocol."""
+"""Reads replies in Anthropic's Messages protocol."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 
+from sessions_app.llm.errors import TransientError
 from sessions_app.llm.protocols.anthropic.request import REDACTED_THINKING, THINKING
-from sessions_app.llm.reader import PartialCall, ReplyReader, token_count
-from sessions_app.messages import Finish, Thinking, Usage
+from sessions_app.llm.reader import PartialCall, ReplyReader, grow, text_block, token_count
+from sessions_app.messages import Block, Finish, Thinking, Usage
 from sessions_app.values import JsonObject
 
 FINISHES: dict[str, Finish] = {
@@ -12,7 +14,16 @@ FINISHES: dict[str, Finish] = {
     "model_context_window_exceeded": "length",
     "pause_turn": "length",
     "refusal": "refusal",
+    "schema_enforcement_failed": "length",
 }
+# Blocks on which no client acts. Any other is treated as a call.
+_INERT = {"text", THINKING, REDACTED_THINKING, "server_tool_use", "mcp_tool_use"}
+_INERT |= {"compaction", "container_upload", "fallback", "mcp_tool_listing"}
+_STREAMED = ("text", "thinking", "signature", "partial_json")
+
+
+def is_call(block: JsonObject) -> bool:
+    return block["type"] not in _INERT and not block["type"].endswith("_tool_result")
 
 
 @dataclass
@@ -27,60 +38,124 @@ class PartialThought:
         return Thinking(text=self.text, source=self.source, sealed=sealed)
 
 
+@dataclass
+class _PartialBlock:
+    start: JsonObject
+    call: PartialCall | None
+    pieces: dict[str, list[str]] = field(default_factory=dict)
+
+    def whole(self) -> JsonObject:
+        block = dict(self.start)
+        for key, pieces in self.pieces.items():
+            if key == "partial_json":
+                block["input"] = _object("".join(pieces))
+            else:
+                block[key] = (block.get(key) or "") + "".join(pieces)
+        return block
+
+
 class AnthropicReader(ReplyReader):
+    protocol = "anthropic"
+
     def __init__(self) -> None:
         super().__init__()
-        self._thoughts: list[PartialThought] = []
-        self._blocks: dict[int | None, PartialCall | PartialThought | None] = {}
+        self._blocks: list[_PartialBlock] = []
+        self._open: dict[int | None, _PartialBlock] = {}
+        self._message: JsonObject = {}
         self._counts: JsonObject = {}
 
     def read_event(self, event: JsonObject) -> None:
+        block = self._open.get(event.get("index"))
         match event.get("type"):
             case "message_start":
+                self._message |= event["message"]
                 self._read_usage(event["message"].get("usage"))
             case "content_block_start":
-                self._blocks[event.get("index")] = self._start_block(event["content_block"])
-            case "content_block_delta":
-                self._read_delta(self._blocks.get(event.get("index")), event["delta"])
+                self._open[event.get("index")] = self._start_block(event["content_block"])
+            case "content_block_delta" if block:
+                self._read_delta(block, event["delta"])
+            case "content_block_delta" if event["delta"].get("type") == "text_delta":
+                started = self._start_block({"type": "text", "text": event["delta"].get("text")})
+                self._open[event.get("index")] = started
+            case "content_block_stop" if block and block.call and event.get("incomplete"):
+                block.call.is_complete = False
             case "message_delta":
-                if reason := event["delta"].get("stop_reason"):
-                    self.finish = FINISHES.get(reason, "stop")
+                beside = event.keys() - {"type", "delta", "usage"}
+                self._message |= event["delta"] | {key: event[key] for key in beside}
                 self._read_usage(event.get("usage"))
+                if reason := event["delta"].get("stop_reason"):
+                    self._read_finish(reason)
+            case "message_stop":
+                self.is_closed = True
 
     def read_document(self, document: JsonObject) -> None:
+        self._message = dict(document)
         for block in document["content"]:
             self._start_block(block)
-        self.finish = FINISHES.get(document.get("stop_reason", ""), "stop")
         self._read_usage(document.get("usage"))
+        self._read_finish(document.get("stop_reason") or "")
 
     def thinking(self) -> list[Thinking]:
-        return [thought.piece() for thought in self._thoughts if thought.text or thought.seal]
+        thoughts = (_thought(block) for block in self._content())
+        return [thought.piece() for thought in thoughts if thought]
 
-    def _start_block(self, block: JsonObject) -> PartialCall | PartialThought | None:
-        kind = block["type"]
-        if kind == "tool_use":
-            call = self.start_call()
-            call.id, call.name = self.take(block.get("id")), self.take(block.get("name"))
+    def blocks(self) -> list[Block]:
+        blocks = []
+        for block in self._content():
+            if is_call(block):
+                blocks.append(Block(kind="call"))
+            elif block["type"] == "text":
+                blocks += [text_block(block["text"])] if block.get("text") else []
+            elif block["type"] in (THINKING, REDACTED_THINKING):
+                blocks += [Block(kind="thinking")] if _thought(block) else []
+            else:
+                blocks.append(Block(kind="other", data=block))
+        return blocks
+
+    def document(self) -> JsonObject:
+        return self._message | {"content": self._content(), "usage": self._counts}
+
+    def _content(self) -> list[JsonObject]:
+        """Return the blocks in order, with the calls that were not repeats in their places."""
+        calls = iter(self.calls)
+        kept = (block for block in self._blocks if not block.call or block.call in self.calls)
+        return [_written(next(calls)) if block.call else block.whole() for block in kept]
+
+    def _start_block(self, start: JsonObject) -> _PartialBlock:
+        call = self.start_call() if is_call(start) else None
+        if call:
+            call.wire, call.is_known_kind = start, start["type"] == "tool_use"
+            call.id, call.name = self.take(start.get("id")), self.take(start.get("name"))
+            call.name = call.name if call.is_known_kind else call.name or start["type"]
             # A stream opens every call with an empty input, and the real one follows.
-            if block.get("input") != {}:
-                call.arguments = self.take(block.get("input"))
-            return call
-        if kind in {THINKING, REDACTED_THINKING}:
-            seal = self.take(block.get("signature") or block.get("data"))
-            self._thoughts.append(PartialThought(kind, self.take(block.get("thinking")), seal))
-            return self._thoughts[-1]
-        if kind == "text":
-            self.text += self.take(block.get("text"))
-        return None
+            if start.get("input") != {}:
+                call.arguments = self.take(
+                    start.get("input", None if call.is_known_kind else start)
+                )
+        elif start["type"] == "text":
+            grow(self, "text", self.take(start.get("text")))
+        else:
+            self.take(start)
+        self._blocks.append(_PartialBlock(dict(start), call))
+        return self._blocks[-1]
 
-    def _read_delta(self, block: PartialCall | PartialThought | None, delta: JsonObject) -> None:
-        if isinstance(block, PartialCall):
-            block.arguments += self.take(delta.get("partial_json"))
-        elif isinstance(block, PartialThought):
-            block.text += self.take(delta.get("thinking"))
-            block.seal += self.take(delta.get("signature"))
-        if delta.get("type") == "text_delta":
-            self.text += self.take(delta.get("text"))
+    def _read_delta(self, block: _PartialBlock, delta: JsonObject) -> None:
+        for key, value in delta.items():
+            if block.call:
+                if key == "partial_json":
+                    grow(block.call, "arguments", self.take(value))
+            elif key in _STREAMED:
+                block.pieces.setdefault(key, []).append(piece := self.take(value))
+                grow(self, "text", piece if key == "text" else "")
+            elif key == "citation":
+                block.start["citations"] = [*(block.start.get("citations") or ()), value]
+            elif key in ("content", "encrypted_content"):
+                block.start[key] = value
+
+    def _read_finish(self, reason: str) -> None:
+        if reason == "server_timeout":
+            raise TransientError(f"The server gave up in mid-reply ({reason}).")
+        self.end(FINISHES.get(reason, "stop"))
 
     def _read_usage(self, usage: JsonObject | None) -> None:
         """Counts are running totals, and a later event may leave some out."""
@@ -93,3 +168,27 @@ class AnthropicReader(ReplyReader):
             cache_read=cache_read,
             cache_write=cache_write,
         )
+
+
+def _thought(block: JsonObject) -> PartialThought | None:
+    if block["type"] not in (THINKING, REDACTED_THINKING):
+        return None
+    text, seal = block.get("thinking") or "", block.get("signature") or block.get("data") or ""
+    return PartialThought(block["type"], str(text), str(seal)) if text or seal else None
+
+
+def _written(call: PartialCall) -> JsonObject:
+    return (
+        call.wire | {"input": _object(call.arguments)}
+        if "input" in call.wire or call.is_known_kind
+        else call.wire
+    )
+
+
+def _object(text: str) -> JsonObject:
+    """Parse a tool's input. One that was cut off is empty, as in the provider's own documents."""
+    try:
+        parsed = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from sessions_app.llm.layout import in_order
 from sessions_app.llm.turns import alternating, legal_turns, object_schema, own_thinking
 from sessions_app.messages import Message, ModelProfile, Request, ToolSpec
 from sessions_app.values import JsonObject
@@ -44,7 +45,7 @@ def _messages(turns: Iterable[Message], profile: ModelProfile) -> Iterator[JsonO
             yield {"role": "user", "content": [_result(message) for message in group]}
             continue
         for message in group:
-            content = _thinking(message, profile) + _content(message) + _calls(message)
+            content = _reply(message, profile) if role == "assistant" else _content(message)
             # llama.cpp hands blocks to a chat template as they are, and many print the brackets.
             only_text = len(content) == 1 and message.text
             yield {"role": role, "content": only_text or content}
@@ -55,6 +56,14 @@ def _content(message: Message) -> list[JsonObject]:
     for picture in message.pictures:
         source = {"type": "base64", "media_type": picture.media_type, "data": picture.base64}
         blocks.append({"type": "image", "source": source})
+    return blocks
+
+
+def _reply(message: Message, profile: ModelProfile) -> list[JsonObject]:
+    pieces = in_order(message, profile, _thinking(message, profile), _calls(message))
+    blocks = [{"type": "text", "text": p} if isinstance(p, str) else p for _, p in pieces]
+    while blocks[-1]["type"] in (THINKING, REDACTED_THINKING):
+        blocks.pop()  # A reply that was cut off may end so, but a message may not.
     return blocks
 
 

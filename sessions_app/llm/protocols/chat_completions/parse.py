@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sessions_app.errors import Invalid, explain
+from sessions_app.errors import Invalid, ModelError, explain
 from sessions_app.llm.protocols.chat_completions.request import (
     DETAIL_TEXT_KEYS,
     REASONING_DETAILS,
     REASONING_FIELDS,
 )
+from sessions_app.llm.reader import ReplyReader
 from sessions_app.llm.replies import propose_call, well_formed
 from sessions_app.log.payloads import (
     IMAGE_SIGNATURES,
@@ -26,7 +27,7 @@ from sessions_app.log.payloads import (
 )
 from sessions_app.log.payloads.conversation import MAX_IMAGE_BYTES
 from sessions_app.log.registry import Payload
-from sessions_app.messages import Thinking, ToolSpec
+from sessions_app.messages import ProposedCall, Reply, Thinking, ToolSpec
 from sessions_app.values import JsonObject
 
 MAX_IMAGES = 20
@@ -63,6 +64,22 @@ def payloads_of(message: Any) -> list[Payload]:
         case _:
             roles = "system, developer, user, assistant, tool, function"
             raise Invalid(f"The role {str(role)[:40]!r} is not one of {roles}")
+
+
+def read_reply(reader: ReplyReader, document: JsonObject) -> list[Payload]:
+    """Parse an earlier reply that a client sends back, just as it was read when it arrived."""
+    try:
+        reader.read_document(document)
+        return payloads_of_reply(reader.reply(""))
+    except (ModelError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Invalid(f"This is not a reply that can be read ({error})") from None
+
+
+def payloads_of_reply(reply: Reply) -> list[Payload]:
+    """Return a reply's events. The calls keep the provider's ids, which their results name."""
+    said = AssistantMsg(text=reply.text, thinking=reply.thinking)
+    calls = [_logged(call) for call in reply.calls]
+    return [said, *calls] if said.text or said.thinking or not calls else [*calls]
 
 
 def tools_of(request: JsonObject) -> tuple[ToolSpec, ...]:
@@ -184,15 +201,21 @@ def _call(given: JsonObject) -> ToolCall:
     if not isinstance(function, dict):
         raise Invalid("A call's `function` is an object with `name` and `arguments`")
     arguments = function.get("arguments", function.get("input"))
+    if "custom" in given:
+        arguments = {"input": arguments}
     call = propose_call(
         _identifier(given.get("id"), "id"),
         _identifier(function.get("name"), "name"),
         "" if arguments is None else _as_text(arguments),
         cut_off=False,
     )
+    return _logged(call)
+
+
+def _logged(call: ProposedCall) -> ToolCall:
     return ToolCall(
-        call_id=call.provider_id,
-        name=call.name,
+        call_id=call.provider_id[:MAX_ID_CHARS],
+        name=call.name[:MAX_ID_CHARS],
         arguments=call.arguments,
         provider_id=call.provider_id,
         problem=call.problem,

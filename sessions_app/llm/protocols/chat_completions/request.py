@@ -4,12 +4,17 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from sessions_app.llm.layout import own_blocks
 from sessions_app.llm.turns import alternating, legal_turns, object_schema, own_thinking
 from sessions_app.messages import Call, Message, ModelProfile, Request, Thinking, ToolSpec
 from sessions_app.values import JsonObject
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 REASONING_DETAILS = "reasoning_details"
+THINKING_PART = "thinking_part"
+"""The source of reasoning that came as a typed part of `content`, as Mistral sends it."""
+SIGNATURE = "extra_content"
+"""Where Gemini puts the signature of its reasoning, on a call or on a message."""
 # The key under which each of OpenRouter's kinds of detail holds its readable text.
 DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 # Sorted, so that the text is the same before and after a trip through the log.
@@ -66,6 +71,9 @@ def _message(message: Message, profile: ModelProfile) -> JsonObject:
     wire: JsonObject = {"role": "assistant", "content": message.text}
     if message.calls:
         wire["tool_calls"] = [_call(call) for call in message.calls]
+    if blocks := own_blocks(message, profile):
+        for written, block in zip([wire, *wire.get("tool_calls", ())], blocks, strict=False):
+            written |= block.sealed or {}
     if message.thinking or profile.send_reasoning == "always":
         wire |= _reasoning(message, profile)
     return wire
@@ -98,6 +106,11 @@ def _reasoning(message: Message, profile: ModelProfile) -> JsonObject:
     # The sequence is checked as a whole, so one piece without its seal spoils all.
     if details and all(piece.sealed for piece in details):
         fields[REASONING_DETAILS] = [_detail(piece) for piece in details]
+    if parts := own_thinking(message, profile, THINKING_PART):
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": parts[0].text}]}
+        fields["content"] = [thought] + [{"type": "text", "text": message.text}] * bool(
+            message.text
+        )
     if always and not fields:
         # DeepSeek wants the field even on a turn that had no reasoning.
         fields["reasoning_content"] = ""
