@@ -100,3 +100,7 @@ class ModelError(Exception):
     retries = 0
     blames_request = False
     """The server works, and would refuse these same messages again."""
+    is_outage = False
+    """The model is unreachable, overloaded or out of quota, so another one might answer."""
+    is_unexplained = False
+    """A 400 or 413 in words that are not recognised. The request may simply be too long."""

@@ -119,7 +119,9 @@ class RetryingCall:
         if reader.finish:
             return reader.reply(self.profile.model)
         if time.monotonic() >= self.deadline:
-            return ModelError(f"No complete reply came within {self.spec.timeout:g} s (timeout).")
+            return TransientError(
+                f"No complete reply came within {self.spec.timeout:g} s (timeout)."
+            )
         return TransientError("The stream ended before the reply was complete.")
 
     def _read(self, reader: ReplyReader, received: Received) -> bool:
@@ -162,6 +164,7 @@ class RetryingCall:
         message = f"Model {self.connection.name!r}: {error}{tries}"
         if isinstance(error, TransientError):
             error = ModelError()
+            error.is_outage = True
         error.args = (message,)
         error.retries = self.retries
         return error

@@ -18,12 +18,26 @@ class PicturesRefused(ModelError):
     """The server cannot read a picture in the request: leave the pictures out, then try again."""
 
 
+class SealsRefused(ModelError):
+    """The server refuses signed or encrypted reasoning: leave it out, then try again."""
+
+    blames_request = True
+
+
 class AccessRefused(ModelError):
     """A bad key or an exhausted quota: no call will succeed until a person acts."""
 
 
+class QuotaSpent(AccessRefused):
+    """The account's credit, quota or monthly cap is used up."""
+
+    is_outage = True
+
+
 class TransientError(ModelError):
     """Another attempt may succeed. The client retries, and its callers never see this class."""
+
+    is_outage = True
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)

@@ -114,7 +114,9 @@ def explain_network(spec: ModelSpec, error: BaseException) -> ModelError:
         return TransientError(f"The host {spec.host} was not found. Check base_url.")
     if caused_by(httpx2.ConnectError) and caused_by(ssl.SSLError):
         kind = TransientError if caused_by(ssl.SSLEOFError) else ModelError
-        return kind(f"No secure connection could be made to {spec.url}: {detail}.")
+        insecure = kind(f"No secure connection could be made to {spec.url}: {detail}.")
+        insecure.is_outage = True
+        return insecure
     if caused_by(httpx2.ConnectError):
         return TransientError(f"Could not connect to {spec.url}. Is the server running?")
     if caused_by(httpx2.TransportError):
