@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
+from agents_app.shell.conditions import Undecided, value_of
 from sessions_app.masking.mask import contains_mask
 from sessions_app.values import dumps
 
@@ -15,6 +16,10 @@ _TYPES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string"
 
 class Unevaluable(Exception):
     """The expression has no value here. The message says why."""
+
+
+class Unknowable(Unevaluable):
+    """The value depends on what a shell would expand or run. The message names that."""
 
 
 def check_expression(source: str, variables: Collection[str]) -> str:
@@ -62,13 +67,21 @@ def _compiled(source: str) -> Any:
 
 def _execute(source: str, variables: Mapping[str, Any]) -> Any:
     try:
-        return _compiled(source).execute(dict(variables))
+        if "commands" in _compiled(source).functions():
+            return value_of(source, variables, _run)
+        return _run(source, variables)
+    except Undecided as doubt:
+        raise Unknowable(str(doubt)) from None
     except KeyError as error:
         raise Unevaluable(f"there is no field {error}") from None
     except Exception as error:
         missing = re.match(r"Undefined variable or function: ('\w+')", str(error))
         cause = f"{missing[1]} is not available" if missing else str(error).partition(". ")[0]
         raise Unevaluable(cause) from None
+
+
+def _run(source: str, variables: Mapping[str, Any]) -> Any:
+    return _compiled(source).execute(dict(variables))
 
 
 def _without_masked(value: Any) -> Any:

@@ -9,7 +9,7 @@ from agents_app.definition.rules import Rule
 from agents_app.events import ToolStarted
 from agents_app.models import Agent
 from agents_app.oversight.backtest import backtest
-from agents_app.setup.edit import find_rule, key_of, replace_rule
+from agents_app.setup.edit import add_starter_rules, find_rule, key_of, replace_rule
 from sessions_app.access.policy import principal_of
 from sessions_app.masking.mask import mask_value
 from sessions_app.models import Role
@@ -57,6 +57,15 @@ def change_rule(request: HttpRequest, name: str, key: str, rule: Rule) -> Rules:
 @router.delete("/agents/{name}/rules/{key}", response=Rules)
 def remove_rule(request: HttpRequest, name: str, key: str) -> Rules:
     return _change(request, name, key, None)
+
+
+@router.post("/agents/{name}/starter-rules", response=Rules)
+def add_starter_set(request: HttpRequest, name: str) -> Rules:
+    """Add the starter rules for coding agents, except those that the agent has already."""
+    principal = principal_of(request)
+    agent = agent_for(principal, name, Role.ADMIN)
+    add_starter_rules(agent, actor=principal.actor)
+    return _rules_of(agent, masked=True)
 
 
 @router.post("/agents/{name}/backtests", response=BacktestResult)

@@ -9,7 +9,7 @@ from agents_app.definition.fields import Duration
 from agents_app.expressions import check_expression
 from sessions_app.values import Value
 
-RULE_VARIABLES = ("args", "tool", "observation", "state", "calls")
+RULE_VARIABLES = ("args", "tool", "command", "observation", "state", "calls")
 
 
 def _reading(*variables: str) -> AfterValidator:

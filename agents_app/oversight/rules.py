@@ -7,7 +7,8 @@ from typing import Any, Literal
 from agents_app.definition.fields import spoken
 from agents_app.definition.rules import Rule
 from agents_app.events import ApprovalRequested
-from agents_app.expressions import Unevaluable, evaluate, is_true
+from agents_app.expressions import Unevaluable, Unknowable, evaluate, is_true
+from agents_app.shell.calls import command_of
 from sessions_app.log.registry import REDACTED
 from sessions_app.masking.mask import mask_value
 from sessions_app.values import JsonObject, dumps
@@ -67,7 +68,7 @@ def judge(rules: Sequence[Rule], facts: Facts, ask_by_default: str = "") -> Judg
     deciding = [(rule, reason) for rule, each, reason in matches if each == then]
     judgement = Judgement(
         then,
-        reasons=tuple(reason for _, reason in deciding),
+        reasons=tuple(dict.fromkeys(reason for _, reason in deciding)),
         rules=tuple(mask_value(rule.model_dump(exclude_unset=True)) for rule, _ in deciding),
         resources=tuple(dict.fromkeys(filter(None, cooling))),
         counts_calls=bool(rules),
@@ -82,6 +83,8 @@ def _match(rule: Rule, facts: Facts) -> tuple[Then, str] | None:
         if rule.when and not is_true(rule.when, _variables(facts)):
             return None
         broken = list(_broken_bounds(rule, facts))
+    except Unknowable as doubt:
+        return "ask", f"A rule may apply, depending on what cannot be known beforehand: {doubt}"
     except Unevaluable as cause:
         label = rule.when or rule.resource
         return "ask", f"The rule `{label}` cannot be evaluated: {cause}. {rule.reason}".strip()
@@ -99,7 +102,8 @@ def _variables(facts: Facts) -> dict[str, Any]:
         }
         for call in facts.in_session
     ]
-    return facts.variables | {"tool": facts.tool, "args": facts.args, "calls": calls}
+    call = {"tool": facts.tool, "args": facts.args, "command": command_of(facts.args)}
+    return facts.variables | call | {"calls": calls}
 
 
 def _broken_bounds(rule: Rule, facts: Facts) -> Iterator[str]:

@@ -13,7 +13,7 @@ from agents_app.access import agent_for, require_backtests
 from agents_app.definition.fields import typed_duration
 from agents_app.definition.rules import Rule
 from agents_app.oversight.backtest import MAX_CALLS, backtest
-from agents_app.setup.edit import find_rule, replace_rule
+from agents_app.setup.edit import add_starter_rules, find_rule, replace_rule
 from agents_app.tools.inventory import tools_of
 from sessions_app.access.policy import principal_of
 from sessions_app.errors import Invalid, explain
@@ -83,6 +83,13 @@ def remove(request: HttpRequest, name: str, key: str) -> HttpResponse:
     agent = agent_for(principal, name, Role.ADMIN)
     replace_rule(agent, find_rule(agent, key), None, actor=principal.actor)
     return done(request, reverse("agent", args=[name]))
+
+
+@require_POST
+def add_starter_set(request: HttpRequest, name: str) -> HttpResponse:
+    principal = principal_of(request)
+    add_starter_rules(agent_for(principal, name, Role.ADMIN), actor=principal.actor)
+    return done(request, reverse("agent", args=[name]) + "#rules")
 
 
 def _as_typed(rule: Rule) -> dict[str, str]:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.rules import Rule
+from agents_app.definition.starter_rules import STARTER_RULES
 from agents_app.definition.whole_file import AgentFile
 from agents_app.models import Agent
 from agents_app.setup.agent_file import agent_file_from
@@ -101,6 +102,24 @@ def replace_rule(agent: Agent, old: Rule | None, new: Rule | None, *, actor: str
         raise Conflict(f"{agent.name} has this rule already.", code="duplicate_rule")
     place = rules.index(old) if old else len(rules)
     rules[place : place + 1] = [new] if new else []
+    _save_rules(agent, rules, actor)
+
+
+def missing_starter_rules(agent: Agent) -> list[Rule]:
+    """List the starter rules that the agent lacks. One that was edited is known by its reason."""
+    rules = agent.definition.rules
+    reasons, conditions = {rule.reason for rule in rules}, {rule.when for rule in rules}
+    return [r for r in STARTER_RULES if r.reason not in reasons and r.when not in conditions]
+
+
+def add_starter_rules(agent: Agent, *, actor: str) -> list[Rule]:
+    """Add the starter rules for coding agents, and return those that were new to it."""
+    if missing := missing_starter_rules(agent):
+        _save_rules(agent, [*agent.definition.rules, *missing], actor)
+    return missing
+
+
+def _save_rules(agent: Agent, rules: list[Rule], actor: str) -> None:
     try:
         values = agent.definition.model_dump(exclude_unset=True) | {"rules": rules}
         definition = AgentDefinition.model_validate(values)

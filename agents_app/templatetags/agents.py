@@ -7,11 +7,13 @@ from agents_app.definition.fields import spoken
 from agents_app.pages.agent_list import AgentList
 from agents_app.pages.status import AgentStatus, status_of
 from agents_app.runs.queue import find_agent
+from agents_app.setup.edit import missing_starter_rules
 from sessions_app.access.policy import Principal
 from sessions_app.models import Session
 
 register = template.Library()
 register.filter("spoken", spoken)
+register.filter("missing_starter_rules", missing_starter_rules)
 
 
 @register.simple_tag

@@ -71,6 +71,7 @@ operators  POST      /agents/<name>/conversations
 operators  GET,POST  /agents/<name>/rules/new/
 operators  GET,POST  /agents/<name>/rules/<key>/
 admins     POST      /agents/<name>/rules/<key>/remove
+admins     POST      /agents/<name>/starter-rules
 admins     GET       /models/
 admins     GET,POST  /models/new
 admins     GET,POST  /models/<name>/
@@ -189,6 +190,7 @@ readers    GET     /agents/<name>/rules
 admins     POST    /agents/<name>/rules                     {"tool": "*", "then": "ask"}
 admins     PUT     /agents/<name>/rules/<key>               {"tool": "*", "then": "deny"}
 admins     DELETE  /agents/<name>/rules/<key>
+admins     POST    /agents/<name>/starter-rules
 operators  POST    /agents/<name>/backtests                 {"tool": "*", "then": "ask"}
 writers    POST    /agents/<name>/runs
 writers    POST    /agents/<name>/triggers

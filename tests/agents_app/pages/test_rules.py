@@ -6,8 +6,9 @@ import re
 import pytest
 
 from agents_app.definition.rules import Rule
+from agents_app.definition.starter_rules import STARTER_RULES
 from agents_app.models import Agent
-from agents_app.setup.edit import key_of, replace_rule
+from agents_app.setup.edit import add_starter_rules, key_of, replace_rule
 from sessions_app.errors import Conflict
 from tests.support.agents import events, run
 from tests.support.model_server import call, calls
@@ -95,3 +96,15 @@ def test_a_stale_form_never_overwrites_a_change(agent, admin):
         replace_rule(agent, None, Rule(tool="get_status", then="ask"), actor="user:admin")
     assert refused.value.code == "edit_conflict"
     assert [rule.tool for rule in rules()] == ["stop_*"]
+
+
+def test_the_starter_rules_are_added_once_even_if_one_was_edited(agent, admin):
+    assert "Add the starter rules" in markup(admin.get("/agents/fleet/"))
+    admin.post("/agents/fleet/starter-rules")
+    assert rules()[1:] == STARTER_RULES
+    assert "Add the starter rules" not in markup(admin.get("/agents/fleet/"))
+
+    edited = STARTER_RULES[0].model_dump(exclude_unset=True) | {"when": "command == 'rm'"}
+    admin.post(url_of(STARTER_RULES[0]), edited | SAVE)
+    assert add_starter_rules(Agent.objects.get(), actor="user:admin") == []
+    assert len(events(agent.main_session, "SETTINGS_CHANGED")) == 2

@@ -1,0 +1,1 @@
+"""Reads shell command lines for rules, without running them."""
