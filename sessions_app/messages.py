@@ -8,6 +8,7 @@ from sessions_app.values import JsonObject, Value
 Finish = Literal["stop", "length", "refusal"]
 MaxTokensField = Literal["max_tokens", "max_completion_tokens"]
 SendReasoning = Literal["with_calls", "always", "never"]
+ToolSchemas = Literal["portable", "inlined"]
 
 
 class ToolSpec(Value):
@@ -29,6 +30,15 @@ class ModelProfile(Value):
     vision: bool = True
     prompt_cache: bool = True
     extra_body: JsonObject = {}
+    # Logged requests must rebuild exactly, so each default from here on is the older behaviour.
+    tool_schemas: ToolSchemas | None = None
+    """How schemas are rewritten. `inlined` is `portable` with every `$ref` replaced."""
+    short_call_ids: bool = False
+    signs_every_call: bool = False
+    """A reply's first call gets Gemini's placeholder, if it has no signature of this model's."""
+    sends_cache_control: bool = False
+    """In OpenAI's protocols. In Anthropic's, `prompt_cache` alone decides."""
+    omits_stream_options: bool = False
 
 
 class Thinking(Value):

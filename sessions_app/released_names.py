@@ -175,6 +175,7 @@ sessions_app.llm.errors:PassingTrouble TransientError
 sessions_app.llm.protocols.anthropic.reader:DraftThought PartialThought
 sessions_app.llm.reader:Draft ReplyReader
 sessions_app.llm.reader:DraftCall PartialCall
+sessions_app.llm.spec:OPENAI_HOSTS sessions_app.released_tables:
 sessions_app.llm.spec:PROVIDER_URLS sessions_app.released_tables:
 sessions_app.llm.spec:REPLY_TOKENS sessions_app.released_tables:
 sessions_app.llm.transport:ANTHROPIC_VERSION sessions_app.llm.protocols.anthropic:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sessions_app.llm.protocols import PROTOCOLS
+from sessions_app.llm.providers import AZURE, PROVIDERS
 
 
 class _Column(UserDict[str, Any]):
@@ -24,3 +25,4 @@ READERS = _Column("reader")
 PATHS = _Column("path")
 PROVIDER_URLS = _Column("provider_url")
 REPLY_TOKENS = _Column("reply_tokens")
+OPENAI_HOSTS = PROVIDERS["openai"].hosts + AZURE.hosts

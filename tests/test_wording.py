@@ -33,6 +33,7 @@ WORDY_MODULES = (
     "sessions_app.context.projection",
     "sessions_app.context.transcript",
     "sessions_app.context.turns",
+    "sessions_app.llm.schemas",
     "sessions_app.llm.turns",
 )
 

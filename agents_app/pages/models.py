@@ -10,6 +10,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from agents_app.access import administrator
 from agents_app.models import Agent
+from agents_app.pages.prices import PricesForm
 from agents_app.pages.wording import in_the_forms_words
 from agents_app.setup.agent_file import tables_in
 from agents_app.setup.checkup import MAX_SECONDS, check_model
@@ -45,15 +46,15 @@ _ADVICE_FOR_A_FORM = {
     "The API key in api_key": "The API key",
     "base_url usually": "The address usually",
     "base_url": "the address",
+    'Set protocol = "responses"': "Choose Responses under “Name, protocol and other keys”",
     "Set context_window": "Set the context window",
 }
 
 
-class ModelForm(forms.Form):
+class ModelForm(PricesForm):
     """Reads the fields. What makes a model valid is for `ModelSpec` to say, as in an agent file."""
 
     name = forms.CharField(max_length=64)
-    revision = forms.CharField(required=False)
     protocol = forms.CharField()
     base_url = forms.CharField(label="Address")
     api_key = forms.CharField(label="API key", required=False)
@@ -66,6 +67,8 @@ class ModelForm(forms.Form):
         values = cleaned(self)
         table = tables_in(values["more"])
         table |= {key: values[key] for key in _OWN_FIELDS if values.get(key)}
+        if prices := self.prices():
+            table["prices"] = prices
         # An address that was left to its default is not changed by being shown.
         if stored and "base_url" not in stored and values["base_url"] == _default_url(table):
             del table["base_url"]
@@ -123,16 +126,17 @@ def remove(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _page(name: str, stored: JsonObject, preset: Preset) -> dict[str, object]:
-    blank = {"protocol": preset.protocol, "base_url": preset.base_url}
+    table = stored or preset.table
+    others = {key: value for key, value in table.items() if key not in {*_OWN_FIELDS, "prices"}}
     return {
         "is_new": not name,
         "is_first": not name and not Agent.objects.exists(),
         "name": name or _free_name("main" if preset is OTHER else preset.key),
         "preset": preset,
         "protocols": PROTOCOLS.values(),
-        "values": {"base_url": _default_url(stored)} | stored if stored else blank,
+        "values": {"base_url": _default_url(table)} | table,
         "has_key": stored.get("api_key") == HIDDEN,
-        "more": as_toml({key: value for key, value in stored.items() if key not in _OWN_FIELDS}),
+        "more": as_toml(others),
         "revision": revision_of(name),
         "max_seconds": MAX_SECONDS,
     }

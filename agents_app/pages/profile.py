@@ -7,6 +7,7 @@ from django.views.decorators.http import require_safe
 
 from agents_app.access import agent_for
 from agents_app.oversight.budgets import WARN_AT, spent_today
+from agents_app.pages.prices import unpriced_models
 from agents_app.pages.status import status_of
 from agents_app.setup.edit import key_of
 from agents_app.tools.inventory import tools_of
@@ -20,13 +21,15 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
     principal = principal_of(request)
     agent = agent_for(principal, name)
     definition = agent.definition
+    spend = spent_today(agent)
     page = {
         "principal": principal,
         "agent": agent,
         "definition": definition,
         "status": status_of(agent, agent.main_session),
         "triggers": [mask_value(trigger.model_dump()) for trigger in definition.on],
-        "spend": spent_today(agent),
+        "spend": spend,
+        "unpriced": unpriced_models(definition, spend),
         "instructions": mask_text(definition.instructions),
         "warn_at": round(WARN_AT * 100),
         "tools": tools_of(principal, agent),

@@ -6,26 +6,31 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from agents_app.setup.model_list import stated_window
-from agents_app.setup.presets import Preset
+from agents_app.setup.presets import OLLAMA, Preset
+from agents_app.setup.trial_log import TrialLog
 from sessions_app.errors import ModelError
 from sessions_app.llm.client import complete
 from sessions_app.llm.errors import ContextOverflow
 from sessions_app.llm.spec import Connection
 from sessions_app.log.audit import audit
+from sessions_app.log.payloads import Feedback, Instructions, UserMsg
 from sessions_app.log.token_count import clip
 from sessions_app.masking.mask import mask_text
-from sessions_app.messages import Call, Message, Reply, Request, ToolSpec
+from sessions_app.messages import Message, Reply, Request, ToolSpec
 
 MAX_SECONDS = 90
 """For all its requests together. A local server may spend most of it loading the model."""
 REPLY_TOKENS = 1500
+"""For the probe of the window. The other requests have the limit that a step would have."""
 ROOMY_WINDOW = 16_000
 PROBE_WORDS = 6000
 """More than the 2,048 or 4,096 tokens at which local servers cut by default."""
 
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 _TOOL = ToolSpec(name="get_weather", description="The weather in a city now.", parameters=_CITY)
-_QUESTION = Message("user", "What is the weather in Oslo now? Use the tool.")
+_QUESTION = UserMsg(text="What is the weather in Oslo now? Use the tool.")
+_FEEDBACK = Feedback(text="Now say what the weather is.")
+"""An operator can write after a tool's result, which some chat templates refuse."""
 _FILLER = ("red", "blue", "green", "cat", "dog", "tree", "house", "water")
 
 
@@ -56,16 +61,21 @@ class Checkup:
         self.preset = preset
         self.report = CheckupReport()
         self.deadline = time.monotonic() + MAX_SECONDS
+        self.log = TrialLog(
+            Instructions(text="Be brief.", tools=(_TOOL,), model=connection.profile)
+        )
 
     def run(self) -> CheckupReport:
+        self.log.add(_QUESTION)
         try:
-            reply = self._ask(_QUESTION, tools=(_TOOL,))
+            reply = self._ask(self.log.request())
         except ModelError as error:
             self._note_refusal(error)
             return self.report
         self._note("Connection", "passed", f"It answered in {reply.latency_ms / 1000:.1f} s.")
         self._check_tool_calling(reply)
         self._check_window()
+        self._check_temperature()
         return self.report
 
     def _note_refusal(self, error: ModelError) -> None:
@@ -76,14 +86,17 @@ class Checkup:
                 "model, so test again. If it stays this slow, choose a smaller model."
             )
         if "tool" in said.partition("The server answered")[2].lower():
-            self._note("Tool calling", "failed", f"{said} {self.preset.tool_advice}")
+            advice = "" if ". Set " in said else self.preset.tool_advice
+            self._note("Tool calling", "failed", f"{said} {advice}".strip())
         else:
             self._note("Connection", "failed", said)
 
     def _check_tool_calling(self, reply: Reply) -> None:
         proposed = reply.calls[0] if reply.calls else None
-        if proposed is None and reply.finish == "length":
-            problem = "It reached the test's limit on tokens first, so this is not known."
+        if reply.finish == "refusal":
+            self._note("Tool calling", "failed", "The provider refused or filtered the reply.")
+        elif proposed is None and reply.finish == "length":
+            problem = "It reached its limit on tokens first. Raise max_output_tokens."
             self._note("Tool calling", "warning", problem)
         elif proposed is None:
             said = clip(" ".join(reply.text.split()), 160, " … ")
@@ -94,13 +107,13 @@ class Checkup:
             problem = f"Its call does not fit the tool: “{written}”."
             self._note("Tool calling", "failed", f"{problem} {self.preset.tool_advice}")
         else:
-            self._check_tool_result(reply, Call("call00001", proposed.name, proposed.arguments))
+            self._check_tool_result(reply)
 
-    def _check_tool_result(self, reply: Reply, call: Call) -> None:
-        asked = Message("assistant", reply.text, calls=(call,), thinking=reply.thinking)
-        result = Message("tool", "Sleet, 17 degrees.", call_id=call.id)
+    def _check_tool_result(self, reply: Reply) -> None:
+        self.log.add_turn(reply, "Sleet, 17 degrees.")
+        self.log.add(_FEEDBACK)
         try:
-            answer = self._ask(_QUESTION, asked, result, tools=(_TOOL,)).text.lower()
+            answer = self._ask(self.log.request()).text.lower()
         except ModelError as error:
             problem = f"It called the tool, but sending the result failed. {self._words_of(error)}"
             self._note("Tool calling", "failed", problem)
@@ -110,6 +123,12 @@ class Checkup:
         else:
             problem = "It called the tool, but its answer did not use the result."
             self._note("Tool calling", "warning", f"{problem} A larger model may do better.")
+
+    def _check_temperature(self) -> None:
+        if self.preset is OLLAMA and "temperature" not in self.connection.spec.extra_body:
+            problem = "Ollama samples at 1.0 when it is sent no temperature, whatever the model's."
+            advice = "Set `extra_body = { temperature = 0.7 }`, or what the model's makers advise."
+            self._note("Temperature", "warning", f"{problem} {advice}")
 
     def _check_window(self) -> None:
         if window := stated_window(self.connection, is_hosted=self.preset.is_hosted):
@@ -123,8 +142,11 @@ class Checkup:
     def _probe_window(self) -> None:
         """Each word is a token at least, so a lower count means that the prompt was cut."""
         filler = " ".join(random.choices(_FILLER, k=PROBE_WORDS))  # Random, to miss any cache.
+        limit = min(self.connection.spec.reply_tokens, REPLY_TOKENS)
+        profile = self.connection.profile.model_copy(update={"max_output_tokens": limit})
+        prompt = Message("user", f"{filler}\n\nReply with OK.")
         try:
-            usage = self._ask(Message("user", f"{filler}\n\nReply with OK.")).usage
+            usage = self._ask(Request(profile, "Be brief.", (prompt,))).usage
         except ModelError as error:
             if isinstance(error, ContextOverflow) and error.window:
                 self._note_window(error.window, f"The server takes {error.window:,} tokens.")
@@ -154,12 +176,10 @@ class Checkup:
         advice = "Set context_window to the context length that the server was started with."
         self._note("Context window", "warning", f"{text} {advice}")
 
-    def _ask(self, *messages: Message, tools: tuple[ToolSpec, ...] = ()) -> Reply:
-        spec, seconds = self.connection.spec, max(self.deadline - time.monotonic(), 0.1)
-        limits = {"timeout": seconds, "retries": 0}
-        limits["max_output_tokens"] = spec.max_output_tokens or min(spec.reply_tokens, REPLY_TOKENS)
-        connection = replace(self.connection, spec=spec.model_copy(update=limits))
-        reply = complete(connection, Request(connection.profile, "Be brief.", messages, tools))
+    def _ask(self, request: Request) -> Reply:
+        limits = {"timeout": max(self.deadline - time.monotonic(), 0.1), "retries": 0}
+        spec = self.connection.spec.model_copy(update=limits)
+        reply = complete(replace(self.connection, spec=spec), request)
         if reply.usage:
             self.report.tokens += reply.usage.input + reply.usage.output
         self.report.cost += reply.cost or 0

@@ -17,9 +17,10 @@ from sessions_app.values import JsonObject
 WAIT_SECONDS = 8
 MAX_BYTES = 8_000_000
 MAX_MODELS = 2000
-# Of vLLM, llama.cpp, OpenRouter and Anthropic. What a model was trained for, which Ollama and
-# llama.cpp also state, is often many times what the server gives it.
+# Of vLLM, llama.cpp, OpenRouter and Anthropic. What a model was trained for, which local servers
+# also state, is often many times what they give it.
 _LISTED_WINDOW = "max_model_len || meta.n_ctx || context_length || max_input_tokens"
+_HOSTED_WINDOW = f"{_LISTED_WINDOW} || context_window || max_context_length"  # Groq and Mistral.
 
 
 def offered_models(connection: Connection) -> list[str]:
@@ -31,9 +32,10 @@ def offered_models(connection: Connection) -> list[str]:
 def stated_window(connection: Connection, *, is_hosted: bool) -> int | None:
     """Ask after a request to the model: Ollama knows the window only once it has loaded it."""
     model = connection.spec.model
+    path = _HOSTED_WINDOW if is_hosted else _LISTED_WINDOW
     with suppress(ModelError):
         for row in _listing(connection):
-            if row["id"] == model and (window := _window(_LISTED_WINDOW, row)):
+            if row["id"] == model and (window := _window(path, row)):
                 return window
     if is_hosted:
         return None
@@ -44,15 +46,22 @@ def stated_window(connection: Connection, *, is_hosted: bool) -> int | None:
             if is_it and (window := _window("context_length", row)):
                 return window
     with suppress(ModelError):
+        for row in _rows(_get(connection, f"{root}/api/v0/models"), "data"):  # LM Studio.
+            if row.get("id") == model and (window := _window("loaded_context_length", row)):
+                return window
+    with suppress(ModelError):
         properties = _get(connection, f"{root}/props", model=model)
         return _window("default_generation_settings.n_ctx", properties)
     return None
 
 
 def _listing(connection: Connection) -> list[JsonObject]:
-    answer = _get(connection, connection.spec.url + connection.spec.wire.models_path)
+    answer = _get(connection, connection.spec.url_of(connection.spec.wire.models_path))
     rows = _rows(answer, "data")
-    return [row for row in rows if isinstance(row.get("id"), str) and row["id"].isprintable()]
+    named = (row for row in rows if isinstance(row.get("id"), str) and row["id"].isprintable())
+    # Gemini lists each as `models/NAME`. It takes the bare name too, by which prices are known.
+    prefix = "models/" if connection.spec.served_by.name == "gemini" else ""
+    return [row | {"id": row["id"].removeprefix(prefix)} for row in named]
 
 
 def _rows(answer: Any, key: str) -> list[JsonObject]:

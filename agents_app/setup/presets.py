@@ -1,9 +1,12 @@
 """The servers that people most often connect, and what each needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from sessions_app.llm.protocols import PROTOCOLS
+from sessions_app.llm.providers import PROVIDERS
 from sessions_app.llm.spec import ModelSpec
+from sessions_app.values import JsonObject
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,19 @@ class Preset:
     """It needs a key, charges by the token, and refuses a long prompt rather than cut it."""
     more_room: str = "Give the model a longer context on its server."
     tool_advice: str = "Choose a model that was trained to call tools."
+    example_url: str = "http://HOST:8000/v1"
+    keys: JsonObject = field(default_factory=dict)
+    """Other keys that a new model's form starts with."""
+
+    @property
+    def table(self) -> JsonObject:
+        """The start of a model's table. It names the provider, so that any address will do."""
+        provider = {"provider": self.key} if self.key in PROVIDERS else {}
+        return {"protocol": self.protocol, "base_url": self.base_url} | provider | self.keys
+
+
+def _hosted(key: str, title: str, base_url: str, **fields: Any) -> Preset:
+    return Preset(key, title, base_url, "With an API key", is_hosted=True, **fields)
 
 
 OLLAMA = Preset(
@@ -29,10 +45,20 @@ OLLAMA = Preset(
     more_room="Raise the context length in Ollama's settings, or start it with "
     "`OLLAMA_CONTEXT_LENGTH=32768 ollama serve`, and test again.",
     tool_advice="Choose a model that Ollama lists with tools, such as `qwen3`.",
+    keys={"extra_body": {"temperature": 0.7}},  # Sent none, it uses 1.0 and not the model's own.
 )
 OTHER = Preset("other", "Another server", "", "Any compatible API")
 _ALL = (
     OLLAMA,
+    Preset(
+        "lm-studio",
+        "LM Studio",
+        "http://127.0.0.1:1234/v1",
+        "On your machine",
+        hint="Start its server, in the Developer tab or with `lms server start`.",
+        more_room="Load the model in LM Studio with a larger context length, and test again.",
+        tool_advice="Choose a model that LM Studio marks as trained for tool use.",
+    ),
     Preset(
         "llama-cpp",
         "llama.cpp",
@@ -52,31 +78,28 @@ _ALL = (
         tool_advice="Start vLLM with `--enable-auto-tool-choice` and this model's "
         "`--tool-call-parser`.",
     ),
-    Preset("openai", "OpenAI", PROTOCOLS["openai"].provider_url, "With an API key", is_hosted=True),
-    Preset(
-        "anthropic",
-        "Anthropic",
-        PROTOCOLS["anthropic"].provider_url,
-        "With an API key",
-        protocol="anthropic",
-        is_hosted=True,
+    _hosted("openai", "OpenAI", PROTOCOLS["responses"].provider_url, protocol="responses"),
+    _hosted("anthropic", "Anthropic", PROTOCOLS["anthropic"].provider_url, protocol="anthropic"),
+    _hosted("gemini", "Gemini", "https://generativelanguage.googleapis.com/v1beta/openai"),
+    _hosted(
+        "azure",
+        "Azure OpenAI",
+        "",
+        protocol="responses",
+        hint="Paste the endpoint or target URI from Azure's portal. As the model, type the name "
+        "of your deployment.",
+        example_url="https://RESOURCE.openai.azure.com",
     ),
-    Preset(
-        "openrouter",
-        "OpenRouter",
-        "https://openrouter.ai/api/v1",
-        "With an API key",
-        is_hosted=True,
-    ),
-    Preset("deepseek", "DeepSeek", "https://api.deepseek.com", "With an API key", is_hosted=True),
+    _hosted("mistral", "Mistral", "https://api.mistral.ai/v1"),
+    _hosted("groq", "Groq", "https://api.groq.com/openai/v1"),
+    _hosted("openrouter", "OpenRouter", "https://openrouter.ai/api/v1"),
+    _hosted("deepseek", "DeepSeek", "https://api.deepseek.com"),
     OTHER,
 )
 PRESETS = {preset.key: preset for preset in _ALL}
 
 
 def preset_at(spec: ModelSpec) -> Preset:
-    """For a model whose preset is not known, judged by its address."""
-    if ":11434/" in f"{spec.url}/":
-        return OLLAMA
-    hosted = (preset for preset in _ALL if preset.is_hosted)
-    return next((p for p in hosted if p.base_url.split("/")[2] == spec.host), OTHER)
+    """For a model whose preset is not known, judged by its provider or its address."""
+    at_its_address = (preset for preset in _ALL if preset.base_url == spec.url)
+    return PRESETS.get(spec.served_by.name) or next(at_its_address, OTHER)

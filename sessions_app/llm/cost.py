@@ -20,6 +20,11 @@ def cost_of(spec: ModelSpec, usage: Usage | None, billed: float | None = None) -
     return _at_published_prices(usage, spec)
 
 
+def has_known_price(spec: ModelSpec) -> bool:
+    """Tell whether calls will have a cost, as far as can be known before making one."""
+    return spec.served_by.states_cost or cost_of(spec, Usage(input=1, output=1)) is not None
+
+
 def _at_prices(usage: Usage, prices: Prices) -> float:
     uncached = max(0, usage.input - usage.cache_read - usage.cache_write)
     read = prices.input if prices.cache_read is None else prices.cache_read

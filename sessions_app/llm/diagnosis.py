@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -17,7 +17,9 @@ from sessions_app.llm.errors import (
     SealsRefused,
     TransientError,
 )
+from sessions_app.llm.providers import AZURE
 from sessions_app.llm.spec import Connection, ModelSpec
+from sessions_app.messages import ToolSpec
 
 MAX_QUOTED_CHARS = 400
 MAX_SEARCHED_CHARS = 20_000
@@ -63,9 +65,15 @@ STATUS_OF_TYPE = {
     "not_found_error": 404,
     "rate_limit_error": 429,
 }
+# OpenAI names the tool. Anthropic and Gemini give its place in the request's list.
+BAD_SCHEMA = re.compile(
+    r"Invalid schema for function \W{1,2}(?P<name>[\w-]+)"
+    r"|(?:tools\.(?=\d+\.(?:custom\.)?input_schema)|function_declarations\[)(?P<place>\d{1,4})"
+)
 PICTURE = re.compile(r"image|multimodal|vision", re.IGNORECASE)
 ADVICE = {
-    r"(?:only supported in|use|using) /?v1/responses": (
+    r"(?:only supported in|[Uu]se|using) /?v1/responses|Function tools with reasoning_effort"
+    r"|[Tt]ools.{0,200}not supported.{0,200}chat/completions": (
         'This model needs the Responses API. Set protocol = "responses".'
     ),
     r"Encrypted content is not supported|\binclude\b.{0,40}(?:not supported|unsupported)": (
@@ -101,6 +109,8 @@ def diagnose(
         return _overflow(said, body)
     if SEALS.search(body):
         return SealsRefused(f"The model's earlier reasoning was refused. {said}")
+    if status in {400, 422} and BAD_SCHEMA.search(said):
+        return ModelError(f"{said} {_schema_advice(connection)}")
     advice = next((text for sign, text in ADVICE.items() if re.search(sign, body)), "")
     # llama.cpp reports what its chat template refuses as a 500, which no retry will cure.
     if status in {408, 429} or (status >= 500 and not advice):
@@ -125,12 +135,30 @@ def diagnose_event(connection: Connection, event: Mapping[str, Any]) -> ModelErr
     return diagnose(connection, status, json.dumps(event), {})
 
 
+def tool_refused_in(error: str, tools: Sequence[ToolSpec]) -> ToolSpec | None:
+    """Return the one of a request's tools whose schema this error's message blames, if any."""
+    if not (found := BAD_SCHEMA.search(error)):
+        return None
+    blamed = (
+        tool
+        for place, tool in enumerate(tools)
+        if tool.name == found["name"] or str(place) == found["place"]
+    )
+    return next(blamed, None)
+
+
 def _overflow(said: str, body: str) -> ContextOverflow:
     stated = WINDOW.search(body)
     window = int(stated[1].replace(",", "")) if stated else None
     error = ContextOverflow(f"The request is too long for the model. {said}", window)
     error.is_unexplained = not OVERFLOW.search(body)  # A bare 413, which is taken at its word.
     return error
+
+
+def _schema_advice(connection: Connection) -> str:
+    is_rewritten = connection.profile.tool_schemas
+    cure = "Simplify that schema" if is_rewritten else 'Set provider = "anthropic" to simplify it'
+    return f"{cure}. If the tool is an MCP server's, it is left out until then."
 
 
 def _rate_advice(body: str) -> str:
@@ -178,9 +206,11 @@ def _key_advice(connection: Connection) -> str:
 
 
 def _not_found_advice(spec: ModelSpec, body: str) -> str:
+    if "DeploymentNotFound" in body:
+        return f"The model must be the name of a deployment, and {spec.model!r} is not."
     if "model" in body.lower():
         return f"Check that {spec.url} has a model called {spec.model!r}."
-    if spec.protocol == "openai" and not spec.url.endswith("/v1"):
+    if spec.protocol != "anthropic" and spec.served_by is not AZURE and "/v1" not in spec.url:
         return f"base_url usually ends in /v1; try {spec.url}/v1."
     return f"Check that {spec.url} speaks the {spec.protocol} protocol."
 

@@ -7,16 +7,21 @@ from functools import reduce
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from sessions_app.durations import seconds_in
 from sessions_app.llm.protocols import PROTOCOLS
 from sessions_app.llm.protocols.protocol import Protocol
-from sessions_app.messages import MaxTokensField, ModelProfile, SendReasoning
+from sessions_app.llm.providers import AZURE, PROVIDERS, Provider, azure_root, provider_at
+from sessions_app.messages import MaxTokensField, ModelProfile, SendReasoning, ToolSchemas
 from sessions_app.values import JsonObject, Value
 
-OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
 OPENAI_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
+OPENAI_PLAIN_MODEL = re.compile(r"gpt-[34]|chatgpt-|gpt-[\d.]+-chat")
+"""These do not reason, and may refuse a request for encrypted reasoning."""
+THINKING_CLAUDE = re.compile(r"claude-[a-z]+-(?![34]\b)")
+"""From the fifth generation on, Claude thinks unasked, and that counts against `max_tokens`."""
+THINKING_REPLY_TOKENS = 32_000
 CONSOLE_FIELDS = {"model", "messages", "system", "tools", "stream"}
 CREDENTIAL_HEADERS = {"authorization", "x-api-key", "api-key"}
 MAX_EXTRA_BODY_CHARS = 100_000
@@ -33,8 +38,10 @@ Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 if TYPE_CHECKING:
     ProtocolName = str
+    ProviderName = str
 else:
     ProtocolName = Literal[*PROTOCOLS]
+    ProviderName = Literal[*PROVIDERS]
 
 
 class Prices(Value):
@@ -49,6 +56,7 @@ class Prices(Value):
 class ModelSpec(Value):
     protocol: ProtocolName = "openai"
     base_url: str | None = Field(default=None, max_length=2000)
+    provider: ProviderName | None = None
     model: str = Field(min_length=1, max_length=500)
     label: str = Field(default="", max_length=200)
     api_key_env: str | None = Field(default=None, max_length=200)
@@ -75,8 +83,12 @@ class ModelSpec(Value):
         is_web = parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0
         if not is_web or not url.isprintable() or " " in url:
             raise ValueError("must be an http or https address, such as http://127.0.0.1:8080/v1")
-        if "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError("must hold no password, query or fragment; a key goes in api_key_env")
+        is_plain = re.fullmatch(r"(api-version=[\w.-]{1,40})?", parts.query, re.ASCII)
+        if "@" in parts.netloc or parts.fragment or not is_plain:
+            raise ValueError(
+                "must hold no password, fragment, or query other than api-version; "
+                "a key goes in api_key_env"
+            )
         return url
 
     @field_validator("api_key_env")
@@ -100,8 +112,9 @@ class ModelSpec(Value):
 
     @field_validator("extra_body")
     @classmethod
-    def _check_extra_body(cls, extra: JsonObject) -> JsonObject:
-        if taken := sorted(CONSOLE_FIELDS & extra.keys()):
+    def _check_extra_body(cls, extra: JsonObject, info: ValidationInfo) -> JsonObject:
+        own = PROTOCOLS[info.data.get("protocol", "openai")].own_fields
+        if taken := sorted(extra.keys() & {*CONSOLE_FIELDS, *own}):
             raise ValueError(f"cannot set {', '.join(taken)}, which the console fills in")
         try:
             size = len(json.dumps(extra, allow_nan=False))
@@ -124,8 +137,22 @@ class ModelSpec(Value):
     @property
     def url(self) -> str:
         """The address to which the protocol's path is added, however much of it was written."""
-        url = (self.base_url or self.wire.provider_url).rstrip("/")
-        return reduce(str.removesuffix, self.wire.url_endings, url)
+        url, _, query = (self.base_url or self.wire.provider_url).partition("?")
+        url = reduce(str.removesuffix, self.wire.url_endings, url.rstrip("/"))
+        if self.served_by is AZURE and self.protocol != "anthropic":
+            return azure_root(url, self.protocol, self.model, is_versioned=bool(query))
+        return url
+
+    def url_of(self, path: str) -> str:
+        """Return the whole address of one of the server's paths, with Azure's `api-version`."""
+        query = urlsplit(self.base_url or "").query
+        return self.url + path + (query and ("&" if "?" in path else "?") + query)
+
+    @property
+    def served_by(self) -> Provider:
+        if self.provider:
+            return PROVIDERS[self.provider]
+        return provider_at(self.base_url or self.wire.provider_url)
 
     @property
     def host(self) -> str:
@@ -138,32 +165,56 @@ class ModelSpec(Value):
     @property
     def reply_tokens(self) -> int:
         """The room to keep free in the context window for the reply."""
-        extra = self.extra_body
-        stated = extra.get("max_completion_tokens", extra.get("max_tokens", self.max_output_tokens))
+        limits = (self.extra_body[key] for key in self.wire.limit_fields if key in self.extra_body)
+        stated = next(limits, self.max_output_tokens)
         if isinstance(stated, int) and stated > 0:
             return stated
-        usual = self.wire.reply_tokens
+        usual = THINKING_REPLY_TOKENS if self._thinks_unasked() else self.wire.reply_tokens
         return min(usual, self.context_window // 4) if self.context_window else usual
 
     def profile(self, name: str) -> ModelProfile:
-        """Settle every default that depends on the address, which a profile does not hold."""
+        """Settle every default that depends on the provider, which a profile does not name."""
+        provider, is_chat = self.served_by, self.protocol == "openai"
         needs_limit = self.wire.needs_output_limit
         # Ollama ignores the newer field in silence, so it goes only where it is needed.
-        is_openai = self.host.endswith(OPENAI_HOSTS) or OPENAI_REASONING_MODEL.match(self.model)
+        is_openai = provider.takes_completion_tokens or OPENAI_REASONING_MODEL.match(self.model)
         usual_field: MaxTokensField = "max_completion_tokens" if is_openai else "max_tokens"
-        is_deepseek = self.host == "api.deepseek.com"
+        is_decided = "strict_alternation" in self.model_fields_set
+        is_gemini = provider.needs_signed_calls or self.model.startswith("gemini-")
+        may_cache = self.prompt_cache and "claude" in self.model
         return ModelProfile(
             name=name,
             protocol=self.protocol,
             model=self.model,
             max_output_tokens=self.reply_tokens if needs_limit else self.max_output_tokens,
             max_tokens_field=self.max_tokens_field or usual_field,
-            strict_alternation=self.strict_alternation,
-            send_reasoning=self.send_reasoning or ("always" if is_deepseek else "with_calls"),
+            strict_alternation=self.strict_alternation
+            if is_decided
+            else provider.needs_alternation,
+            send_reasoning=self.send_reasoning or self._usual_reasoning(),
             vision=self.vision,
             prompt_cache=self.prompt_cache,
             extra_body=self.extra_body,
+            tool_schemas=self._tool_schemas(),
+            short_call_ids=is_chat,
+            signs_every_call=is_chat and is_gemini,
+            sends_cache_control=provider.needs_cache_control and may_cache,
+            omits_stream_options=provider.refuses_stream_options,
         )
+
+    def _thinks_unasked(self) -> bool:
+        return self.protocol == "anthropic" and bool(THINKING_CLAUDE.search(self.model))
+
+    def _tool_schemas(self) -> ToolSchemas | None:
+        """A change of profile voids signed thinking, so an older Anthropic table keeps its own."""
+        if self.protocol == "anthropic" and not (self.provider or self._thinks_unasked()):
+            return None
+        return "inlined" if self.served_by.drops_schema_refs else "portable"
+
+    def _usual_reasoning(self) -> SendReasoning:
+        if self.protocol == "responses" and OPENAI_PLAIN_MODEL.match(self.model):
+            return "never"
+        return "always" if self.served_by.needs_all_reasoning else "with_calls"
 
 
 @dataclass(frozen=True)

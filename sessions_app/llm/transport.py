@@ -14,6 +14,7 @@ import httpx2
 
 from sessions_app.errors import ModelError
 from sessions_app.llm.errors import AccessRefused, TransientError
+from sessions_app.llm.providers import AZURE
 from sessions_app.llm.spec import Connection, ModelSpec
 
 CONNECT_SECONDS = 10
@@ -32,7 +33,7 @@ async def post(
         # Built apart from the client, so that no cookie of one call is sent with the next.
         request = httpx2.Request(
             "POST",
-            spec.url + (path or spec.wire.path),
+            spec.url_of(path or spec.wire.path),
             headers=request_headers(connection) | dict(headers or {}),
             content=body,
             extensions={"timeout": timeout.as_dict()},
@@ -67,7 +68,11 @@ def headers_for(connection: Connection) -> tuple[tuple[str, str], ...]:
     key = connection.api_key.strip()
     if not (key.isascii() and key.isprintable()):
         raise AccessRefused("The API key holds a line break or a character that is not ASCII.")
-    return tuple((connection.spec.wire.headers(key) | connection.spec.headers).items())
+    headers = connection.spec.wire.headers(key)
+    # Azure reads a key from a header of its own, and an Entra token, a JWT, only as a bearer's.
+    if key and connection.spec.served_by is AZURE and not key.startswith("eyJ"):
+        headers["api-key"] = key
+    return tuple((headers | connection.spec.headers).items())
 
 
 @lru_cache(maxsize=8)

@@ -4,10 +4,13 @@ Each depends only on what came before, so a longer conversation repairs to a lon
 same start, and prompt caches keep working.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from hashlib import sha256
 
-from sessions_app.messages import Message, ModelProfile, Thinking, ToolSpec
+from sessions_app.llm.schemas import portable
+from sessions_app.messages import Call, Message, ModelProfile, Thinking, ToolSpec
 from sessions_app.values import JsonObject
 
 PICTURE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
@@ -15,6 +18,7 @@ PICTURE_LEFT_OUT = "[A picture is left out: this model cannot read it.]"
 EMPTY_RESULT = "(no output)"
 USER_BRIDGE = Message("user", "Continue.")
 ASSISTANT_BRIDGE = Message("assistant", "I have the results.")
+_NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]")
 
 
 def legal_turns(messages: Iterable[Message], profile: ModelProfile) -> tuple[Message, ...]:
@@ -62,9 +66,35 @@ def own_thinking(message: Message, profile: ModelProfile, *sources: str) -> list
     ]
 
 
-def object_schema(tool: ToolSpec) -> JsonObject:
-    """Providers refuse a tool's schema that leaves either of these keys to be understood."""
-    return {"type": "object", "properties": {}} | tool.parameters
+def object_schema(tool: ToolSpec, profile: ModelProfile | None = None) -> JsonObject:
+    """Return the schema to send. Providers refuse one that lacks `type` or `properties`."""
+    schema = {"type": "object", "properties": {}} | tool.parameters
+    if profile is None or profile.tool_schemas is None:
+        return schema
+    return portable(schema, inline_refs=profile.tool_schemas == "inlined")
+
+
+def with_short_call_ids(messages: Iterable[Message]) -> Iterator[Message]:
+    """Give each call an id of nine letters or digits: the end of its own, if that is free.
+
+    Some Mistral models take no other, wherever they are served, and every server takes these.
+    """
+    short: dict[str, str] = {}
+    used: set[str] = set()
+    for message in messages:
+        for call in message.calls:
+            name = _NOT_ALPHANUMERIC.sub("", call.id)[-9:].zfill(9)
+            while name in used:
+                name = sha256(f"{call.id}{name}".encode()).hexdigest()[:9]
+            short[call.id] = name
+            used.add(name)
+        if message.calls:
+            calls = tuple(Call(short[c.id], c.name, c.arguments) for c in message.calls)
+            yield replace(message, calls=calls)
+        elif message.call_id in short:
+            yield replace(message, call_id=short[message.call_id])
+        else:
+            yield message
 
 
 def _lacks_prompt(turns: list[Message]) -> bool:

@@ -75,6 +75,7 @@ admins     POST      /agents/<name>/starter-rules
 admins     GET       /models/
 admins     GET,POST  /models/new
 admins     GET,POST  /models/<name>/
+admins     POST      /models/<name>/prices
 admins     POST      /models/<name>/remove
 admins     GET,POST  /agents/new
 admins     GET,POST  /agents/<name>/settings/

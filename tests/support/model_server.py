@@ -24,6 +24,7 @@ from tests.support.model_rules import (
     responses_violations,
 )
 from tests.support.model_tokens import count_text, default_counter
+from tests.support.providers import PROVIDERS
 
 __all__ = [
     "ModelServer",
@@ -46,7 +47,9 @@ __all__ = [
 class ModelServer:
     """An exception in a scripted callable is raised again when the `with` block ends."""
 
-    def __init__(self, window=None, count=default_counter):
+    def __init__(self, window=None, count=default_counter, provider=None):
+        self.provider = provider and PROVIDERS[provider]
+        """The provider that it imitates, on top of the protocols' own rules."""
         self.window = window
         self.count = count
         self.respond = lambda body: say("Nothing to do.")
@@ -91,11 +94,13 @@ class ModelServer:
         with self._lock:
             self.headers.append(headers)
             self.requests.append(body)
-            if broken := dialect.violations(body):
+            own = self.provider.violations(body, headers) if self.provider else []
+            if broken := dialect.violations(body) + own:
                 self.violations += broken
                 return fail(400, "; ".join(broken), type="invalid_request_error")
             if self.window is not None and (tokens := self.count(body)) > self.window:
-                return dialect.overflow(tokens, self.window)
+                worded = self.provider and self.provider.overflow(tokens, self.window)
+                return worded or dialect.overflow(tokens, self.window)
             answer = self._answers.popleft() if self._answers else self.respond
         while callable(answer):
             answer = answer(body)
@@ -144,7 +149,8 @@ class Handler(BaseHTTPRequestHandler):
         content = self.rfile.read(length)
         if len(content) < length:
             raise ConnectionResetError
-        dialect = DIALECTS.get(self.path.partition("?")[0])
+        usual = DIALECTS.get(self.path.partition("?")[0])
+        dialect = model.provider.dialect_at(self.path) if model.provider else usual
         if dialect is None:
             self.send_document(404, "404 page not found")
             return

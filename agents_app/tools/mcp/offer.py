@@ -14,6 +14,7 @@ from agents_app.runs.instructions import instructions_for, model_of
 from agents_app.tools.mcp.listing import ListedMcpTool
 from agents_app.tools.mcp.naming import loose_guards, loose_names
 from agents_app.tools.mcp.pool import Endpoint, close_connections
+from agents_app.tools.mcp.refused import without_refused
 from agents_app.tools.mcp.wire import Failure
 from agents_app.tools.tool import Tool
 from sessions_app.context.size import size_of_frame, size_of_text
@@ -137,9 +138,10 @@ def _tool(endpoint: Endpoint, spec: ToolSpec) -> Tool:
 
 
 def _fitting(run: Run, declared: Mapping[str, Tool], tools: list[Tool]) -> list[Tool]:
-    """Keep the tools whose schemas fit in half of the room left. The conversation has the rest."""
+    """Keep the tools whose schemas the model takes, and that fit in half of the room left."""
     definition = run.agent.definition
     frame = instructions_for(definition, model_of(definition, run.session), declared)
+    tools = without_refused(run, frame.model, tools)
     room = allowance = (frame.limits.max_tokens - size_of_frame(frame).ceiling) // 2
     fitting: list[Tool] = []
     left_out = []

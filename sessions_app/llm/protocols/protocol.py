@@ -31,6 +31,10 @@ class Protocol:
     reader: Callable[[], ReplyReader]
     payloads_of: Callable[[Any], list[Payload]]
     """Parses one message of a client's request, or of a transcript."""
+    limit_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
+    """The keys of `extra_body` that limit a reply. The first that is set counts."""
+    own_fields: tuple[str, ...] = ()
+    """What `extra_body` may not set, besides the fields that are reserved in every protocol."""
 
 
 def bearer(key: str) -> dict[str, str]:

@@ -35,8 +35,9 @@ def listing(**fields):
         listing(meta={"n_ctx_train": 262144})
         | {"/props": {"default_generation_settings": {"n_ctx": 32768}}},
         listing() | {"/api/ps": {"models": [{"name": "m:latest", "context_length": 32768}]}},
+        listing() | {"/api/v0/models": {"data": [{"id": "m", "loaded_context_length": 32768}]}},
     ],
-    ids=["vLLM", "OpenRouter", "llama.cpp", "older llama.cpp", "Ollama"],
+    ids=["vLLM", "OpenRouter", "llama.cpp", "older llama.cpp", "Ollama", "LM Studio"],
 )
 def test_the_window_is_read_from_where_each_server_states_it(check, model, documents):
     model.documents = documents
@@ -78,6 +79,7 @@ def test_a_window_is_learnt_from_a_refusal_and_never_guessed(check, model):
         ([fail(404, "model 'm' not found")], "Connection", "has a model called 'm'"),
         ([fail(503, "Loading")], "Connection", "answered 503: Loading"),
         ([fail(400, "m does not support tools")], "Tool calling", "trained to call tools"),
+        ([say("", finish="refusal")], "Tool calling", "refused or filtered"),
         ([say("It is sunny.")], "Tool calling", "wrote “It is sunny.” instead"),
         ([call("get_weather", town="Oslo")], "Tool calling", "does not fit the tool"),
         ([WORKS[0], fail(500, "roles must alternate")], "Tool calling", "strict_alternation"),
@@ -107,3 +109,17 @@ def test_the_servers_list_leaves_out_what_cannot_chat_and_explains_its_absence(a
     assert "is not JSON" in offered(f"{model.url}/page", 422)["detail"]
     model.documents = {"/v1/models": (401, {"error": "No key"})}
     assert "An API key is needed" in offered(f"{model.url}/v1", 422)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "row"),
+    [
+        ("groq", {"id": "m", "context_window": 32768}),
+        ("mistral", {"id": "m", "max_context_length": 32768}),
+        ("gemini", {"id": "models/m", "context_length": 32768}),
+    ],
+)
+def test_a_hosted_providers_list_is_read_in_its_own_terms(check, model, provider, row):
+    model.documents = {"/v1/models": {"data": [row]}}
+    model.script(*WORKS)
+    assert check(provider=provider)["context_window"] == 32768

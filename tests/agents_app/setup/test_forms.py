@@ -52,6 +52,16 @@ def test_a_models_form_keeps_its_key_and_other_keys_and_anothers_change(form, mo
     assert connect("main").api_key == ""
 
 
+def test_prices_are_set_and_cleared_in_their_fields(form, model):
+    make_agent(model)
+    form("/models/main/").send(save="yes", price_input=0.25, price_output=2, price_cache_read=0)
+    form("/models/main/").send(save="yes")
+    assert stored_settings("main")["prices"] == {"input": 0.25, "output": 2, "cache_read": 0}
+    form("/models/main/").send(422, save="yes", price_output="")
+    form("/models/main/").send(save="yes", price_input="", price_output="", price_cache_read="")
+    assert "prices" not in stored_settings("main")
+
+
 def test_a_model_is_removed_only_once_no_agent_or_fork_uses_it(admin, api, agent, model):
     for name in ("spare", "for-forks"):
         api.send("PUT", f"/models/{name}", {"settings": {"base_url": model.url, "model": "m"}})

@@ -17,6 +17,9 @@ from sessions_app.messages import Usage
         ({"base_url": "localhost:8080"}, "http or https"),
         ({"base_url": "http://localhost:port"}, "Port"),
         ({"base_url": "http://me:secret@localhost"}, "no password"),
+        ({"base_url": "http://localhost?api-version=1&key=x"}, "other than api-version"),
+        ({"provider": "acme"}, "'azure'"),
+        ({"protocol": "responses", "extra_body": {"store": True}}, "cannot set store"),
         ({"api_key_env": "sk-" + "a1" * 20}, "not the key itself"),
         ({"headers": {"Authorization": "Bearer x"}}, "is set from api_key"),
         ({"headers": {"X-Title": "a\r\nb"}}, "one line"),
@@ -40,6 +43,8 @@ def test_a_mistake_is_named(fields, complaint):
         ({"context_window": 2000}, 500),
         ({"context_window": 2000, "max_output_tokens": 900}, 900),
         ({"extra_body": {"max_tokens": 64}}, 64),
+        ({"protocol": "responses", "extra_body": {"max_output_tokens": 64}}, 64),
+        ({"extra_body": {"max_output_tokens": 64, "store": True, "input": 1}}, 4096),
     ],
 )
 def test_room_for_the_reply_fits_the_window(fields, room):
@@ -51,6 +56,7 @@ def test_room_for_the_reply_fits_the_window(fields, room):
     [
         ("openai", None, "https://api.openai.com/v1"),
         ("openai", "http://localhost/v1/chat/completions", "http://localhost/v1"),
+        ("responses", "https://a.openai.azure.com/", "https://a.openai.azure.com/openai/v1"),
         ("anthropic", "http://localhost/v1/", "http://localhost"),
     ],
 )
@@ -88,3 +94,35 @@ def test_own_prices_come_first_and_count_cached_tokens_apart():
 def test_published_prices_apply_only_to_a_model_that_is_paid_for(fields, known):
     cost = cost_of(ModelSpec(**fields), Usage(input=1000, output=100, cache_read=500))
     assert 0 < cost < 0.1 if known else cost is None
+
+
+@pytest.mark.parametrize(
+    ("model", "window", "limit"),
+    [
+        ("claude-opus-5", None, 32_000),
+        ("claude-opus-5", 16_000, 4000),
+        ("claude-sonnet-4-5", None, 8192),
+        ("claude-3-5-haiku-latest", None, 8192),
+    ],
+)
+def test_a_claude_that_thinks_unasked_gets_room_to(model, window, limit):
+    spec = ModelSpec(protocol="anthropic", model=model, context_window=window)
+    assert spec.profile("main").max_output_tokens == limit
+
+
+@pytest.mark.parametrize(
+    ("address", "provider"),
+    [
+        ("https://a.openai.azure.com", "azure"),
+        ("https://a.cognitiveservices.azure.com/openai/v1", "azure"),
+        ("https://a.services.ai.azure.com/openai/v1", "azure"),
+        ("https://proxy.example/openai?api-version=preview", "azure"),
+        ("https://generativelanguage.googleapis.com/v1beta/openai/", "gemini"),
+        ("https://api.mistral.ai/v1", "mistral"),
+        ("https://openrouter.ai/api/v1", "openrouter"),
+        ("http://gpu-box:11434/v1", "ollama"),
+        ("http://gpu-box:8000/v1", ""),
+    ],
+)
+def test_an_address_reveals_its_provider(address, provider):
+    assert ModelSpec(model="m", base_url=address).served_by.name == provider

@@ -28,10 +28,10 @@ def body(request: Request) -> JsonObject:
     if request.system.strip():
         fields["system"] = request.system
     if request.tools:
-        fields["tools"] = [_tool(tool) for tool in request.tools]
+        fields["tools"] = [_tool(tool, profile) for tool in request.tools]
     elif any(message.calls for message in request.messages):
         # Some servers refuse calls in the history unless the request defines a tool.
-        fields["tools"] = [_tool(NO_TOOLS)]
+        fields["tools"] = [_tool(NO_TOOLS, profile)]
         fields["tool_choice"] = {"type": "none"}
     if profile.prompt_cache:
         # At the top level the server moves the cache mark along, and no message has to change.
@@ -96,5 +96,9 @@ def _thinking(message: Message, profile: ModelProfile) -> list[JsonObject]:
     return blocks
 
 
-def _tool(tool: ToolSpec) -> JsonObject:
-    return {"name": tool.name, "description": tool.description, "input_schema": object_schema(tool)}
+def _tool(tool: ToolSpec, profile: ModelProfile) -> JsonObject:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "input_schema": object_schema(tool, profile),
+    }

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from sessions_app.llm.layout import own_blocks
-from sessions_app.llm.turns import alternating, legal_turns, object_schema, own_thinking
+from sessions_app.llm.turns import (
+    alternating,
+    legal_turns,
+    object_schema,
+    own_thinking,
+    with_short_call_ids,
+)
 from sessions_app.messages import Call, Message, ModelProfile, Request, Thinking, ToolSpec
 from sessions_app.values import JsonObject
 
@@ -15,6 +21,8 @@ THINKING_PART = "thinking_part"
 """The source of reasoning that came as a typed part of `content`, as Mistral sends it."""
 SIGNATURE = "extra_content"
 """Where Gemini puts the signature of its reasoning, on a call or on a message."""
+PLACEHOLDER_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+"""What Gemini takes in its place, for a call that another model made."""
 # The key under which each of OpenRouter's kinds of detail holds its readable text.
 DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 # Sorted, so that the text is the same before and after a trip through the log.
@@ -28,20 +36,26 @@ def body(request: Request) -> JsonObject:
         "model": profile.model,
         "messages": wire_messages(legal),
         "stream": True,
-        "stream_options": {"include_usage": True},
     }
+    if not profile.omits_stream_options:
+        fields["stream_options"] = {"include_usage": True}
     if request.tools:
-        fields["tools"] = [_tool(tool) for tool in request.tools]
+        fields["tools"] = [_tool(tool, profile) for tool in request.tools]
     # OpenAI refuses a request that has both fields.
     has_limit = profile.extra_body.keys() & {"max_tokens", "max_completion_tokens"}
     if profile.max_output_tokens and not has_limit:
         fields[profile.max_tokens_field] = profile.max_output_tokens
+    if profile.sends_cache_control:
+        fields["cache_control"] = {"type": "ephemeral"}
     return fields
 
 
 def wire_messages(request: Request) -> list[JsonObject]:
     """The conversation as it stands, system first. It is bridged only for strict alternation."""
-    messages: Iterable[Message] = _pictures_after_results(request.messages)
+    messages: Iterable[Message] = request.messages
+    if request.profile.short_call_ids:
+        messages = with_short_call_ids(messages)
+    messages = _pictures_after_results(messages)
     if request.profile.strict_alternation:
         messages = alternating(messages)
     system = [{"role": "system", "content": request.system}] if request.system.strip() else []
@@ -74,6 +88,8 @@ def _message(message: Message, profile: ModelProfile) -> JsonObject:
     if blocks := own_blocks(message, profile):
         for written, block in zip([wire, *wire.get("tool_calls", ())], blocks, strict=False):
             written |= block.sealed or {}
+    if message.calls and profile.signs_every_call:
+        wire["tool_calls"][0].setdefault(SIGNATURE, PLACEHOLDER_SIGNATURE)
     if message.thinking or profile.send_reasoning == "always":
         wire |= _reasoning(message, profile)
     return wire
@@ -124,10 +140,10 @@ def _detail(piece: Thinking) -> JsonObject:
     return detail
 
 
-def _tool(tool: ToolSpec) -> JsonObject:
+def _tool(tool: ToolSpec, profile: ModelProfile) -> JsonObject:
     function = {
         "name": tool.name,
         "description": tool.description,
-        "parameters": object_schema(tool),
+        "parameters": object_schema(tool, profile),
     }
     return {"type": "function", "function": function}

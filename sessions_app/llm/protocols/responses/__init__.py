@@ -16,4 +16,6 @@ PROTOCOL = Protocol(
     body=request.body,
     reader=reader.ResponsesReader,
     payloads_of=parse.payloads_of,
+    limit_fields=("max_output_tokens",),
+    own_fields=request.OWN_FIELDS,
 )

@@ -12,6 +12,8 @@ SUMMARY = "summary_text"
 """The source of reasoning that the provider keeps encrypted, and shows only a summary of."""
 REASONING = "reasoning_text"
 """The source of reasoning that came in the clear, as open models give it."""
+OWN_FIELDS: tuple[str, ...] = ("input", "instructions", "include", "store")
+OWN_FIELDS += ("previous_response_id", "conversation", "background")  # These need stored state.
 
 
 def body(request: Request) -> JsonObject:
@@ -28,11 +30,13 @@ def body(request: Request) -> JsonObject:
     if request.system.strip():
         fields["instructions"] = request.system
     if request.tools:
-        fields["tools"] = [_tool(tool) for tool in request.tools]
+        fields["tools"] = [_tool(tool, profile) for tool in request.tools]
     if profile.send_reasoning != "never":
         fields["include"] = ["reasoning.encrypted_content"]
     if profile.max_output_tokens:
         fields["max_output_tokens"] = profile.max_output_tokens
+    if profile.sends_cache_control:
+        fields["cache_control"] = {"type": "ephemeral"}
     return fields
 
 
@@ -88,7 +92,12 @@ def _reasoning(piece: Thinking) -> JsonObject:
     return item | {"summary" if piece.source == SUMMARY else "content": parts}
 
 
-def _tool(tool: ToolSpec) -> JsonObject:
+def _tool(tool: ToolSpec, profile: ModelProfile) -> JsonObject:
     """Without `strict`, the provider would make every optional argument a required one."""
     described = {"name": tool.name, "description": tool.description}
-    return {"type": "function", **described, "parameters": object_schema(tool), "strict": False}
+    return {
+        "type": "function",
+        **described,
+        "parameters": object_schema(tool, profile),
+        "strict": False,
+    }
