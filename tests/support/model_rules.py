@@ -47,7 +47,7 @@ def anthropic_violations(body):
         found.append("max_tokens is required")
     if isinstance(body.get("system"), str) and not body["system"].strip():
         found.append("system is blank")
-    if roles[:1] != ["user"] or roles[-1:] != ["user"]:
+    if roles[:1] != ["user"] or [role for role in roles if role != "system"][-1:] != ["user"]:
         found.append("messages must begin and end with a user turn")
     tools = body.get("tools") or []
     found += _name_violations([tool["name"] for tool in tools])
@@ -134,6 +134,13 @@ def alternation_violations(body):
     return [f"{after} follows {before}" for before, after in pairs if (before, after) not in legal]
 
 
+def offered_tools(body):
+    """A request's tools in any protocol. Codex puts them in its input, and in namespaces."""
+    items = body["input"] if isinstance(body.get("input"), list) else []
+    listed = [tool for holder in (body, *items) for tool in holder.get("tools") or ()]
+    return [tool.get("function", tool) for each in listed for tool in each.get("tools", [each])]
+
+
 def _shared_violations(body, roles):
     if not body.get("model"):
         yield "model is required"
@@ -141,7 +148,7 @@ def _shared_violations(body, roles):
         yield "there is no user message"
     if body.get("tools") == []:
         yield "tools is an empty list"
-    if "tool_choice" in body and not body.get("tools"):
+    if "tool_choice" in body and not offered_tools(body):
         yield "tool_choice needs tools"
     try:
         json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
@@ -178,6 +185,7 @@ def _anthropic_message_violations(role, blocks):
     allowed = {
         "user": {"text", "image", "tool_result"},
         "assistant": {"text", "tool_use", "thinking", "redacted_thinking"},
+        "system": {"text"},
     }
     if not blocks:
         yield "content is empty"
