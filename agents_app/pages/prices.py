@@ -50,7 +50,7 @@ def save(request: HttpRequest, name: str) -> HttpResponse:
         raise Invalid("Give the input price and the output price. A free model's are 0.")
     table = shown_model(name) | {"prices": prices}
     save_model(name, table, seen=form.cleaned_data["revision"] or None, actor=actor)
-    return HttpResponse(headers={"HX-Refresh": "true"})
+    return HttpResponse(status=204)
 
 
 def unpriced_models(definition: AgentDefinition, spend: Spend) -> dict[str, str]:

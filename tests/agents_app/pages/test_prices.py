@@ -20,7 +20,7 @@ def test_a_budget_without_prices_says_that_it_cannot_hold_until_they_are_given(
 
     assert post() == post(price_input=3) == post(price_input=-1, price_output=1) == 422
     assert post(price_input=3, price_output=15, revision="stale") == 409
-    assert post(price_input=0, price_output=15) == 200
+    assert post(price_input=0, price_output=15) == 204
 
     assert stored_settings("main")["prices"] == {"input": 0, "output": 15}
     assert connect("main").api_key == "key-4c1d9e7b20"
