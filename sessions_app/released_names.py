@@ -57,6 +57,9 @@ agents_app.loop.claimed_run:LetGo RunReleased
 agents_app.loop.claimed_run:Shift ClaimedRun
 agents_app.loop.follow_up:tell_the_operator alert_on_ending
 agents_app.loop.start:brief refresh_instructions
+agents_app.loop.step:MAX_OVERFLOWS agents_app.loop.recovery:
+agents_app.loop.step:MAX_REPROMPTS agents_app.loop.bad_replies:
+agents_app.loop.step:REPROMPT agents_app.loop.bad_replies:
 agents_app.memory agents_app.loop.memory
 agents_app.oversight.inbox:ask_permission harness_site.released_adapters:
 agents_app.pages.agent_list:Entry AgentRow
@@ -82,6 +85,7 @@ agents_app.running.shift:log_in_run agents_app.runs.progress:
 agents_app.running.steps agents_app.loop.step
 agents_app.running.stuck agents_app.loop.stuck
 agents_app.runs agents_app.runs.queue
+agents_app.runs.instructions:model_of agents_app.runs.model_choice:
 agents_app.runs.queue:start_afresh clear_failures
 agents_app.schedule agents_app.triggers.schedule
 agents_app.setup.agent_file:AgentFile agents_app.definition.whole_file:

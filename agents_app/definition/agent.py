@@ -44,6 +44,8 @@ class AgentDefinition(Value):
     external: bool = False
     """It runs elsewhere, and calls its model through the gateway."""
     summary_model: Name | None = None
+    fallback_model: Name | None = None
+    """Answers while `model` or `summary_model` is unreachable or out of quota."""
     instructions: str = Field("", max_length=1_000_000, validate_default=True)
     """Of an external agent, only a description for the pages."""
     context: Limits = Limits()
@@ -127,7 +129,8 @@ class AgentDefinition(Value):
 
     @property
     def models(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (self.model, self.summary_model))))
+        named = (self.model, self.summary_model, self.fallback_model)
+        return list(dict.fromkeys(filter(None, named)))
 
     @property
     def zone(self) -> ZoneInfo:

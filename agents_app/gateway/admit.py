@@ -16,7 +16,7 @@ from agents_app.gateway.matching import (
 from agents_app.gateway.request import ClientRequest, fingerprint, forwarded_parameters
 from agents_app.models import Agent, Waypoint
 from agents_app.oversight.budgets import DailyBudget
-from agents_app.runs.instructions import model_of
+from agents_app.runs.model_choice import model_of
 from agents_app.runs.queue import find_agent
 from sessions_app.access.policy import Principal
 from sessions_app.access.tokens import find_token

@@ -67,8 +67,12 @@ class ClaimedRun:
         self.run = _as_it_is_now(self.run)
         self.session = self.run.session
         if self.agent.stored_definition != before:
-            self.__dict__.pop("tools", None)
-            self.is_briefed = False
+            self.forget_tools()
+
+    def forget_tools(self) -> None:
+        """Have the next step list the tools afresh, as other settings or another model require."""
+        self.__dict__.pop("tools", None)
+        self.is_briefed = False
 
     @contextmanager
     def writing(self) -> Iterator[None]:

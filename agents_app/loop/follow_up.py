@@ -6,13 +6,14 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from agents_app.loop.bad_replies import UnusableReply
 from agents_app.loop.stuck import Stuck
 from agents_app.models import Run
 from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.budgets import OverBudget, next_midnight
 from agents_app.oversight.pausing import halt
 from agents_app.runs.progress import Progress
-from agents_app.runs.queue import dispatch, new_run
+from agents_app.runs.queue import dispatch, is_unattended, new_run
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import RunEnded
 from sessions_app.log.read import get_event
@@ -41,6 +42,9 @@ def alert_on_ending(run: Run, event: Event, cause: Exception | None) -> None:
         raise_alert(agent, session, text, key=key, cause=event)
     if isinstance(cause, Stuck):
         raise_alert(agent, session, ending.error, key=f"stuck:{ending.error}", cause=event)
+    if isinstance(cause, UnusableReply) and is_unattended(run):
+        text = f"A run of {agent.name} failed. {ending.error}"
+        raise_alert(agent, session, text, key=f"unusable-reply:{ending.error}", cause=event)
 
     if ending.status == "failed" and not isinstance(cause, OverBudget):
         text = f"{run.failures} runs in a row have failed. The last: {ending.error}"

@@ -1,14 +1,17 @@
 """Gives agents their long-term memory: the job that extracts it, and its place in each step."""
 
-from datetime import timedelta
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from django.db.models import F
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
+from agents_app.loop.outages import with_summary_model
 from agents_app.oversight.budgets import DailyBudget, OverBudget
-from agents_app.runs.instructions import model_of
+from agents_app.runs.model_choice import summary_model_of
 from agents_app.runs.queue import find_agent
 from memory_app.learning.extraction import Extractor, cursor_of, skip_to
 from memory_app.models import Cursor
@@ -17,7 +20,8 @@ from memory_app.placement.quoting import copy_sightings
 from memory_app.placement.recall import recall_for_step
 from memory_app.placement.withdrawals import announce_withdrawals
 from sessions_app.context.projection import Context
-from sessions_app.llm.connections import connect, read_spec
+from sessions_app.llm.connections import read_spec
+from sessions_app.llm.spec import Connection
 from sessions_app.log.read import head_seq
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
@@ -62,16 +66,12 @@ def _awaits_extraction(session: Session, definition: AgentDefinition) -> bool:
     age = timezone.now() - session.created_at
     if not session.user or age > LOCAL_OPENING_WAIT:
         return False
-    if age > OPENING_WAIT and not read_spec(_extractor_of(definition, session)).is_local:
+    if age > OPENING_WAIT and not read_spec(summary_model_of(definition, session)).is_local:
         return False
     unread = Cursor.objects.filter(session__user=session.user, seq__lt=F("hurry_through"))
     subjects = [str(pk) for pk in unread.values_list("session_id", flat=True)]
     due = Job.objects.filter(kind=JOB, subject__in=subjects, due_at__lte=timezone.now())
     return due.filter(failures=0).exists()
-
-
-def _extractor_of(definition: AgentDefinition, session: Session) -> str:
-    return definition.summary_model or model_of(definition, session)
 
 
 def prepare_memory(session: Session, **details: object) -> None:
@@ -108,17 +108,14 @@ class MemoryConsumer(LogConsumer):
         if session.paused:
             return  # Resuming it is an event, which brings the job back.
 
-        extractor = Extractor(
-            session,
-            lambda: connect(_extractor_of(definition, session)),
-            DailyBudget(agent, session),
-            timedelta(seconds=definition.memory_idle),
-            definition.memory_review,
-        )
-        try:
-            again_at = timezone.now() + LOOK_AGAIN if agent.paused else extractor.advance()
-        except OverBudget:
-            again_at = timezone.now() + LOOK_AGAIN
+        def extract(connect: Callable[[], Connection]) -> datetime | None:
+            idle, budget = timedelta(seconds=definition.memory_idle), DailyBudget(agent, session)
+            return Extractor(session, connect, budget, idle, definition.memory_review).advance()
+
+        again_at: datetime | None = timezone.now() + LOOK_AGAIN
+        with suppress(OverBudget):
+            if not agent.paused:
+                again_at = with_summary_model(agent, session, extract)
         if again_at:
             jobs.enqueue(JOB, session.pk, at=again_at)
 

@@ -12,8 +12,9 @@ from agents_app.oversight.facts import latest_observation
 from agents_app.runs.instructions import changed_instructions
 from agents_app.tools.tool import Invocation, invoke, unfit_to_observe
 from sessions_app.actions.orders import refresh_orders
+from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.log.event import Draft
-from sessions_app.log.payloads import Notice, Observation
+from sessions_app.log.payloads import Instructions, Notice, Observation, SystemAction
 
 
 def open_run(claimed: ClaimedRun) -> None:
@@ -40,9 +41,15 @@ def open_run(claimed: ClaimedRun) -> None:
 def refresh_instructions(claimed: ClaimedRun) -> None:
     """Bring the instructions, standing orders and pinned memories in the log up to date."""
     if instructions := changed_instructions(claimed.definition, claimed.session, claimed.tools):
-        claimed.log(instructions)
+        claimed.log(*_return_from_fallback(claimed, instructions), instructions)
     refresh_orders(claimed.session)
     refresh_memories(claimed)
+
+
+def _return_from_fallback(claimed: ClaimedRun, new: Instructions) -> list[SystemAction]:
+    own = instructions_in(now_in_force(claimed.session)).stands_in_for
+    is_back = new.model and new.model.name == own
+    return [SystemAction(action=f"returned to the model {own}")] if is_back else []
 
 
 def observe(claimed: ClaimedRun) -> Draft:

@@ -7,45 +7,34 @@ from functools import partial
 
 from django.utils import timezone
 
-from agents_app.loop.claimed_run import ClaimedRun, RunFailed
+from agents_app.loop.bad_replies import REPROMPT, is_call_in_text, judged, remains_of
+from agents_app.loop.claimed_run import ClaimedRun
+from agents_app.loop.dates import tell_the_date
 from agents_app.loop.memory import recall
 from agents_app.loop.open_request import note_logged, note_sent
+from agents_app.loop.recovery import recover
 from agents_app.loop.start import refresh_instructions
 from agents_app.loop.summaries import FAILURES_TO_GIVE_UP_WAITING, summarise_soon
 from agents_app.models import Run
 from agents_app.oversight.budgets import DailyBudget
-from agents_app.oversight.pausing import halt
-from agents_app.runs.instructions import model_of
 from agents_app.runs.progress import Progress
+from agents_app.runs.queue import is_unattended
 from sessions_app.context import projection
 from sessions_app.context.compaction import write_fallback_summary
 from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import request_for
 from sessions_app.context.model_calls import Attempt, call_model, warn_if_truncated
 from sessions_app.context.projection import Context
-from sessions_app.errors import ModelError
 from sessions_app.live import partial_replies
 from sessions_app.llm.connections import connect
-from sessions_app.llm.errors import AccessRefused, ContextOverflow, PicturesRefused
-from sessions_app.llm.replies import wrote_call_as_text
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import (
     AssistantMsg,
-    ImagesDropped,
-    Notice,
-    SummaryRequested,
     ToolCall,
 )
-from sessions_app.messages import ProposedCall, Reply
+from sessions_app.messages import ProposedCall
 from sessions_app.values import well_formed
 from sessions_app.warnings import warn
-
-MAX_OVERFLOWS = 4
-MAX_REPROMPTS = 2
-REPROMPT = Notice(
-    kind="reprompt",
-    text="You wrote a tool call as text, so nothing was run. Make a real tool call instead.",
-)
 
 
 def take_step(claimed: ClaimedRun, progress: Progress) -> None:
@@ -55,11 +44,16 @@ def take_step(claimed: ClaimedRun, progress: Progress) -> None:
     context = recall(claimed)
     budget = DailyBudget(claimed.agent, claimed.session)
     context = _made_to_fit(context, claimed, progress, budget)
+    if tell_the_date(claimed, progress, context):
+        context = _made_to_fit(claimed.context(), claimed, progress, budget)
     budget.permit(context.tokens)
 
+    # The request is in the logged model's protocol, whichever should answer by now.
+    model = context.instructions.model
+    assert model is not None
     try:
         attempt = call_model(
-            connect(model_of(claimed.definition, claimed.session)),
+            connect(model.name),
             request_for(context),
             purpose="step",
             version=projection.VERSION,
@@ -69,8 +63,9 @@ def take_step(claimed: ClaimedRun, progress: Progress) -> None:
             on_sending=partial(note_sent, claimed),
             on_progress=_streaming(claimed),
         )
+        attempt = judged(attempt, progress, is_unattended=is_unattended(claimed.run))
         with claimed.writing():
-            _record(claimed, attempt, progress)
+            _record(claimed, attempt)
             budget.charge(attempt.record)
             note_logged(claimed.run)
     finally:
@@ -78,22 +73,7 @@ def take_step(claimed: ClaimedRun, progress: Progress) -> None:
     warn_if_truncated(claimed.session, attempt.record)
 
     if attempt.error:
-        _recover(claimed, progress, context, attempt.error)
-    elif attempt.reply and _is_call_in_text(attempt.reply) and not _may_reprompt(progress):
-        raise RunFailed("The model keeps writing tool calls as text. Check its chat template.")
-
-
-def _recover(claimed: ClaimedRun, progress: Progress, context: Context, error: ModelError) -> None:
-    """Log what will let the next step succeed. If nothing will, raise the error."""
-    if isinstance(error, ContextOverflow) and progress.overflows < MAX_OVERFLOWS:
-        claimed.log(SummaryRequested(reason="overflow"))
-    elif isinstance(error, PicturesRefused) and any(entry.images for entry in context.entries):
-        claimed.log(ImagesDropped())
-        warn(claimed.session, "pictures", f"Pictures are left out. {error}", run_id=claimed.run.id)
-    else:
-        if isinstance(error, AccessRefused):
-            halt(claimed.agent, claimed.session, str(error), whole_agent=True)
-        raise error
+        recover(claimed, progress, context, model.name, attempt)
 
 
 def _made_to_fit(
@@ -136,11 +116,14 @@ def _streaming(claimed: ClaimedRun) -> Callable[[str], None]:
     return on_progress
 
 
-def _record(claimed: ClaimedRun, attempt: Attempt, progress: Progress) -> None:
+def _record(claimed: ClaimedRun, attempt: Attempt) -> None:
     call = attempt.draft()
     call.correlation_id = claimed.run.correlation_id
     drafts, reply = [call], attempt.reply
-    if reply:
+    if reply and attempt.error:
+        if remains := remains_of(reply):
+            drafts.append(Draft(remains, cause=call))
+    elif reply:
         if reply.text.strip() or reply.thinking or reply.layout:
             said = AssistantMsg(text=reply.text, thinking=reply.thinking, layout=reply.layout)
             drafts.append(Draft(said, cause=call))
@@ -149,10 +132,10 @@ def _record(claimed: ClaimedRun, attempt: Attempt, progress: Progress) -> None:
             drafts.append(
                 Draft(_logged(proposed), cause=call, keep_keys=tool.keep_keys if tool else ())
             )
-        if _is_call_in_text(reply) and _may_reprompt(progress):
+        if is_call_in_text(reply):
             drafts.append(Draft(REPROMPT, cause=call))
     claimed.log(*drafts)
-    if reply and reply.finish == "length":
+    if reply and not attempt.error and reply.finish == "length":
         text = "A reply was cut off at the model's output limit. Raise max_output_tokens."
         warn(claimed.session, "cut-off", text, run_id=claimed.run.id)
 
@@ -167,11 +150,3 @@ def _logged(proposed: ProposedCall) -> ToolCall:
         problem=proposed.problem,
         raw_arguments=proposed.raw_arguments if proposed.problem else "",
     )
-
-
-def _is_call_in_text(reply: Reply) -> bool:
-    return not reply.calls and wrote_call_as_text(reply.text)
-
-
-def _may_reprompt(progress: Progress) -> bool:
-    return progress.notices.count(REPROMPT.kind) < MAX_REPROMPTS

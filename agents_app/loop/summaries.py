@@ -5,15 +5,14 @@ from itertools import islice
 
 from django.utils import timezone
 
+from agents_app.loop.outages import with_summary_model
 from agents_app.oversight.budgets import DailyBudget, OverBudget
-from agents_app.runs.instructions import model_of
 from agents_app.runs.queue import dispatch, find_agent, runnable
 from sessions_app.context.compaction import compact
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.context.projection import ContextTooLarge
 from sessions_app.context.size import ratio_of, reported_input
 from sessions_app.errors import Conflict, ModelError, Refusal
-from sessions_app.llm.connections import connect
 from sessions_app.log.event import Event
 from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.log.payloads import ModelCall, SummaryRequested
@@ -75,11 +74,13 @@ class SummaryConsumer(LogConsumer):
             return
         if job.failures >= FAILURES_TO_REST and _ends_with_a_failed_summary(session):
             raise Conflict(job.last_error, code="summaries_failing")
-        model = agent.definition.summary_model or model_of(agent.definition, session)
+        budget = DailyBudget(agent, session)
         try:
             # No summary can fix instructions that are too long. The next run reports those.
             with suppress(ContextTooLarge):
-                compact(session, lambda: connect(model), DailyBudget(agent, session))
+                with_summary_model(
+                    agent, session, lambda connect: compact(session, connect, budget)
+                )
         except OverBudget:
             raise  # The budget has raised an alert of its own.
         except (ModelError, Refusal) as error:

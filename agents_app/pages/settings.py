@@ -30,6 +30,7 @@ from sessions_app.values import JsonObject
 _LABELS = {
     "instructions": "Instructions",
     "model": "Model",
+    "fallback_model": "Fallback model",
     "every": "Every",
     "cron": "Cron",
     "timezone": "Time zone",
@@ -52,6 +53,7 @@ class SettingsForm(forms.Form):
     instructions = TypedText()
     model = forms.CharField()
     summary_model = forms.CharField(required=False)
+    fallback_model = forms.CharField(required=False)
     memory = forms.BooleanField(required=False)
     verdict = forms.BooleanField(required=False)
     every = forms.CharField(required=False)
@@ -125,6 +127,7 @@ def _as_typed(definition: AgentDefinition) -> dict[str, Any]:
         "instructions": instructions.replace("\r\n", "\n").replace("\r", "\n"),
         "model": definition.model,
         "summary_model": definition.summary_model or "",
+        "fallback_model": definition.fallback_model or "",
         "memory": definition.memory,
         "verdict": definition.verdict,
         "every": typed_duration(definition.every) if definition.every else "",

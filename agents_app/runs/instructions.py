@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from agents_app.definition.agent import AgentDefinition
+from agents_app.runs.model_choice import model_of, own_model_of
 from sessions_app.context.derive import now_in_force
 from sessions_app.llm.connections import read_spec, request_room
 from sessions_app.log.packing import stored_form
@@ -15,10 +16,6 @@ from sessions_app.models import Session
 class OfferedTool(Protocol):
     @property
     def spec(self) -> ToolSpec: ...
-
-
-def model_of(definition: AgentDefinition, session: Session) -> str:
-    return session.model or definition.model
 
 
 def instructions_for(
@@ -37,6 +34,9 @@ def changed_instructions(
     definition: AgentDefinition, session: Session, tools: Mapping[str, OfferedTool]
 ) -> Instructions | None:
     """The instructions to log, or None if the session has them already."""
-    wanted = instructions_for(definition, model_of(definition, session), tools)
+    model, own = model_of(definition, session), own_model_of(definition, session)
+    wanted = instructions_for(definition, model, tools)
+    if model != own:
+        wanted = wanted.model_copy(update={"stands_in_for": own})
     logged = now_in_force(session).get("instructions")
     return None if logged and logged.payload == stored_form(wanted) else wanted

@@ -59,6 +59,11 @@ def active_run(session: Session) -> Run | None:
     return next(iter(_unfinished_runs(session.pk)), None)
 
 
+def is_unattended(run: Run) -> bool:
+    """Tell whether no person started the run, so that nobody would notice a missing answer."""
+    return run.trigger in ("schedule", "trigger")
+
+
 def runnable() -> QuerySet[Run]:
     """The runs that a worker may take, once they are due."""
     unfinished = Run.objects.filter(finished_at=None).exclude(status=Run.Status.WAITING)

@@ -24,7 +24,7 @@ EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timez
 def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
     tools = declared_tools(definition)
     models = sorted(ModelConnection.objects.values_list("name", flat=True))
-    for key in ("model", "summary_model"):
+    for key in ("model", "summary_model", "fallback_model"):
         if (name := getattr(definition, key)) and name not in models:
             yield key, f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
     if definition.can.use_gateway:
@@ -32,6 +32,8 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
         return
     if definition.model in models:
         yield from _size(definition, tools)
+    if definition.fallback_model in models:
+        yield from _fallback(definition, tools)
 
     for name in definition.builtin_tools or ():
         if name not in BUILTIN_TOOLS:
@@ -72,6 +74,13 @@ def _size(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mista
             f"With the tool schemas they take up to {needed:,} tokens, which leaves no room under "
             f"the cap of {cap:,}. Shorten them, or raise max_tokens and the model's context_window",
         )
+
+
+def _fallback(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mistake]:
+    if definition.fallback_model == definition.model:
+        yield "fallback_model", "This must be another model than the agent's own"
+    elif any(_size(definition.model_copy(update={"model": definition.fallback_model}), tools)):
+        yield "fallback_model", "The instructions and tool schemas leave no room in its context"
 
 
 def _rules(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mistake]:

@@ -80,6 +80,8 @@ class AnswerParser:
 
 def _items(reply: Reply) -> list[Any]:
     """Find the list of memories in a reply, which models wrap in code fences and remarks."""
+    if reply.finish == "refusal":
+        raise BadAnswer("It was declined or filtered. Give only the memories that you can.")
     if reply.finish != "stop":
         raise BadAnswer("It was not finished. Give fewer memories.")
     found = _JSON_STARTS.search(reply.text)

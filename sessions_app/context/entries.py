@@ -114,6 +114,15 @@ def without_seals(entry: Entry) -> Entry:
     return replace(entry, message=replace(entry.message, thinking=thinking))
 
 
+def without_provider_data(entry: Entry) -> Entry:
+    """Drop all that only the provider can read: signatures, ids and blocks of its own."""
+    return without_seals(replace(entry, message=replace(entry.message, layout=None)))
+
+
+def has_provider_data(entry: Entry) -> bool:
+    return bool(entry.message.layout) or any(piece.sealed for piece in entry.message.thinking)
+
+
 def _gap(event: Event) -> str:
     return f"\n[… cut; read_event(seq={event.seq}) has all of it …]\n"
 

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from sessions_app.context.entries import Entry, entry_for, remark
+from sessions_app.context.entries import Entry, entry_for, remark, without_provider_data
 from sessions_app.context.size import (
     Size,
     ratio_of,
@@ -33,6 +33,7 @@ from sessions_app.log.payloads import (
     ImagesDropped,
     Instructions,
     ModelCall,
+    SealsDropped,
     SummaryRequested,
 )
 from sessions_app.log.payloads.limits import Limits
@@ -100,6 +101,7 @@ class _Recent:
     """None until the walk meets a step that the provider counted."""
     summary_requested: bool = False
     images_dropped_at: int = 0
+    seals_dropped: bool = False
 
 
 def project(window: Window) -> Context:
@@ -173,8 +175,12 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
             recent.summary_requested = True
         if kind is ImagesDropped:
             recent.images_dropped_at = recent.images_dropped_at or event.seq
+        if kind is SealsDropped:
+            recent.seals_dropped = True
 
         entry = entry_for(event, limits, pictures=not recent.images_dropped_at)
+        if entry and recent.seals_dropped:
+            entry = without_provider_data(entry)
         recent.history.append((event, entry))
         # What the anchor's request held is known to fit, however large we would estimate it.
         if entry and not (recent.anchor and event.seq <= recent.anchor.built_at):

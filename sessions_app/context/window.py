@@ -10,6 +10,7 @@ from sessions_app.log.payloads import (
     Checkpoint,
     Instructions,
     ModelCall,
+    SealsDropped,
     State,
     SummaryRequested,
     ToolCall,
@@ -21,7 +22,14 @@ from sessions_app.log.tail_cache import TailCache
 from sessions_app.models import Session
 
 PAGE = 100
-_READ_WITHOUT_A_NOTE = {AssistantMsg, ToolCall, ToolResult, ModelCall, SummaryRequested}
+_READ_WITHOUT_A_NOTE = {
+    AssistantMsg,
+    ToolCall,
+    ToolResult,
+    ModelCall,
+    SealsDropped,
+    SummaryRequested,
+}
 
 
 @dataclass(frozen=True)

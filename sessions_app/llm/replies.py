@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import reduce
 from typing import Any
 
 from sessions_app.messages import ProposedCall
@@ -11,45 +12,92 @@ from sessions_app.values import JsonObject
 OPEN, CLOSE = "<think>", "</think>"
 MAX_ARGUMENT_DEPTH = 50
 CUT_OFF = "The reply ended before this call was complete, so it was not run."
-
 REFUSED = "The provider refused or filtered this reply, so none of its calls was run."
+
+_TURN = "<|start|>assistant"
+_ANALYSIS, _FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
+_CHANNEL_END = re.compile(r"<\|end\|>|(?=<\|(?:start|channel)\|>)")
+REASONING_TAGS = {
+    OPEN: re.compile(CLOSE),
+    "<thought>": re.compile("</thought>"),
+    "<thinking>": re.compile("</thinking>"),
+    "[THINK]": re.compile(r"\[/THINK]"),
+    _ANALYSIS: _CHANNEL_END,
+    _TURN + _ANALYSIS: _CHANNEL_END,
+}
+"""Each tag that opens reasoning, with what closes it. The channels are those of gpt-oss."""
+_OPENING = re.compile(rf"\s*+({'|'.join(map(re.escape, REASONING_TAGS))})")
+_FINAL_CHANNEL = re.compile(rf"\s*+(?:{re.escape(_TURN)})?{re.escape(_FINAL)}")
+_FINAL_ENDS = ("<|return|>", "<|end|>")
+# A server that strips special tokens leaves only the channels' names, run into their text.
+_BARE_ANALYSIS, _BARE_FINAL = re.compile(r"analysis(?=[A-Z])"), "assistantfinal"
+_OPENINGS = (*REASONING_TAGS, _FINAL, _TURN + _FINAL, "analysis")
+
 CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
-# The call markup of Qwen and Hermes, Claude, Llama, Mistral and DeepSeek.
+# The call markup of Qwen and Hermes, Claude, Llama, Mistral, DeepSeek, Kimi and gpt-oss.
 CALL_MARKUP = re.compile(
-    r"<(?:tool_call|function_call)s?>\s*(?:[{\[<]|[\w-]+\s*[<({]|\Z)"
+    r"<(?:tool_call|function_call)s?>\s*+(?:[{\[<]|[\w-]++\s*+[<({]|\Z)"
     r"|<function=[\w-]|<invoke name=|<\|python_tag\|>|\[TOOL_CALLS\]|<｜(?:tool▁call|DSML｜)"
+    r"|<\|tool_call_begin\|>\s*+(?:functions\.|[\w-]++:\d|[{<]|\Z)"
+    r"|(?:(?m:^) *+|commentary |analysis |assistant |\|> ?)to=functions\.[\w-]"
+    r"|to=functions\.[\w-]++\s*+(?:json|code)?\s*+(?:\{|<\|)"
 )
+_NAME = r'"name"\s*:\s*"[^"]+"\s*,\s*'
+_ID = r'(?:"(?:call_)?id"\s*:\s*"[^"]*"\s*,\s*)*+'
+_TYPE = r'"type"\s*:\s*"(?:function|function_call|tool|tool_call|tool_use)"\s*,\s*'
 BARE_CALL = re.compile(
-    r'\s*(?:```\w*\s*)?(?:<tool_call>\s*)?(?:\[\s*)?\{\s*"name"\s*:\s*"[^"]+"\s*,'
-    r'\s*"(?:arguments|parameters)"\s*:'
+    r"\s*+(?:```\w*\s*+)?(?:<tool_call>\s*+)?(?:\[\s*+)?\{\s*+"
+    rf'(?:{_NAME}"(?:arguments|parameters)"|{_ID}{_TYPE}{_ID}(?:"function"\s*:\s*\{{\s*)?'
+    rf'{_NAME}{_ID}"(?:arguments|parameters|input|args)")\s*:'
+)
+# Gemini's and Gemma's. With prose both before and after it, it is an example, not a call.
+_TOOL_FENCE = r"```tool_(?:code|call)\s"
+FENCED_CALL = re.compile(
+    rf"\A\s*+{_TOOL_FENCE}|{_TOOL_FENCE}(?:[^`]|`(?!``))*+(?:```\s*+)?(?:\Z|```tool_)"
 )
 
 
 def wrote_call_as_text(text: str) -> bool:
     """Whether the model tried to call a tool in its answer. Markup quoted as code is not a try."""
-    return bool(BARE_CALL.match(text) or CALL_MARKUP.search(CODE.sub(" code ", text)))
+    unquoted = CODE.sub(" code ", text)
+    return bool(BARE_CALL.match(text) or FENCED_CALL.search(text) or CALL_MARKUP.search(unquoted))
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """Part `<think>` reasoning from the answer. Tags that the answer only mentions stay in it."""
-    thoughts = []
-    before, closed, after = text.partition(CLOSE)
-    if closed and OPEN not in before and not before.endswith("`"):
-        # The chat template wrote the opening tag into the prompt.
-        thoughts.append(before)
-        text = after.lstrip()
-    while text.lstrip().startswith(OPEN):
-        thought, _, after = text.lstrip().removeprefix(OPEN).partition(CLOSE)
-        thoughts.append(thought)
-        text = after.lstrip()
-    return "\n\n".join(thought.strip() for thought in thoughts).strip(), text
+    """Part the reasoning that opens a reply from the answer. Tags that the answer mentions stay."""
+    thought, at = _opened_by_the_prompt(text)
+    thoughts = [thought]
+    while opening := _OPENING.match(text, at):
+        closing = REASONING_TAGS[opening[1]].search(text, opening.end())
+        end, at = closing.span() if closing else (len(text), len(text))
+        thoughts.append(text[opening.end() : end])
+    answer = text[at:].lstrip() if at else text
+    if final := _FINAL_CHANNEL.match(answer):
+        answer = reduce(str.removesuffix, _FINAL_ENDS, answer[final.end() :].rstrip())
+    return "\n\n".join(filter(None, map(str.strip, thoughts))), answer
+
+
+def _opened_by_the_prompt(text: str) -> tuple[str, int]:
+    """Return reasoning that has no opening tag, and where it ends.
+
+    A chat template may write that tag into the prompt.
+    """
+    if text.startswith("analysis") and (end := text.find(_BARE_FINAL)) > 0:
+        return text[len("analysis") : end], end + len(_BARE_FINAL)
+    before, closed, _ = text.partition(CLOSE)
+    if not closed or _OPENING.match(text) or OPEN in before or before.endswith("`"):
+        return "", 0
+    return before, len(before) + len(CLOSE)
 
 
 def answer_so_far(text: str) -> str:
     """The answer within a reply that is still arriving, less any tag that is only half there."""
     _, answer = split_thinking(text)
-    start = answer.rfind("<", -len(CLOSE))
-    if start >= 0 and any(tag.startswith(answer[start:]) for tag in (OPEN, CLOSE)):
+    begun = answer.lstrip()
+    if _BARE_ANALYSIS.match(answer) or any(tag.startswith(begun) for tag in _OPENINGS):
+        return ""
+    start = answer.rfind("<", -len(_FINAL_ENDS[0]))
+    if start >= 0 and any(tag.startswith(answer[start:]) for tag in (CLOSE, *_FINAL_ENDS)):
         answer = answer[:start]
     return well_formed(answer)
 

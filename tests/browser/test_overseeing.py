@@ -5,7 +5,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.agents import agent_file, said
+from tests.support.agents import agent_file, said_undated
 from tests.support.model_server import call, say
 
 ROWS = "[...document.querySelectorAll('#thread > *')].map((row) => [row.id, row.textContent])"
@@ -49,7 +49,7 @@ def test_an_operator_signs_in_watches_corrects_and_outlasts_a_restart(page, cons
     expect(page.locator("#orders-panel")).to_contain_text("never run more than 6")
     expect(page.locator("#thread details[open]")).to_have_count(1)
     expect(box).to_have_value("half a thought")
-    assert said(model.requests[2], "user")[-1].endswith("never run more than 6 instances")
+    assert said_undated(model.requests[2], "user")[-1].endswith("never run more than 6 instances")
 
     console.kill()
     expect(page.locator("#connection")).to_contain_text("Connection lost")

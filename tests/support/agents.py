@@ -118,7 +118,12 @@ def said(request, role=None):
     return [m.get("content") or "" for m in request["messages"] if role in (None, m["role"])]
 
 
+def said_undated(request, role=None):
+    """The same, without the console's notice of the date."""
+    return [text for text in said(request, role) if "from the console: Today is" not in text]
+
+
 def is_summary_request(body):
     return "You compress the history" in str(
-        body.get("system") or body.get("instructions") or body["messages"][0]
+        body.get("system") or body.get("instructions") or body.get("messages", [""])[0]
     )

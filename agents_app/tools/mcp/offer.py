@@ -10,7 +10,8 @@ from django.db import connection
 
 from agents_app.definition.tools import McpServer
 from agents_app.models import Run
-from agents_app.runs.instructions import instructions_for, model_of
+from agents_app.runs.instructions import instructions_for
+from agents_app.runs.model_choice import model_of
 from agents_app.tools.mcp.listing import ListedMcpTool
 from agents_app.tools.mcp.naming import loose_guards, loose_names
 from agents_app.tools.mcp.pool import Endpoint, close_connections

@@ -17,13 +17,15 @@ class Instructions(Payload):
     """All that shapes a request apart from its messages. Logged whenever any of it changes."""
 
     event_type = "INSTRUCTIONS"
-    structure = frozenset({"model", "limits"})
+    structure = frozenset({"model", "limits", "stands_in_for"})
     inline_chars = None
 
     text: str
     tools: tuple[ToolSpec, ...] = ()
     model: ModelProfile | None = None
     limits: Limits = Limits()
+    stands_in_for: str = ""
+    """The name of the agent's own model, while `model` is its fallback."""
 
     def slot(self) -> str:
         return "instructions"
@@ -105,4 +107,5 @@ class SummaryRequested(Payload):
     event_type = "SUMMARY_REQUESTED"
     structure = frozenset({"reason"})
 
-    reason: Literal["operator", "overflow"]
+    reason: Literal["operator", "overflow", "unexplained"]
+    """`unexplained` is for a refusal that gave no reason, of a request that may be too long."""

@@ -51,7 +51,7 @@ class ModelCall(Payload):
     @property
     def is_billed(self) -> bool:
         """Whether the provider charges for it, as it does once it has begun to answer."""
-        return not self.error or self.finish == ABANDONED
+        return not self.error or bool(self.finish)
 
     def preview_text(self) -> str:
         what = f"Step {self.step}" if self.step else self.purpose.capitalize()
@@ -72,6 +72,26 @@ class ModelCall(Payload):
         if data.get("purpose") == "step" and "inputs" in data:
             left["inputs"] = data["inputs"]  # A step's inputs only point to events.
         return left | {"error": REDACTED} if data.get("error") else left
+
+
+@register
+class ReplyDiscarded(Payload):
+    """What had come of a reply that could not be used. It is for people: no model is sent it."""
+
+    event_type = "REPLY_DISCARDED"
+    draws_on = ("ASSISTANT_MSG", "TOOL_CALL")
+
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[str, ...] = ()
+    """The names of the tools that it called. None was run."""
+
+
+@register
+class SealsDropped(Payload):
+    """A provider refused its own signatures or ids. Earlier replies go back without them."""
+
+    event_type = "SEALS_DROPPED"
 
 
 class Verdict(Value):

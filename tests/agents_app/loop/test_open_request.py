@@ -38,7 +38,7 @@ def test_a_cancelled_request_can_be_inspected_and_is_charged(model):
 def test_after_a_crash_the_lost_request_is_logged_once_and_sent_again(model, monkeypatch):
     agent = make_agent(model)
     started = run_now(agent, actor=OPERATOR, text="Hello.")
-    dying_at_write(1, monkeypatch)
+    dying_at_write(2, monkeypatch)  # The first is the date.
     with pytest.raises(Death):
         advance_run(started.id)
 

@@ -22,6 +22,7 @@ from tests.support.agents import (
     make_agent,
     run,
     said,
+    said_undated,
     skip_ahead,
     work,
 )
@@ -283,7 +284,7 @@ def test_a_retired_order_is_announced_and_is_gone_after_the_next_summary(fleet, 
     fill(fleet, 3_000)
     retire_order(session, order.body.order_id, actor=OPERATOR)
     run(fleet)
-    assert "no longer applies:\nnever email suppliers" in said(steps(model)[-1])[-1]
+    assert "no longer applies:\nnever email suppliers" in said_undated(steps(model)[-1])[-1]
 
     request_summary(session, actor=OPERATOR)
     work()

@@ -15,6 +15,7 @@ from tests.support.agents import (
     make_agent,
     run,
     said,
+    said_undated,
     skip_ahead,
     work,
 )
@@ -39,7 +40,7 @@ def test_a_burst_of_200_triggers_makes_one_run_that_sees_them_all(model, api):
     settle()
 
     assert (Run.objects.count(), len(model.requests)) == (1, 1)
-    assert said(model.requests[0], "user") == [
+    assert said_undated(model.requests[0], "user") == [
         f'Trigger from a webhook: spike\n{{"n":{n}}}' for n in range(200)
     ]
 

@@ -27,7 +27,7 @@ def test_a_run_and_the_summary_that_it_awaits_pass_jobs_that_hang(console, model
     def respond(body):
         if is_extraction(body):
             release.wait(120)
-        return say("The fleet was discussed." if is_summary_request(body) else "Done.")
+        return say("- The fleet was discussed." if is_summary_request(body) else "Done.")
 
     def say_in(name, count):
         text = "The fleet has many hosts, and each has its own fan. " * 20
@@ -48,6 +48,6 @@ def test_a_run_and_the_summary_that_it_awaits_pass_jobs_that_hang(console, model
 
     assert console.finished(run)["status"] == "done"
     summaries = [e for e in console.events("fleet") if e["event_type"] == "SUMMARY"]
-    assert "The fleet was discussed." in summaries[0]["payload"]["text"]
+    assert "- The fleet was discussed." in summaries[0]["payload"]["text"]
     assert sum(map(is_extraction, model.requests)) == 1
     release.set()

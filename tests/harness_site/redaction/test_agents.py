@@ -16,7 +16,7 @@ from sessions_app.errors import Conflict
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Observation, UserMsg
 from tests.support import logs
-from tests.support.agents import OPERATOR, events, make_agent, run, said, work
+from tests.support.agents import OPERATOR, events, make_agent, run, said_undated, work
 from tests.support.leaks import holders_of
 from tests.support.model_server import call, say
 
@@ -92,7 +92,7 @@ def test_a_redacted_order_ends_in_every_session_and_instructions_are_logged_afre
     run(agent, "Hello", chat)
 
     assert standing_orders(chat) == standing_orders(agent.main_session) == {}
-    assert said(model.requests[-1]) == ["Keep the fleet healthy.", "Hello"]
+    assert said_undated(model.requests[-1]) == ["Keep the fleet healthy.", "Hello"]
     assert holders_of(LEAK) == set()
 
 

@@ -63,7 +63,7 @@ def test_a_trace_leads_from_a_trigger_through_an_approval_to_another_agents_run(
 
     assert sorted(edges(trace)) == sorted(
         [
-            *["RUN woken_by TRIGGER", "ASSISTANT_MSG part_of RUN"] * 2,
+            *["RUN woken_by TRIGGER", "NOTICE part_of RUN", "ASSISTANT_MSG part_of RUN"] * 2,
             "TOOL_CALL part_of RUN",
             "APPROVAL_REQUESTED follows TOOL_CALL",
             "APPROVAL_DECIDED follows APPROVAL_REQUESTED",

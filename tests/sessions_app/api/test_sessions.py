@@ -3,7 +3,16 @@ from django.core.management import call_command
 
 from agents_app.models import Run
 from sessions_app.models import Session
-from tests.support.agents import agent_file, apply_text, events, make_agent, run, said, work
+from tests.support.agents import (
+    agent_file,
+    apply_text,
+    events,
+    make_agent,
+    run,
+    said,
+    said_undated,
+    work,
+)
 from tests.support.api import Api
 from tests.support.model_server import call, say
 
@@ -50,7 +59,7 @@ def test_a_run_in_another_session_has_a_history_of_its_own(api, model):
     work()
 
     assert api.get(f"/runs/{started['id']}")["status"] == "done"
-    assert said(model.requests[1]) == ["Keep the fleet healthy.", "Hello there."]
+    assert said_undated(model.requests[1]) == ["Keep the fleet healthy.", "Hello there."]
     assert api.get("/sessions/chat")["title"] == "Hello there."
     assert api.get("/status") == {"backlog": 0}
 

@@ -28,7 +28,7 @@ from tests.support.logs import answered, called, instructions, result
 GOLDEN = Path(__file__).parent / "golden"
 
 
-def requests_of_a_varied_log(session, protocol):
+def requests_of_a_varied_log(session, protocol, prompt_version=1):
     setup = instructions(protocol, max_tokens=3_000, tool_result_chars=120)
     setup = setup.model_copy(update={"tools": (ToolSpec(name="check", description="Look."),)})
     thinking = Thinking(text="Hm.", source="thinking", sealed={"signature": "S"}, model="scripted")
@@ -58,7 +58,7 @@ def requests_of_a_varied_log(session, protocol):
     part = SummaryPart(after=5, through=15, room=2_000, limits=Limits(), checkpoint=6)
     return {
         "step": request_body(request_for(derive_context(session))),
-        "summary": request_body(_request(session, setup.model, part)),
+        "summary": request_body(_request(session, setup.model, part, prompt_version)),
     }
 
 
@@ -67,3 +67,8 @@ def test_a_released_projection_never_changes(session, protocol):
     golden = GOLDEN / f"v{projection.VERSION}-{protocol}.json"
     built = json.dumps(requests_of_a_varied_log(session, protocol), indent=1, ensure_ascii=False)
     assert built + "\n" == golden.read_text(encoding="utf-8")
+
+
+def test_the_second_summary_prompt_never_changes(session):
+    built = requests_of_a_varied_log(session, "openai", prompt_version=2)["summary"]
+    assert built == json.loads((GOLDEN / "summary-v2-openai.json").read_text(encoding="utf-8"))

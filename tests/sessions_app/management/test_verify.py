@@ -19,7 +19,7 @@ def log(session):
 def test_an_untouched_log_verifies_with_its_requests(log, model, capsys):
     run(make_agent(model), "Hello")
     call_command("verify")
-    assert capsys.readouterr().out == "OK: 3 sessions, 12 events, 1 requests rebuilt exactly.\n"
+    assert capsys.readouterr().out == "OK: 3 sessions, 13 events, 1 requests rebuilt exactly.\n"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from agents_app.oversight.pausing import pause_agent
 from sessions_app.actions.orders import standing_orders
 from sessions_app.actions.state import read_state, replace_state
 from sessions_app.models import Session
-from tests.support.agents import events, run, said, types, work
+from tests.support.agents import events, run, said, said_undated, types, work
 from tests.support.model_server import say
 from tests.support.pages import HTMX, markup, words
 
@@ -26,7 +26,7 @@ def press(operator, fleet):
 def test_feedback_reaches_the_model_as_it_was_typed(press, fleet, model):
     assert press("say", text="At most 6.\r\n  No spot instances.").status_code == 204
     work()
-    assert said(model.requests[0])[-1].endswith("At most 6.\n  No spot instances.")
+    assert said_undated(model.requests[0])[-1].endswith("At most 6.\n  No spot instances.")
     assert events(fleet, "FEEDBACK")[0].actor == "user:operator"
 
 

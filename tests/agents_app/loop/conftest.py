@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["openai", "responses", "anthropic"])
+def protocol(request):
+    return request.param
