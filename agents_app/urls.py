@@ -47,6 +47,7 @@ urlpatterns = [
     path("agents/<str:name>/retire", actions.retire, name="retire-agent"),
     path("agents/<str:name>/reinstate", actions.reinstate, name="reinstate-agent"),
     path("agents/<str:name>/test", actions.test_notification, name="test-notification"),
+    path("inbox/approvals/<str:approval_id>/rules/<int:place>/", rules.narrow, name="narrow-rule"),
     path("agents/<str:name>/starter-rules", rules.add_starter_set, name="add-starter-rules"),
     path("agents/<str:name>/rules/new/", rules.edit, name="add-rule"),
     path("agents/<str:name>/rules/<slug:key>/", rules.edit, name="edit-rule"),

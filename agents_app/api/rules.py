@@ -4,11 +4,12 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel, Field
 
-from agents_app.access import agent_for, require_backtests
+from agents_app.access import agent_for, approval_for, require_backtests
 from agents_app.definition.rules import Rule
 from agents_app.events import ToolStarted
 from agents_app.models import Agent
 from agents_app.oversight.backtest import backtest
+from agents_app.oversight.narrowing import AskedCall
 from agents_app.setup.edit import add_starter_rules, find_rule, key_of, replace_rule
 from sessions_app.access.policy import principal_of
 from sessions_app.masking.mask import mask_value
@@ -85,6 +86,25 @@ def backtest_rule(request: HttpRequest, name: str, rule: Rule) -> BacktestResult
         for each in result.stopped
     ]
     return BacktestResult(checked=result.checked, stopped=stopped)
+
+
+@router.get("/approvals/{approval_id}/narrowed-rules", response=Rules)
+def narrowed_rules(request: HttpRequest, approval_id: str) -> Rules:
+    """Each rule that asked, with an exception for this call, under its key today.
+
+    Nothing is saved: backtest one, and then PUT it to that key.
+    """
+    principal = principal_of(request)
+    approval = approval_for(principal, approval_id, Role.ADMIN)
+    require_backtests(principal)
+    asked = AskedCall.of(approval)
+    return Rules(
+        rules={
+            key_of(old): new.model_dump(exclude_unset=True)
+            for old in map(asked.rule_at, range(len(asked.request.rules)))
+            if old and (new := asked.narrowed(old))
+        }
+    )
 
 
 def _change(request: HttpRequest, name: str, key: str | None, new: Rule | None) -> Rules:

@@ -10,6 +10,8 @@ from django.utils import timezone
 from agents_app.definition.fields import split_addresses
 from agents_app.events import ApprovalRequested
 from agents_app.models import Agent, Alert, Approval
+from agents_app.oversight.call_view import view_of
+from agents_app.oversight.visible_text import spelt_out
 from sessions_app.access.links import absolute
 from sessions_app.errors import Conflict, Refusal
 from sessions_app.llm.transport import client_options
@@ -19,7 +21,6 @@ from sessions_app.masking import vault
 from sessions_app.masking.mask import mask_text
 from sessions_app.masking.vault import SecretMissing
 from sessions_app.models import Job, Session
-from sessions_app.values import dumps
 from sessions_app.work import jobs
 from sessions_app.work.dispatch import URGENT
 
@@ -81,9 +82,9 @@ def _approval(pk: str, is_reminder: bool) -> tuple[Agent, str, str] | None:
     else:
         title = f"Did {request.tool} take effect for {approval.agent.name}?"
         closing = "Its outcome is unknown, and it is not repeated until someone settles it."
-    arguments = clip(dumps(request.arguments), 500, " […] ")
+    arguments = clip(view_of(request.arguments).summary, 500, " […] ")
     lines = [arguments, *request.reasons, closing, _link(approval.session, approval.request_seq)]
-    return approval.agent, title, "\n".join(lines)
+    return approval.agent, title, spelt_out("\n".join(lines))
 
 
 def _link(session: Session, seq: int) -> str:

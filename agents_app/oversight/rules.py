@@ -69,13 +69,18 @@ def judge(rules: Sequence[Rule], facts: Facts, ask_by_default: str = "") -> Judg
     judgement = Judgement(
         then,
         reasons=tuple(dict.fromkeys(reason for _, reason in deciding)),
-        rules=tuple(mask_value(rule.model_dump(exclude_unset=True)) for rule, _ in deciding),
+        rules=tuple(as_logged(rule) for rule, _ in deciding),
         resources=tuple(dict.fromkeys(filter(None, cooling))),
         counts_calls=bool(rules),
     )
     return (
         judgement.at_least_asking(ask_by_default) if ask_by_default and not matches else judgement
     )
+
+
+def as_logged(rule: Rule) -> JsonObject:
+    logged: JsonObject = mask_value(rule.model_dump(exclude_unset=True))
+    return logged
 
 
 def _match(rule: Rule, facts: Facts) -> tuple[Then, str] | None:

@@ -7,10 +7,13 @@ from functools import cached_property
 from agents_app.events import ApprovalRequested
 from agents_app.models import Alert, Approval
 from agents_app.oversight.alerts import event_of
+from agents_app.oversight.rules import as_logged
+from agents_app.runs.queue import find_agent
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
 from sessions_app.log.read import events_at
 from sessions_app.models import Session
+from sessions_app.values import JsonObject
 
 
 @dataclass
@@ -35,6 +38,14 @@ class ApprovalCard:
     def is_open(self) -> bool:
         """Whether it awaits a decision. A copy in a fork or an import waits for nobody."""
         return self.decided is None and self.asked.origin == "live"
+
+    @cached_property
+    def changeable_rules(self) -> list[JsonObject]:
+        """The rules on the card that the agent still has, if the viewer may change them."""
+        if not (self.request.rules and self.principal.is_admin and self.asked.origin == "live"):
+            return []
+        current = map(as_logged, find_agent(self.session.agent).definition.rules)
+        return [rule for rule in current if rule in self.request.rules]
 
     @cached_property
     def expires_at(self) -> datetime | None:

@@ -9,20 +9,22 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 from pydantic import ValidationError
 
-from agents_app.access import agent_for, require_backtests
+from agents_app.access import agent_for, approval_for, require_backtests
 from agents_app.definition.fields import typed_duration
 from agents_app.definition.rules import Rule
 from agents_app.oversight.backtest import MAX_CALLS, backtest
+from agents_app.oversight.narrowing import AskedCall
 from agents_app.setup.edit import add_starter_rules, find_rule, replace_rule
 from agents_app.tools.inventory import tools_of
 from sessions_app.access.policy import principal_of
-from sessions_app.errors import Invalid, explain
+from sessions_app.errors import Conflict, Invalid, explain
 from sessions_app.masking.mask import mask_value
 from sessions_app.models import Role
 from sessions_app.pages.forms import cleaned
 from sessions_app.pages.responses import done, go_to
 
 _DURATIONS = ("per", "cooldown")
+_DESTRUCTIVE = "The tool is destructive, so it asks unless a rule allows the call."
 
 
 class RuleForm(forms.Form):
@@ -75,6 +77,43 @@ def edit(request: HttpRequest, name: str, key: str = "") -> HttpResponse:
     require_backtests(principal)
     page |= {"rule": rule, "result": backtest(agent, rule), "max_calls": MAX_CALLS}
     return render(request, "agents/backtest.html", page)
+
+
+@require_http_methods(["GET", "POST"])
+def narrow(request: HttpRequest, approval_id: str, place: int) -> HttpResponse:
+    """Propose an exception to a rule on a card, under its backtest. Saving decides no request."""
+    principal = principal_of(request)
+    approval = approval_for(principal, approval_id, Role.ADMIN)
+    require_backtests(principal)
+    agent, asked = approval.agent, AskedCall.of(approval)
+    if (old := asked.rule_at(place)) is None:
+        raise Conflict(
+            "This rule has been changed or removed since it asked. See the agent's page.",
+            code="edit_conflict",
+        )
+    new = RuleForm(request.POST).rule() if request.method == "POST" else asked.narrowed(old) or old
+    if "save" in request.POST:
+        replace_rule(agent, old, new, actor=principal.actor)
+        return go_to(request, f"{approval.session.get_absolute_url()}?at={approval.request_seq}")
+
+    tools = tools_of(principal, agent)
+    is_destructive = any(t.name == approval.tool and t.effect == "destructive" for t in tools)
+    result = backtest(agent, new)
+    still = {each.start.event_id for each in result.stopped}
+    page = {
+        "principal": principal,
+        "agent": agent,
+        "tools": tools,
+        "asked": asked,
+        "is_proposed": new != old,
+        "values": _as_typed(new),
+        "judgement": asked.judged_with(old, new, _DESTRUCTIVE if is_destructive else ""),
+        "result": result,
+        "freed": [c for c in backtest(agent, old).stopped if c.start.event_id not in still],
+        "max_calls": MAX_CALLS,
+    }
+    template = "agents/backtest.html" if request.method == "POST" else "agents/edit_rule.html"
+    return render(request, template, page)
 
 
 @require_POST

@@ -102,6 +102,13 @@ class _Listing:
                 self.add_script(re.sub(r"\\([$`\\])", r"\1", found[1]), depth + 1)
             elif found[0] == "`":
                 raise Unreadable("it cannot be parsed")
+            elif found[0] == "$((":  # Arithmetic, unless it is `$((a); b)`.
+                end = _closing_bracket(text, position)
+                self.spend(end - position, depth)
+                if not text.startswith("))", end):
+                    end = _closing_bracket(text, position - 1)
+                    self.add_script(text[position - 1 : end], depth + 1)
+                    position = end
             elif found[0] == "$(" or (found[0] in ("<(", ">(") and not is_document):
                 end = _closing_bracket(text, position)
                 self.add_script(text[position:end], depth + 1)

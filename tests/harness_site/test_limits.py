@@ -84,6 +84,11 @@ SOURCES = {
         "agents_app.definition.agent:AgentDefinition rules",
         "agents_app.expressions:MAX_CHARS",
     ],
+    "A command line that a [rule reads](oversight.md#rules-for-shells)": [
+        "agents_app.shell.parser:MAX_CHARS",
+        "agents_app.shell.parser:MAX_WORDS",
+        "agents_app.shell.parser:MAX_DEPTH",
+    ],
     "A tool's answer": ["agents_app.definition.tools:ToolSettings max_bytes"],
     "A reply": ["sessions_app.llm.reader:MAX_REPLY_CHARS", "sessions_app.llm.reader:MAX_CALLS"],
     "A response": [

@@ -72,6 +72,7 @@ operators  GET,POST  /agents/<name>/rules/new/
 operators  GET,POST  /agents/<name>/rules/<key>/
 admins     POST      /agents/<name>/rules/<key>/remove
 admins     POST      /agents/<name>/starter-rules
+admins     GET,POST  /inbox/approvals/<approval_id>/rules/<place>/
 admins     GET       /models/
 admins     GET,POST  /models/new
 admins     GET,POST  /models/<name>/
@@ -192,6 +193,7 @@ admins     POST    /agents/<name>/rules                     {"tool": "*", "then"
 admins     PUT     /agents/<name>/rules/<key>               {"tool": "*", "then": "deny"}
 admins     DELETE  /agents/<name>/rules/<key>
 admins     POST    /agents/<name>/starter-rules
+admins     GET     /approvals/<approval_id>/narrowed-rules
 operators  POST    /agents/<name>/backtests                 {"tool": "*", "then": "ask"}
 writers    POST    /agents/<name>/runs
 writers    POST    /agents/<name>/triggers
@@ -239,6 +241,7 @@ def address(db, model, tools):
         "key": key_of(agent.definition.rules[0]),
         "memory_id": keep("Tea is at four.").pk,
         "verb": "pin",
+        "place": 0,
     }
     return lambda route: filled(route, **values) + ("" if "/admin/" in route else "?q=tea")
 

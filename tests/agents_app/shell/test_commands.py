@@ -48,6 +48,7 @@ def test_each_command_is_a_list_of_words_without_their_quotes(line, expected):
         "echo ${x:-`git push`}",
         "echo ${x#$(git push)}",
         "echo $((1 + $(git push)))",
+        "echo ${x:-$((a); git push)}",
         "x=$(git push)",
         "export x=(a $(git push))",
         "[[ -n $(git push) ]]",
