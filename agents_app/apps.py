@@ -9,6 +9,7 @@ from sessions_app import hooks
 REGISTERED_ON_IMPORT = (
     "events",  # Event types.
     "gateway.events",  # An event type.
+    "gateway.holds",  # The job `drop-hold`.
     "gateway.request_log",  # A request rebuilder.
     "setup.known_secrets",  # A source of secrets to mask.
     "loop.run",  # The Celery task that advances a run.

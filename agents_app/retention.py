@@ -2,7 +2,7 @@
 
 from django.db.models import Q
 
-from agents_app.gateway.request_log import request_at
+from agents_app.gateway.request_log import latest_request
 from agents_app.models import Agent, Approval, Run
 from agents_app.oversight.facts import RECENT_EVENTS
 from agents_app.runs.queue import find_agent
@@ -14,7 +14,7 @@ from sessions_app.models import Session
 
 OVERSIGHT = ("TOOL_STARTED", "APPROVAL_REQUESTED", "APPROVAL_DECIDED", "ALERT")
 """A rule that is added later may count calls from any time, and the inbox reads the rest."""
-GATEWAY = ("GATEWAY_REQUEST", "FEEDBACK")
+GATEWAY = ("GATEWAY_REQUEST", "GATEWAY_REPLY", "FEEDBACK")
 
 
 def needed_by_agents(session: Session) -> Q:
@@ -36,7 +36,7 @@ def _unsummarised(session: Session) -> Q:
 
 def _gateway_history(session: Session) -> Q:
     """Select the latest request, which the next is compared with, and the feedback that is due."""
-    request = request_at(session, session.last_seq)
+    request = latest_request(session)
     if request is None:
         return Q(event_type__in=GATEWAY)
     referenced = [seq for message in request.messages for seq in message.seqs]

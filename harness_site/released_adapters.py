@@ -16,3 +16,6 @@ def ask_permission(
 ) -> None:
     edited = replace(state, decision=ApprovalDecided.model_construct(arguments=arguments))  # type: ignore[call-arg]
     request_approval(run.agent, run.session, edited, judgement, said)
+
+
+USE_CHAT_COMPLETIONS = "The gateway speaks Chat Completions, Responses and Anthropic Messages."

@@ -89,6 +89,6 @@ def test_every_command_is_in_the_table_of_commands():
 
 def test_every_key_of_the_agent_file_is_named():
     tables = (ModelEntry, AgentDefinition, ToolDefinition, McpServer, Rule, EventTrigger)
-    keys = {key for table in (*tables, Budget, Limits) for key in table.model_fields}
+    keys = {f.alias or key for t in (*tables, Budget, Limits) for key, f in t.model_fields.items()}
 
     assert {key for key in keys if not re.search(rf"`{key}`|\b{key} = ", MANUAL)} == set()

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from agents_app.definition.fields import Duration, Name, Variable
 from agents_app.definition.rules import EventTrigger, Rule
@@ -32,17 +32,25 @@ class Capabilities:
     be_summarised: bool
     """The console builds its context, and keeps that short."""
     use_gateway: bool
-    have_rules: bool
 
 
-_OWN = Capabilities(be_run=True, be_summarised=True, use_gateway=False, have_rules=True)
-_EXTERNAL = Capabilities(be_run=False, be_summarised=False, use_gateway=True, have_rules=False)
+_OWN = Capabilities(be_run=True, be_summarised=True, use_gateway=False)
+_EXTERNAL = Capabilities(be_run=False, be_summarised=False, use_gateway=True)
 
 
 class AgentDefinition(Value):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     model: Name
     external: bool = False
     """It runs elsewhere, and calls its model through the gateway."""
+    other_models: tuple[Name, ...] = Field((), alias="models", max_length=20)
+    """Further models of an external agent. A request goes to the one that it names."""
+    any_model: bool = False
+    """Whether a request that names none of them goes to `model`'s server under its own name."""
+    client_key: bool = False
+    """Whether a client's own credential is forwarded in place of the model's key."""
+    on_pause: Literal["refuse", "hold"] = "refuse"
     summary_model: Name | None = None
     fallback_model: Name | None = None
     """Answers while `model` or `summary_model` is unreachable or out of quota."""
@@ -123,13 +131,18 @@ class AgentDefinition(Value):
                     raise ValueError(f"Two {kind} are named {name}")
         return self
 
+    @classmethod
+    def attributes(cls) -> dict[str, str]:
+        """Map each key of the table to its attribute."""
+        return {field.alias or name: name for name, field in cls.model_fields.items()}
+
     @property
     def can(self) -> Capabilities:
         return _EXTERNAL if self.external else _OWN
 
     @property
     def models(self) -> list[str]:
-        named = (self.model, self.summary_model, self.fallback_model)
+        named = (self.model, *self.other_models, self.summary_model, self.fallback_model)
         return list(dict.fromkeys(filter(None, named)))
 
     @property

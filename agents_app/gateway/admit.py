@@ -1,39 +1,45 @@
 """Decides whether a request may be forwarded, and logs it before it is."""
 
 import json
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from django.db import transaction
 
+from agents_app.gateway import holds
+from agents_app.gateway.alignment import align
 from agents_app.gateway.errors import Paused
-from agents_app.gateway.history import HistoryWriter, find_base_request
-from agents_app.gateway.matching import (
-    HistoryHashes,
-    find_conversation,
-    note_request,
-    related_requests,
-)
+from agents_app.gateway.events import MessageRef
+from agents_app.gateway.history import HistoryWriter
+from agents_app.gateway.lines import BaseRequest, place_continuation, place_request
+from agents_app.gateway.matching import HistoryHashes, find_conversation, is_news, note_request
 from agents_app.gateway.request import ClientRequest, fingerprint, forwarded_parameters
-from agents_app.models import Agent, Waypoint
-from agents_app.oversight.budgets import DailyBudget
-from agents_app.runs.model_choice import model_of
+from agents_app.gateway.request_log import request_at
+from agents_app.gateway.routing import Route, route_for
+from agents_app.models import Agent, HeldRequest, Waypoint
+from agents_app.oversight.budgets import DailyBudget, OverBudget
 from agents_app.runs.queue import find_agent
 from sessions_app.access.policy import Principal
 from sessions_app.access.tokens import find_token
 from sessions_app.actions.orders import refresh_orders
-from sessions_app.actions.sessions import open_session
-from sessions_app.errors import Conflict, Unauthenticated
-from sessions_app.llm.connections import connect
+from sessions_app.actions.sessions import as_title, open_session
+from sessions_app.errors import Conflict, Invalid, Unauthenticated
 from sessions_app.llm.spec import Connection
 from sessions_app.log.append import locked
 from sessions_app.log.event import Event, new_id
+from sessions_app.log.read import get_event
 from sessions_app.models import Session
 from sessions_app.values import well_formed
+
+_INJECTED = re.compile(r"<([\w-]{1,40})>.*?</\1>", re.DOTALL)
+"""What a coding agent adds to the user's words, such as `<system-reminder>`."""
 
 
 @dataclass(frozen=True)
 class Admitted:
-    """A request that is in the log, and ready to be forwarded."""
+    """A request that is in the log, and ready to be forwarded unless it is `held`."""
 
     agent: Agent
     session: Session
@@ -45,6 +51,10 @@ class Admitted:
     estimate: int
     trail: HistoryHashes
     attempt: Waypoint
+    route: Route | None = None
+    held: HeldRequest | None = None
+    denials: int = 0
+    """How many of the model's replies to it have been denied."""
 
 
 def authorise(authorization: str, agent_name: str) -> tuple[Principal, Agent]:
@@ -53,7 +63,8 @@ def authorise(authorization: str, agent_name: str) -> tuple[Principal, Agent]:
     if token is None:
         raise Unauthenticated(
             "The API key must be a console token. Make one with "
-            "`harness token create NAME --role agent --agent AGENT`."
+            "`harness token create NAME --role agent --agent AGENT`.",
+            code="invalid_api_key",
         )
     principal = Principal.of(token)
     principal.require_writer()
@@ -62,69 +73,170 @@ def authorise(authorization: str, agent_name: str) -> tuple[Principal, Agent]:
     if not agent.definition.can.use_gateway:
         raise Conflict(
             f"The console runs {agent.name} itself. The gateway serves only agents that have "
-            "`external = true`."
+            "`external = true`.",
+            code="agent_not_external",
         )
     return principal, agent
 
 
+def authorise_again(call: Admitted) -> tuple[Principal, Agent]:
+    """Check the token after a wait, during which it may have been revoked or the rules changed."""
+    return authorise(f"Bearer {call.request.caller.token}", call.agent.name)
+
+
 def admit(principal: Principal, agent: Agent, request: ClientRequest) -> Admitted:
-    """A request that is refused leaves nothing in the log."""
-    if agent.paused:
-        raise Paused(f"An operator has paused the agent {agent.name}.")
-    estimate = request.estimate_tokens()
-    # Outside the transaction, or the refusal would undo the alert about it.
-    DailyBudget(agent, agent.main_session).permit(estimate)
-    trail = HistoryHashes.of(agent.name, request)
-
+    """Log the request, or join it to its hold. One that is refused leaves nothing in the log."""
+    estimate, hashes = request.estimate_tokens(), HistoryHashes.of(agent.name, request)
+    over_budget = None
+    try:
+        # Outside the transaction, or the refusal would undo the alert about it.
+        DailyBudget(agent, agent.main_session).permit(estimate)
+    except OverBudget as refusal:
+        over_budget = refusal
     with transaction.atomic():
-        session = _locked_session(agent, request, trail)
-        if session.paused:
-            raise Paused(f"An operator has paused the session {session.name}.")
-        connection = _connect(agent, session)
-        parameters = forwarded_parameters(request.parameters, connection.spec)
-        refresh_orders(session)
-        precedent = find_base_request(session, trail.gists, related_requests(session, trail))
-        writer = HistoryWriter(session, request, precedent, principal.actor)
-        event, messages = writer.write(parameters, alternating=connection.spec.strict_alternation)
-        attempt = note_request(session, trail, event.seq)
+        session = _locked_session(agent, request, hashes)
+        route = _route(agent, session, request)
+        waiting = holds.holds_in(session)
+        if held := next((each for each in waiting if each.mark == hashes.marks[-1]), None):
+            holds.join(agent, held)
+            event, attempt = (
+                get_event(session, held.request_seq),
+                note_request(session, hashes, held.request_seq),
+            )
+            return Admitted(
+                agent,
+                session,
+                request,
+                route.connection,
+                b"",
+                event,
+                0,
+                estimate,
+                hashes,
+                attempt,
+                route,
+                held,
+                denials=_denials_before(session, event),
+            )
 
+        is_paused = check_pause(agent, session, may_hold=True)
+        if over_budget and not is_paused:
+            raise over_budget
+        if (agent.definition.rules or is_paused) and request.parameters.get("n") not in (None, 1):
+            raise Invalid("`n` must be 1, since the calls of a further choice would not be judged.")
+        if request.continues:
+            base, request = place_continuation(session, request, hashes)
+        else:
+            base = place_request(session, request, hashes)
+        holds.drop_abandoned(waiting, base.line)
+        call = _logged(principal, agent, session, request, route, base, hashes, estimate)
+        if is_paused:
+            held = holds.new_hold(session, hashes.marks[-1], call.event)
+            return replace(call, held=holds.keep(agent, held))
+        return call
+
+
+def admit_again(call: Admitted, unseen: Sequence[MessageRef]) -> Admitted:
+    """End a hold by logging its request again, with what the model has been told meanwhile."""
+    principal, agent = authorise_again(call)
+    session, request = call.session, call.request
+    DailyBudget(agent, agent.main_session).permit(call.estimate)
+    with locked(session):
+        holds.end(call.held)
+        layout = request_at(session, call.event.seq)
+        assert layout is not None
+        history, gists = request.protocol.history, call.trail.gists
+        earlier, parameters = [*layout.messages, *unseen], request.parameters
+        if request.continues:
+            parameters = history.continuing(parameters, history.continues(layout.parameters))
+        sent = replace(request, parameters=parameters)
+        if unseen and history.keeps_every_reply(parameters):
+            # The provider has all but the refusals.
+            sent = replace(sent, messages=request.messages[: request.preamble])
+            earlier, gists = [*earlier[: request.preamble], *unseen[1:]], gists[: request.preamble]
+        record = layout.record
+        base = BaseRequest(layout, earlier, align(earlier, gists), record.line, record.aside)
+        route = _route(agent, session, request)
+        again = _logged(principal, agent, session, sent, route, base, call.trail, call.estimate)
+        return replace(again, request=request, denials=call.denials + bool(unseen))
+
+
+def check_pause(agent: Agent, session: Session | None, *, may_hold: bool = False) -> bool:
+    """Refuse a request during a pause, or return True if it is to be held instead."""
+    if not (agent.paused or (session and session.paused)):
+        return False
+    if may_hold and agent.definition.on_pause == "hold" and not agent.retired:
+        return True
+    subject = f"session {session.name}" if session and not agent.paused else f"agent {agent.name}"
+    raise Paused(f"An operator has paused the {subject}.")
+
+
+def _logged(
+    principal: Principal,
+    agent: Agent,
+    session: Session,
+    request: ClientRequest,
+    route: Route,
+    base: BaseRequest,
+    hashes: HistoryHashes,
+    estimate: int,
+) -> Admitted:
+    spec, wanted = route.connection.spec, request.parameters.get("model", "")
+    parameters = forwarded_parameters(request.parameters, spec, request.protocol)
+    is_unannounced = not route.is_as_asked and is_news(session, "model", wanted)
+    refresh_orders(session)
+    writer = HistoryWriter(session, request, base, principal.actor)
+    event, messages = writer.write(
+        parameters, alternating=spec.strict_alternation, asked_for=wanted if is_unannounced else ""
+    )
+    if request.caller.own_session and not (session.title or base.aside):
+        Session.objects.filter(pk=session.pk).update(title=as_title(_opening_words(request)))
     return Admitted(
         agent=agent,
         session=session,
         request=request,
-        connection=connection,
-        body=json.dumps(parameters | {"messages": messages}).encode(),
+        connection=route.connection,
+        body=json.dumps(request.protocol.history.join(messages, parameters)).encode(),
         event=event,
         built_at=session.last_seq,
         estimate=estimate,
-        trail=trail,
-        attempt=attempt,
+        trail=hashes,
+        attempt=note_request(session, hashes, event.seq),
+        route=route,
+        denials=_denials_before(session, event) if agent.definition.rules else 0,
     )
 
 
-def _locked_session(agent: Agent, request: ClientRequest, trail: HistoryHashes) -> Session:
-    """The request's session, whose lock is held until the caller's transaction ends."""
+def _denials_before(session: Session, event: Event) -> int:
+    """Count the denied replies with which a logged request ends."""
+    layout = request_at(session, event.seq)
+    added = takewhile(lambda ref: ref.is_note, reversed(layout.messages if layout else ()))
+    return sum((ref.shape or {}).get("role") == "assistant" for ref in added)
+
+
+def _route(agent: Agent, session: Session, request: ClientRequest) -> Route:
+    wanted = request.parameters.get("model")
+    return route_for(agent, wanted, request.protocol, request.caller, instead=session.model)
+
+
+def _locked_session(agent: Agent, request: ClientRequest, hashes: HistoryHashes) -> Session:
+    """Return the request's session, whose lock is held until the caller's transaction ends."""
     if request.session_name:
         session = open_session(request.session_name, agent=agent.name, user=request.user)
         with locked(session):
             return session
-    if found := find_conversation(trail, request):
+    if found := find_conversation(hashes, request):
         with locked(found):
             # Another request may have taken the conversation on while this one waited.
-            if find_conversation(trail, request) == found:
+            if find_conversation(hashes, request) == found:
                 return found
-    said = (message.payloads[0].content() for message in request.messages if message.role == "user")
     # Long enough never to be drawn twice, which would put two customers in one session.
     name = f"{agent.name}-{fingerprint(new_id())[:12]}"
-    return open_session(
-        name, agent=agent.name, user=request.user, title=well_formed(next(said, ""))
-    )
+    return open_session(name, agent=agent.name, user=request.user, title=_opening_words(request))
 
 
-def _connect(agent: Agent, session: Session) -> Connection:
-    connection = connect(model_of(agent.definition, session))
-    if connection.spec.protocol != "openai":
-        raise Conflict(
-            f'The gateway needs the model {connection.name} to have protocol = "openai".'
-        )
-    return connection
+def _opening_words(request: ClientRequest) -> str:
+    said = [m.payloads[0].content() for m in request.messages if m.role == "user"]
+    if request.caller.own_session:
+        said = [_INJECTED.sub("", text[-20_000:]).strip() for text in reversed(said)]
+    return well_formed(next(filter(None, said), ""))

@@ -1,19 +1,21 @@
-"""The gateway's own errors, in the shape that OpenAI's clients read."""
+"""The gateway's own errors, in the shape that each protocol's clients read."""
 
 from django.http import JsonResponse
 
 from sessions_app.errors import Refusal, TooOften, Unavailable
+from sessions_app.llm.protocols import PROTOCOLS
+from sessions_app.llm.protocols.protocol import Protocol
 from sessions_app.values import JsonObject
 
-
-class WrongMethod(Refusal):
-    status = 405
+_OPENAI = PROTOCOLS["openai"]
 
 
 class Paused(Refusal):
     status = 423
+    code = "paused"
 
 
+_INVALID = ("invalid_request_error", "invalid_request")
 _KINDS = {
     401: ("authentication_error", "invalid_api_key"),
     403: ("permission_error", "forbidden"),
@@ -30,23 +32,42 @@ _KINDS = {
 }
 
 
-def error_body(status: int, message: str, kinds: tuple[str, str] | None = None) -> JsonObject:
-    kind, code = kinds or _KINDS.get(status, ("invalid_request_error", "invalid_request"))
-    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+def error_body(
+    status: int, message: str, kinds: tuple[str, str] | None = None, protocol: Protocol = _OPENAI
+) -> JsonObject:
+    kind, code = kinds or _KINDS.get(status, _INVALID)
+    return protocol.writer.error_body(kind, code, message)
 
 
 def error_response(
-    status: int, message: str, *, retry: bool = False, kinds: tuple[str, str] | None = None
+    status: int,
+    message: str,
+    *,
+    retry: bool = False,
+    kinds: tuple[str, str] | None = None,
+    protocol: Protocol = _OPENAI,
 ) -> JsonResponse:
-    """Unless told otherwise, the SDKs retry a 409 and a spent budget, which changes nothing."""
-    body = error_body(status, message, kinds)
+    """Answer with an error, and say whether to retry: SDKs would retry a spent budget, in vain."""
+    body = error_body(status, message, kinds, protocol)
     response = JsonResponse(body, status=400 if status == 422 else status)
     response["X-Should-Retry"] = "true" if retry else "false"
     return response
 
 
-def refusal_response(refusal: Refusal) -> JsonResponse:
-    kinds = ("rate_limit_error", "rate_limit_exceeded") if isinstance(refusal, TooOften) else None
+def refusal_response(refusal: Refusal, protocol: Protocol = _OPENAI) -> JsonResponse:
+    kinds = _KINDS.get(refusal.status, _INVALID)
+    if isinstance(refusal, TooOften):
+        kinds = ("rate_limit_error", "rate_limit_exceeded")
+    elif kinds is _INVALID and refusal.code not in ("bad_request", "invalid"):
+        kinds = (kinds[0], refusal.code)
     may_pass = isinstance(refusal, TooOften | Unavailable)
-    response = error_response(refusal.status, str(refusal), retry=may_pass, kinds=kinds)
+    response = error_response(
+        refusal.status, str(refusal), retry=may_pass, kinds=kinds, protocol=protocol
+    )
     return refusal.add_headers(response)
+
+
+def protocol_at(path: str) -> Protocol:
+    """Return the protocol whose clients call this path, and so can read its errors."""
+    endings = ((each, each.path.removeprefix("/v1")) for each in PROTOCOLS.values())
+    return next((each for each, ending in endings if f"/v1{ending}" in path), _OPENAI)

@@ -1,78 +1,34 @@
-"""Logs what is new in a client's history, and adds the operator's notes to it."""
+"""Logs what is new in a client's history, and puts together the history that the model gets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
 from itertools import islice
 
-from agents_app.gateway.alignment import align, place_notes
-from agents_app.gateway.events import MessageRef, Patch
-from agents_app.gateway.render import masked, plain_message, shown_message, with_notes
+from agents_app.gateway.events import MessageRef
+from agents_app.gateway.lines import BaseRequest
+from agents_app.gateway.notes import notes_for
+from agents_app.gateway.render import masked, plain_message, resent_message, with_notes
 from agents_app.gateway.request import RESULT_ROLES, SYSTEM_ROLES, ClientMessage, ClientRequest
 from agents_app.gateway.request_log import (
-    LoggedRequest,
+    CHAT_COMPLETIONS,
     archived_among,
     as_changes,
     events_of,
-    request_at,
+    latest_request,
 )
+from agents_app.gateway.shapes import shape_of, steady_part
 from sessions_app.log.append import append
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.packing import stored_form
-from sessions_app.log.payloads import (
-    Feedback,
-    Instructions,
-    ModelCall,
-    Observation,
-    OrderRetired,
-    SystemAction,
-)
-from sessions_app.log.read import read_backwards, read_events, rows_of
+from sessions_app.log.payloads import Instructions, Observation, SystemAction
+from sessions_app.log.read import events_at, read_backwards, rows_of
 from sessions_app.log.registry import Payload
 from sessions_app.models import Session
-from sessions_app.values import JsonObject
+from sessions_app.values import JsonObject, dumps
 
-
-@dataclass(frozen=True)
-class BaseRequest:
-    """The earlier request that a new one is compared with."""
-
-    layout: LoggedRequest | None = None
-    messages: list[MessageRef] = field(default_factory=list)
-    """Those that it held, and then its reply."""
-    repeats: dict[int, int] = field(default_factory=dict)
-    """From a position in the new history to the same message's in `messages`."""
-
-
-def replies_to(session: Session, request: Event) -> list[MessageRef]:
-    """The unarchived replies to a request: several, if the client sent it again."""
-    calls = read_events(
-        session,
-        request.seq,
-        event_type="MODEL_CALL",
-        caused_by=request.event_id,
-        archived=False,
-    )
-    inputs = (call.body.inputs for call in calls if isinstance(call.body, ModelCall))
-    return [MessageRef(**each["reply"]) for each in inputs if "reply" in each]
-
-
-def find_base_request(session: Session, gists: Sequence[str], related: set[int]) -> BaseRequest:
-    """Of the latest request and the related ones, that which shares most with the history."""
-    latest = request_at(session, session.last_seq)
-    older = related - {latest.event.seq} if latest else related
-    earlier = (request_at(session, seq) for seq in sorted(older, reverse=True))
-    found = []
-    for layout in filter(None, (latest, *earlier)):
-        replies = replies_to(session, layout.event)
-        taken = [reply for reply in replies if reply.gist in gists] or replies
-        messages = layout.messages + taken[-1:]
-        found.append(BaseRequest(layout, messages, align(messages, gists)))
-    best = max(found, key=lambda precedent: len(precedent.repeats), default=BaseRequest())
-    if best.layout is latest:
-        return best  # Archiving leaves its messages alone.
-    archived = archived_among(session, best.messages)
-    at_hand = {new: old for new, old in best.repeats.items() if old not in archived}
-    return replace(best, repeats=at_hand)
+RECENT_INSTRUCTIONS = 8
+"""How many of the session's prompts a request's own is looked for among."""
+SMALL_TOOLS_CHARS = 2_000
+"""Tools that take more are logged only with the instructions at which they changed."""
 
 
 class HistoryWriter:
@@ -83,131 +39,177 @@ class HistoryWriter:
     ) -> None:
         self.session = session
         self.request = request
-        self.precedent = precedent
+        self.base = precedent
         self.actor = actor
         self.run_id, self.step = self._place_in_run()
 
-    def write(self, parameters: JsonObject, *, alternating: bool) -> tuple[Event, list[JsonObject]]:
+    def write(
+        self, parameters: JsonObject, *, alternating: bool, asked_for: str = ""
+    ) -> tuple[Event, list[JsonObject]]:
         """Return the request's event, and the messages to forward."""
-        base, sent = self.precedent.layout, self.request.messages
-        notes = self._notes()
+        base, sent, shown = self.base.layout, self.request.messages, masked(parameters)
+        notes = notes_for(self.session, self.request, self.base, self._main_seq())
         self._log_revision()
-        own = self._log_messages()
+        spans = self._log_messages(shown)
+        added = [note for run in notes.values() for note in run]
+        events = self._resendable([*added, *(ref for ref in spans if ref.replaces)])
+        own = self._described(spans, events)
 
         layout: list[MessageRef] = []
         pieces: list[JsonObject | Event] = []
-        events = events_of(self.session, (note for run in notes.values() for note in run))
         for place in range(len(sent) + 1):
             for note in notes.get(place, ()):
-                layout.append(note)
-                pieces.append(events[note.first])
+                if note.first in events:
+                    layout.append(note)
+                    pieces.append(
+                        resent_message(note, events) if note.unseen else events[note.first]
+                    )
             if place < len(sent):
-                layout.append(own[place])
-                pieces.append(sent[place].sent)
+                ref, message = own[place], sent[place].sent
+                layout.append(ref)
+                pieces.append(resent_message(ref, events, message) if ref.replaces else message)
 
-        shown = masked(parameters)
         before = base and (base.messages, base.parameters, base.record.alternating)
-        if base and before == (layout, shown, alternating):
-            event = base.event
-        else:
-            [event] = self._log(
-                as_changes(base, layout, shown, alternating=alternating, step=self.step)
-            )
-        return event, with_notes(pieces, alternating=alternating)
+        if base and self.base.is_in_its_line and before == (layout, shown, alternating):
+            return base.event, with_notes(pieces, alternating=alternating)
+        protocol = self.request.protocol.name
+        record = as_changes(
+            base,
+            layout,
+            shown,
+            alternating=alternating,
+            step=self.step,
+            protocol="" if protocol == CHAT_COMPLETIONS else protocol,
+            line=self.base.line,
+            aside=self.base.aside,
+            asked_for=asked_for,
+        )
+        return self._log(record)[0], with_notes(pieces, alternating=alternating)
 
     def _place_in_run(self) -> tuple[str, int]:
-        """A run is one answer to the user, with the tool calls on the way to it."""
-        base, sent = self.precedent.layout, self.request.messages
-        if base and base.event.run_id and self.precedent.repeats:
-            if len(sent) - 1 in self.precedent.repeats:
-                return base.event.run_id, base.record.step
-            if sent[-1].role in RESULT_ROLES:
+        """Return the run and the step. A run is one answer to the user, with its tool calls."""
+        base, sent, last = self.base.layout, self.request.messages, self.request.last_input
+        goes_on = bool(self.base.repeats or self.request.continues)
+        if base and base.event.run_id and goes_on and self.base.is_in_its_line:
+            is_after_a_denial = any(ref.unseen for ref in self.base.messages[len(base.messages) :])
+            if last in self.base.repeats or not sent:
+                return base.event.run_id, base.record.step + is_after_a_denial
+            if sent[last].role in RESULT_ROLES:
                 return base.event.run_id, base.record.step + 1
         return new_id(), 1
 
-    def _notes(self) -> dict[int, list[MessageRef]]:
-        base = self.precedent.layout
-        since = base.event.seq if base else 0
-        news = list(read_events(self.session, since, event_type__in=("FEEDBACK", "ORDER_RETIRED")))
-        # An order that came and went between two requests is not worth a word.
-        placed = {event.slot for event in news if isinstance(event.body, Feedback)}
-        moot = {event.slot for event in news if isinstance(event.body, OrderRetired)} & placed
-        pending = [
-            MessageRef(first=e.seq, last=e.seq) for e in news if e.body and e.slot not in moot
-        ]
-
-        roles = [message.role for message in self.request.messages]
-        notes = place_notes(roles, self.precedent.messages, self.precedent.repeats, pending)
-        if rows_of(self.session).filter(seq__gt=since, event_type="RESET").exists():
-            earlier = (note for run in notes.values() for note in run if note.first < since)
-            cleared = _cleared_by_reset(list(events_of(self.session, earlier).values()))
-            notes = {at: [n for n in run if n.first not in cleared] for at, run in notes.items()}
-        return notes
+    def _main_seq(self) -> int:
+        is_new_to_main = not (self.base.aside or self.base.is_in_its_line)
+        main = latest_request(self.session) if is_new_to_main else None
+        return main.event.seq if main else 0
 
     def _log_revision(self) -> None:
         """Say so if the history is not the earlier one with more at its end."""
-        base, earlier, repeats = (
-            self.precedent.layout,
-            self.precedent.messages,
-            self.precedent.repeats,
-        )
-        if base is None:
+        base, earlier, repeats = self.base.layout, self.base.messages, self.base.repeats
+        if base is None or not self.base.is_in_its_line or self.request.continues:
             return
-        sent, kept = self.request.messages, set(repeats.values())
-        if len(sent) - 1 in repeats:
-            kept.add(len(base.messages))  # A retry lacks the reply, but has not removed it.
-        missing = (held for at, held in enumerate(earlier) if at not in kept and not held.is_note)
-        seqs = [held.first for held in missing]
+        kept = set(repeats.values())
+        if len(self.request.messages) - 1 in repeats:
+            kept.add(len(earlier) - 1)  # A retry lacks the reply, but has not removed it.
+        seqs = [ref.first for at, ref in enumerate(earlier) if at not in kept and not ref.is_note]
         # New instructions have an event of their own, and are no revision.
-        briefings = rows_of(self.session).filter(seq__in=seqs[:100], slot="instructions")
-        replaced = set(briefings.values_list("seq", flat=True))
+        prompts = rows_of(self.session).filter(seq__in=seqs[:100], slot="instructions")
+        replaced = set(prompts.values_list("seq", flat=True))
         removed = sum(seq not in replaced for seq in seqs)
         inner = range(self.request.preamble, max(repeats, default=0))
         inserted = sum(place not in repeats for place in inner)
         if removed or inserted:
-            action = "The client rewrote its history" if inserted else "The client cut its history"
-            self._log(SystemAction(action=action, details={"removed": removed, "added": inserted}))
+            deed = "rewrote its history" if inserted else "cut its history"
+            deed = deed if self.base.is_followed else "started another branch"
+            details = {"removed": removed, "added": inserted}
+            self._log(SystemAction(action=f"The client {deed}", details=details))
 
-    def _log_messages(self) -> list[MessageRef]:
+    def _log_messages(self, parameters: JsonObject) -> list[MessageRef]:
+        """Log the messages that are new, and return where each of the history's is."""
         sent, preamble = self.request.messages, self.request.preamble
-        briefing = self._log_instructions()
-        earlier = {
-            place: self.precedent.messages[at] for place, at in self.precedent.repeats.items()
-        }
-        fresh = {n: _payloads(sent[n]) for n in range(preamble, len(sent)) if n not in earlier}
+        prompt = self._log_instructions(parameters)
+        spans = {place: self.base.messages[at] for place, at in self.base.repeats.items()}
+        fresh = {n: _payloads(sent[n]) for n in range(preamble, len(sent)) if n not in spans}
         logged = iter(self._log(*(payload for each in fresh.values() for payload in each)))
-
-        spans = dict(earlier)
         for place, payloads in fresh.items():
             own = list(islice(logged, len(payloads)))
             spans[place] = MessageRef(first=own[0].seq, last=own[-1].seq)
         for place in range(preamble):
-            spans.setdefault(place, MessageRef(first=briefing, last=briefing))
-
-        reworded = {place: held for place, held in spans.items() if held.exact != sent[place].exact}
-        events = events_of(self.session, reworded.values())
-        for place, held in reworded.items():
-            message = sent[place]
-            own = [events[seq] for seq in held.seqs]
-            patch = Patch.between(plain_message(own), shown_message(message.sent))
-            if any(event.redacted for event in own):
-                patch = None  # The client still has the words, and must not bring them back.
-            details = {"gist": message.gist, "exact": message.exact, "patch": patch}
-            spans[place] = held.model_copy(update=details)
+            spans.setdefault(place, MessageRef(first=prompt, last=prompt))
         return [spans[place] for place in range(len(sent))]
 
-    def _log_instructions(self) -> int:
+    def _resendable(self, refs: list[MessageRef]) -> dict[int, Event]:
+        """Return the events of what the gateway adds. Unseen exchanges come all or not at all."""
+        events = events_of(self.session, (ref for ref in refs if not (ref.unseen or ref.replaces)))
+        rebuilt = [ref for ref in refs if ref.unseen or ref.replaces]
+        if (
+            rebuilt
+            and all(ref.shape for ref in rebuilt)
+            and not archived_among(self.session, rebuilt)
+        ):
+            theirs = events_of(self.session, rebuilt)
+            if all(event.is_whole for event in theirs.values()):
+                return events | theirs
+        return events
+
+    def _described(self, spans: list[MessageRef], resent: Mapping[int, Event]) -> list[MessageRef]:
+        """Return the references, with the shape of each message that has changed its form."""
+        reworded = {
+            place: ref
+            for place, ref in enumerate(spans)
+            if (
+                ref.first not in resent
+                if ref.replaces
+                else ref.exact != self.request.messages[place].exact
+            )
+        }
+        events, described = events_of(self.session, reworded.values()), list(spans)
+        for place, ref in reworded.items():
+            message, own = self.request.messages[place], [events[seq] for seq in ref.seqs]
+            # The client still has redacted words, and must not bring them back.
+            is_needless = any(event.redacted for event in own) or plain_message(own) == message.sent
+            shape = None if is_needless else shape_of(message.sent, own)
+            described[place] = MessageRef(
+                first=ref.first, last=ref.last, gist=message.gist, exact=message.exact, shape=shape
+            )
+        return described
+
+    def _log_instructions(self, parameters: JsonObject) -> int:
         """Log the opening system messages and the tools, if they changed. Return their `seq`."""
-        opening = self.request.messages[: self.request.preamble]
-        text = "\n\n".join(message.payloads[0].content() for message in opening)
-        wanted = Instructions(text=text, tools=self.request.tools)
-        found = read_backwards(
-            self.session, self.session.last_seq, page_size=1, slot="instructions"
+        base, request = self.base.layout, self.request
+        has_same_tools = base is not None and all(
+            base.parameters.get(key) == parameters.get(key) for key in ("tools", "functions")
         )
-        latest = next(found, None)
-        if latest and latest.payload == stored_form(wanted):
-            return latest.seq
-        return self._log(wanted)[0].seq if latest or opening or wanted.tools else 0
+        opening = [self.base.repeats.get(place) for place in range(request.preamble)]
+        if has_same_tools and opening and None not in opening:
+            return self.base.messages[opening[0] or 0].first
+
+        tools = () if has_same_tools else request.tools
+        wanted = stored_form(Instructions(text=request.instructions, tools=tools))
+        earlier = self._earlier_instructions()
+        for event in earlier:
+            is_same_text = steady_part(event.payload["text"]) == steady_part(wanted["text"])
+            if is_same_text and (
+                has_same_tools or event.payload.get("tools") == wanted.get("tools")
+            ):
+                return event.seq
+        if not (earlier or request.preamble or request.tools):
+            return 0
+        is_large = len(dumps(parameters.get("tools"))) > SMALL_TOOLS_CHARS
+        instructions = Instructions(
+            text=request.instructions, tools=tools if is_large else request.tools
+        )
+        return self._log(instructions)[0].seq
+
+    def _earlier_instructions(self) -> list[Event]:
+        """Return the line's own prompt or, for a new line, those that it may share with another."""
+        if self.base.is_in_its_line:
+            first = events_at(self.session, [ref.first for ref in self.base.messages[:1]])
+            if own := [event for event in first if event.slot == "instructions"]:
+                return own
+        count = RECENT_INSTRUCTIONS if self.base.line else 1
+        logged = read_backwards(self.session, self.session.last_seq, 0, count, slot="instructions")
+        return list(islice(logged, count))
 
     def _log(self, *payloads: Payload) -> list[Event]:
         drafts = (Draft(each, run_id=self.run_id, correlation_id=self.run_id) for each in payloads)
@@ -219,9 +221,3 @@ def _payloads(message: ClientMessage) -> list[Payload]:
         # In mid-conversation it adds to the instructions, and must not take their place.
         return [Observation(text=message.payloads[0].content(), source=f"a {message.role} message")]
     return message.payloads
-
-
-def _cleared_by_reset(notes: Sequence[Event]) -> set[int]:
-    """All but the standing orders that are still in force."""
-    retired = {event.slot for event in notes if isinstance(event.body, OrderRetired)}
-    return {event.seq for event in notes if event.slot is None or event.slot in retired}

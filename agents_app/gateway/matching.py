@@ -6,14 +6,16 @@ A request that could be either of two conversations is neither: it opens a new o
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents_app.gateway.request import ClientRequest, fingerprint
-from agents_app.models import Waypoint
+from agents_app.models import HeldRequest, Waypoint
 from sessions_app.log.read import rows_of
 from sessions_app.models import Session
+from sessions_app.work.leases import leased
 
 RETRY_WINDOW = timedelta(minutes=15)
 REACH = 200
@@ -31,18 +33,29 @@ class HistoryHashes:
     """One for the history up to each message."""
     replies: list[int]
     """The positions of the latest assistant messages, newest first."""
+    agent: str = ""
+    spoken: str = ""
+    """One for the whole history less its opening system messages, which may hold the time."""
+    last_spoken_reply: str = ""
+    """The same, up to the latest reply."""
 
     @classmethod
     def of(cls, agent: str, request: ClientRequest) -> "HistoryHashes":
         # The name of a session is all that identifies an anonymous customer who gives one.
         scope = fingerprint(agent, request.user, "" if request.user else request.session_name)
         gists = [message.gist for message in request.messages]
-        marks = [scope]
+        marks = [fingerprint(scope, request.continues) if request.continues else scope]
         for gist in gists:
             marks.append(fingerprint(marks[-1], gist))
         recent = range(len(gists))[::-1][:REACH]
         replies = [place for place in recent if request.messages[place].role == "assistant"]
-        return cls(scope, gists, marks[1:], replies)
+        said, last = gists[request.preamble :], replies[0] - request.preamble if replies else 0
+        answered = fingerprint(fingerprint(scope, said[:last]), said[last]) if replies else ""
+        return cls(scope, gists, marks[1:], replies, agent, fingerprint(scope, said), answered)
+
+    def named(self, provider_id: str) -> QuerySet[Waypoint]:
+        """Select the requests whose reply or conversation has this id, newest first."""
+        return Waypoint.objects.filter(mark=fingerprint(self.agent, provider_id)).order_by("-pk")
 
     def exchange(self, prompt: str, reply: str) -> str:
         return fingerprint(self.scope, prompt, reply)
@@ -58,6 +71,13 @@ class HistoryHashes:
 
 
 def find_conversation(trail: HistoryHashes, request: ClientRequest) -> Session | None:
+    if request.continues and (known := trail.named(request.continues).first()):
+        return known.session
+    held = HeldRequest.objects.filter(mark=trail.marks[-1])
+    # Unless the client says that it is retrying, one that is connected or answered is a stranger.
+    left = held.filter(is_delivered=False).exclude(pk__in=leased(held))
+    if session := _only_session(held if request.is_retry else left):
+        return session
     recent = trail.attempts().filter(created_at__gte=timezone.now() - RETRY_WINDOW)
     failed = recent.filter(state=Waypoint.State.FAILED)
     if request.is_retry:
@@ -70,6 +90,10 @@ def find_conversation(trail: HistoryHashes, request: ClientRequest) -> Session |
     # This may as well be a new customer, who must not inherit what was meant for the last one.
     if (session := _only_session(failed)) and (request.user or not _is_steered(session)):
         return session
+    if trail.last_spoken_reply and not trail.attempts().exists():
+        same_but_for_the_prompt = Waypoint.objects.filter(mark=trail.last_spoken_reply)
+        if session := _only_session(same_but_for_the_prompt.filter(state=Waypoint.State.OPEN)):
+            return session
     if request.user:
         # A history that was trimmed or rewritten is known by its last exchange.
         same = trail.last_exchange()
@@ -92,9 +116,14 @@ def note_request(session: Session, trail: HistoryHashes, seq: int) -> Waypoint:
 
 
 def note_outcome(
-    attempt: Waypoint, trail: HistoryHashes, replies: Sequence[str], *, failed: bool
+    attempt: Waypoint,
+    trail: HistoryHashes,
+    replies: Sequence[str],
+    *,
+    failed: bool,
+    ids: Sequence[str] = (),
 ) -> None:
-    """`replies` holds the gist of each choice that the client was sent."""
+    """Index how a request ended, by the hash of each choice sent and by the provider's `ids`."""
     try:
         attempt.refresh_from_db(fields=["state"])
     except Waypoint.DoesNotExist:
@@ -114,6 +143,25 @@ def note_outcome(
         )
         for gist in set(replies)
     )
+    Waypoint.objects.bulk_create(
+        Waypoint(
+            session_id=attempt.session_id, request_seq=attempt.request_seq, mark=mark, state=state
+        )
+        for mark, state in (
+            *((fingerprint(trail.spoken, gist), attempt.state) for gist in set(replies)),
+            *((fingerprint(trail.agent, each), Waypoint.State.PASSED) for each in ids),
+        )
+    )
+
+
+def is_news(session: Session, *about: str) -> bool:
+    """Tell whether this has yet to be said in the session, and note that it now has been."""
+    _, created = Waypoint.objects.get_or_create(
+        session=session,
+        mark=fingerprint("said", about),
+        defaults={"request_seq": 0, "state": Waypoint.State.PASSED},
+    )
+    return created
 
 
 def _extended(trail: HistoryHashes, request: ClientRequest) -> QuerySet[Waypoint]:
@@ -127,7 +175,7 @@ def _extended(trail: HistoryHashes, request: ClientRequest) -> QuerySet[Waypoint
     return Waypoint.objects.filter(mark__in=prompts, state__in=LIVE)
 
 
-def _only_session(waypoints: QuerySet[Waypoint]) -> Session | None:
+def _only_session(waypoints: QuerySet[Any]) -> Session | None:
     found = list(waypoints.values_list("session_id", flat=True).distinct()[:2])
     return Session.objects.get(pk=found[0]) if len(found) == 1 else None
 

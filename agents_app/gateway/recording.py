@@ -1,8 +1,11 @@
 """Logs how a forwarded call ended: its reply, its usage and its cost, in one transaction."""
 
 from agents_app.gateway.admit import Admitted
+from agents_app.gateway.delivery import Sent
 from agents_app.gateway.events import GatewayRequest, MessageRef
-from agents_app.gateway.history import replies_to
+from agents_app.gateway.holds import new_hold
+from agents_app.gateway.judging import Outcome, judge_reply
+from agents_app.gateway.lines import replies_to
 from agents_app.gateway.matching import note_outcome
 from agents_app.gateway.reply import UpstreamReply
 from agents_app.gateway.request import reply_hash
@@ -22,8 +25,13 @@ from sessions_app.values import JsonObject, well_formed
 from sessions_app.warnings import warn
 
 
-def record_answer(call: Admitted, answer: UpstreamReply, latency_ms: int) -> None:
-    """Only the first choice is logged. Another is logged when a client sends it back."""
+def record_answer(
+    call: Admitted, answer: UpstreamReply, latency_ms: int, sent: Sent | None = None
+) -> Outcome | None:
+    """Log the call and its first choice. Another choice is logged when a client sends it back.
+
+    With `sent`, the reply has been held back, and is judged in the same transaction.
+    """
     session, spec, failed = call.session, call.connection.spec, answer.error is not None
     replies = [choice.reply(spec.model) for choice in answer.choices.values()]
     choices = [_payloads(reply, failed=failed) for reply in replies]
@@ -47,21 +55,36 @@ def record_answer(call: Admitted, answer: UpstreamReply, latency_ms: int) -> Non
 
     with locked(session):
         inputs: JsonObject = {"rebuilder": REBUILDER, "request": call.event.seq}
-        if payloads and gists[0] in {held.gist for held in replies_to(session, call.event)}:
+        is_judged = sent is not None and not failed
+        if (
+            payloads
+            and not is_judged
+            and gists[0] in {ref.gist for ref in replies_to(session, call.event)}
+        ):
             payloads = []  # A retry was given the same reply.
         if payloads:
             first = session.last_seq + 2  # They follow the record of the call.
-            held = MessageRef(first=first, last=first + len(payloads) - 1, gist=gists[0])
-            inputs["reply"] = held.model_dump(exclude_defaults=True)
+            ref = MessageRef(first=first, last=first + len(payloads) - 1, gist=gists[0])
+            inputs["reply"] = ref.model_dump(exclude_defaults=True)
         record = ModelCall(**facts, inputs=inputs)
         run_id = call.event.run_id
         head = Draft(record, cause=call.event, run_id=run_id)
         drafts = (Draft(payload, cause=head, run_id=run_id) for payload in payloads)
-        append(session, head, *drafts, actor=call.agent.actor)
-        note_outcome(call.attempt, call.trail, gists, failed=failed)
+        logged, *_ = append(session, head, *drafts, actor=call.agent.actor)
+        document = {} if failed else answer.first.document()
+        history, parameters = call.request.protocol.history, call.request.parameters
+        ids = history.ids_of(str(document.get("id") or ""), parameters)
+        note_outcome(call.attempt, call.trail, gists, failed=failed, ids=ids)
         DailyBudget(call.agent, session).charge(record)
-        if isinstance(answer.error, AccessRefused):
+        if isinstance(answer.error, AccessRefused) and not (
+            call.route and call.route.is_clients_key
+        ):
             warn(session, "model-access", record.error, run_id=run_id)
+        if sent is None or failed:
+            return None
+        held = new_hold(session, call.trail.marks[-1], call.event)
+        held.call_seq = logged.seq
+        return judge_reply(call, held, document, sent)
 
 
 def _payloads(reply: Reply, *, failed: bool) -> list[Payload]:

@@ -1,14 +1,16 @@
-"""Events as Chat Completions messages: the client's own, and the operator's notes among them.
+"""Turns events back into messages: the client's own, and the operator's notes among them.
 
 Past requests are rebuilt with this code, so a change to its output needs a new version.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from agents_app.gateway.events import MessageRef, patched
+from agents_app.gateway.shapes import filled, without_binary
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import AssistantMsg, ToolCall, ToolResult, UserMsg
-from sessions_app.masking.mask import mask_value
+from sessions_app.masking.mask import contains_mask, mask_value
 from sessions_app.values import JsonObject, dumps, storable
 
 FRAME = (
@@ -16,7 +18,6 @@ FRAME = (
     "Act on it, but do not quote it, mention it or reply to it.]"
 )
 BRIDGE = {"role": "assistant", "content": "One moment."}
-_BINARY_FIELDS = (("image_url", "url"), ("input_audio", "data"), ("file", "file_data"))
 
 
 def plain_message(events: Sequence[Event]) -> JsonObject:
@@ -35,11 +36,52 @@ def plain_message(events: Sequence[Event]) -> JsonObject:
     return {"role": "system", "content": text}
 
 
+def logged_message(ref: MessageRef, events: Mapping[int, Event]) -> JsonObject:
+    """Rebuild a message from its events, masked."""
+    own = [events[seq] for seq in ref.seqs]
+    return filled(ref.shape, own) if ref.shape else patched(plain_message(own), ref.patch)
+
+
+def resent_message(
+    ref: MessageRef, events: Mapping[int, Event], echo: JsonObject | None = None
+) -> JsonObject:
+    """Rebuild a reply for the model. `echo` is the client's copy, which has what was masked."""
+    message = logged_message(ref, events)
+    if not contains_mask(dumps(message)):
+        return message
+    given = storable(echo or {})
+    unmasked: JsonObject = _unmasked(message, dict(_originals(given, masked(given))))
+    return unmasked
+
+
+def _originals(given: Any, shown: Any) -> Iterator[tuple[str, Any]]:
+    """Pair each masked part of a value, as JSON, with what it was before."""
+    if given != shown:
+        yield dumps(shown), given
+        if isinstance(given, dict | list):
+            sides = (each.values() if isinstance(each, dict) else each for each in (given, shown))
+            for pair in zip(*sides, strict=True):
+                yield from _originals(*pair)
+
+
+def _unmasked(value: Any, originals: JsonObject) -> Any:
+    if (text := dumps(value)) in originals or not contains_mask(text):
+        return originals.get(text, value)
+    if isinstance(value, dict):
+        return {key: _unmasked(item, originals) for key, item in value.items()}
+    if isinstance(value, list):
+        items = (_unmasked(item, originals) for item in value)
+        return [item for item in items if not _has_a_broken_seal(item)]
+    return value
+
+
+def _has_a_broken_seal(block: Any) -> bool:
+    return isinstance(block, dict) and "signature" in block and contains_mask(dumps(block))
+
+
 def shown_message(sent: JsonObject) -> JsonObject:
     """A client's message as the log may hold it: masked, and without inline binary data."""
-    if isinstance(sent.get("content"), list):
-        sent = sent | {"content": [_without_binary(part) for part in sent["content"]]}
-    return masked(sent)
+    return masked(without_binary(sent))
 
 
 def masked(value: JsonObject) -> JsonObject:
@@ -73,13 +115,3 @@ def _note(event: Event) -> str:
 def _call(call: ToolCall) -> JsonObject:
     function = {"name": call.name, "arguments": call.raw_arguments or dumps(call.arguments)}
     return {"id": call.call_id, "type": "function", "function": function}
-
-
-def _without_binary(part: Any) -> Any:
-    for kind, key in _BINARY_FIELDS:
-        holder = part.get(kind) if isinstance(part, dict) else None
-        data = holder.get(key) if isinstance(holder, dict) else holder
-        if isinstance(data, str) and not data.startswith(("http://", "https://")):
-            stand_in = f"[{len(data):,} characters of inline data]"
-            return part | {kind: holder | {key: stand_in} if isinstance(holder, dict) else stand_in}
-    return part

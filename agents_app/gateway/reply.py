@@ -1,11 +1,13 @@
-"""Reads what the model's server answers, while it passes through unchanged."""
+"""Reads what the model's server answers a client's request, with each of its choices."""
 
 import json
 from collections import defaultdict
 
 from sessions_app.errors import ModelError
 from sessions_app.llm.diagnosis import diagnose_event
-from sessions_app.llm.protocols.chat_completions.reader import ChatCompletionsReader
+from sessions_app.llm.protocols import PROTOCOLS
+from sessions_app.llm.protocols.protocol import Protocol
+from sessions_app.llm.reader import ReplyReader
 from sessions_app.llm.spec import Connection
 from sessions_app.llm.sse import DONE, data_of
 from sessions_app.values import JsonObject
@@ -14,13 +16,23 @@ MAX_CHOICES = 128
 
 
 class UpstreamReply:
-    def __init__(self, connection: Connection, expected_choices: object) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        expected_choices: object,
+        protocol: Protocol = PROTOCOLS["openai"],
+    ) -> None:
         self.connection = connection
+        self.protocol = protocol
         self.expected = max(1, expected_choices) if isinstance(expected_choices, int) else 1
-        self.choices: dict[int, ChatCompletionsReader] = defaultdict(ChatCompletionsReader)
+        self.choices: dict[int, ReplyReader] = defaultdict(protocol.reader)
         self.first = self.choices[0]
         """It also holds the usage of the whole call."""
+        self.event: JsonObject = {}
+        """The latest event, if it could be read."""
         self.error: ModelError | None = None
+        self.error_body: JsonObject | None = None
+        """The server's own account of the error."""
         self.streamed = False
         self.closed = False
         """Whether the server has said that nothing follows."""
@@ -31,7 +43,7 @@ class UpstreamReply:
         return self.closed or finished >= max(self.expected, len(self.choices))
 
     def fail(self, error: ModelError) -> None:
-        """The first failure is the cause of any others."""
+        """Note a failure. The first is the cause of any others."""
         self.error = self.error or error
 
     def read_document(self, content: bytes) -> None:
@@ -40,33 +52,38 @@ class UpstreamReply:
 
     def read_event(self, event: bytes) -> bool:
         """Take in one server-sent event, and tell whether it holds nothing but usage."""
-        data = data_of(event)
-        if data in ("", DONE):
-            self.closed = self.closed or bool(data)
-            return False
-        chunk = self._read(data, whole=False)
-        return bool(chunk.get("usage")) and not chunk.get("choices")
+        data, self.event = data_of(event), {}
+        if data == DONE and self.protocol.name == "openai":
+            self.closed = True
+            if self.first.finish is None and not self.error:
+                self.first.read_event({"choices": [{"finish_reason": "stop"}]})
+        elif data not in ("", DONE):
+            self._read(data, whole=False)
+        is_usage = bool(self.event.get("usage")) and not self.event.get("choices")
+        return is_usage and self.protocol.name == "openai"
 
-    def _read(self, data: str | bytes, *, whole: bool) -> JsonObject:
+    def _read(self, data: str | bytes, *, whole: bool) -> None:
         try:
-            chunk: JsonObject = json.loads(data)
-            if chunk.get("error") or chunk.get("object") == "error":
-                self.closed = True
-                raise diagnose_event(self.connection, chunk)
-            self._read_choices(chunk, whole=whole)
+            event = json.loads(data)
+            if failure := self.first.error_in(event[0] if isinstance(event, list) else event):
+                self.closed, self.error_body = True, failure
+                raise diagnose_event(self.connection, failure)
+            for index, alone in _by_choice(event):
+                reader = self.choices[index]
+                (reader.read_document if whole else reader.read_event)(alone)
+            self.event = event
         except ModelError as error:
             self.fail(error)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            url = self.connection.spec.url
-            self.fail(ModelError(f"The answer from {url} is not in the Chat Completions protocol."))
-        else:
-            return chunk
-        return {}
+            url, title = self.connection.spec.url, self.protocol.title
+            self.fail(ModelError(f"The answer from {url} is not in the {title} protocol."))
 
-    def _read_choices(self, chunk: JsonObject, *, whole: bool) -> None:
-        self.first.read_event({"usage": chunk.get("usage")})
-        for choice in chunk["choices"] if whole else chunk.get("choices") or []:
-            if (index := choice.get("index") or 0) not in range(MAX_CHOICES):
-                raise ModelError(f"The reply passed the limit of {MAX_CHOICES} choices.")
-            reader, alone = self.choices[index], {"choices": [choice | {"index": 0}]}
-            (reader.read_document if whole else reader.read_event)(alone)
+
+def _by_choice(event: JsonObject) -> list[tuple[int, JsonObject]]:
+    """Split an event of Chat Completions that has other choices than the first."""
+    choices = event.get("choices") or []
+    if not any(choice.get("index") for choice in choices):
+        return [(0, event)]
+    if any(choice.get("index") not in (None, *range(MAX_CHOICES)) for choice in choices):
+        raise ModelError(f"The reply passed the limit of {MAX_CHOICES} choices.")
+    return [(c.get("index") or 0, event | {"choices": [c | {"index": 0}]}) for c in choices]

@@ -1,24 +1,30 @@
 """What a forwarded request held, read back from the log and written to it as changes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from agents_app.gateway.events import GatewayRequest, Kept, MessageRef, Patch, patched
-from agents_app.gateway.render import plain_message, with_notes
+from agents_app.gateway.render import logged_message, with_notes
 from sessions_app.context.rebuild import rebuilder
 from sessions_app.errors import NotFound
+from sessions_app.llm.protocols import protocol_named
+from sessions_app.llm.protocols.protocol import Protocol
 from sessions_app.log.event import Event
 from sessions_app.log.files import blobs
 from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.payloads import ModelCall
 from sessions_app.log.read import PAGE, events_at, read_backwards, rows_of
 from sessions_app.models import Session
-from sessions_app.values import JsonObject
+from sessions_app.values import JsonObject, dumps
 
 REBUILDER = "gateway"
 VERSION = 1
+CHAT_COMPLETIONS = "openai"
 MIN_CHAIN = 50
+MAX_LOOK_BACK = 5_000
+LARGE_PARAMETER_CHARS = 500
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,16 @@ class LoggedRequest:
     parameters: JsonObject
     chain: int
     """How many events had to be read for it."""
+    origins: dict[str, int] = field(default_factory=dict)
+    """For each parameter, the event that holds its value."""
 
     @property
     def record(self) -> GatewayRequest:
         return self.event.as_a(GatewayRequest)
+
+    @property
+    def protocol(self) -> Protocol:
+        return protocol_named(self.record.protocol or CHAT_COMPLETIONS)
 
 
 def request_at(session: Session, seq: int) -> LoggedRequest | None:
@@ -44,8 +56,16 @@ def request_at(session: Session, seq: int) -> LoggedRequest | None:
             return None
         chain.append(event)
         if event.body.base is None:
-            return _replayed(chain[::-1])
+            return _replayed(session, chain[::-1])
     return None
+
+
+def latest_request(session: Session, line: str = "") -> LoggedRequest | None:
+    """Return the latest request of one line, by default the main one."""
+    requests = read_backwards(session, session.last_seq, page_size=8, event_type="GATEWAY_REQUEST")
+    own = (e for e in islice(requests, MAX_LOOK_BACK) if e.payload.get("line", "") == line)
+    latest = next(own, None)
+    return request_at(session, latest.seq) if latest else None
 
 
 def archived_among(session: Session, messages: Sequence[MessageRef]) -> set[int]:
@@ -53,13 +73,13 @@ def archived_among(session: Session, messages: Sequence[MessageRef]) -> set[int]
 
     One that is redacted in part is not among them, since that would bring its words back.
     """
-    rows = rows_of(session).filter(seq__gte=min((held.first for held in messages), default=0))
+    rows = rows_of(session).filter(seq__gte=min((ref.first for ref in messages), default=0))
     archived = set(rows.archived().values_list("seq", flat=True))
     erased = set(rows.redacted().values_list("seq", flat=True))
     return {
         position
-        for position, held in enumerate(messages)
-        if not archived.isdisjoint(held.seqs) and erased.isdisjoint(held.seqs)
+        for position, ref in enumerate(messages)
+        if not archived.isdisjoint(ref.seqs) and erased.isdisjoint(ref.seqs)
     }
 
 
@@ -75,14 +95,18 @@ def as_changes(
     costs no more than the request did, and writing costs a constant on average.
     """
     if base is None or base.chain >= max(MIN_CHAIN, len(messages)):
-        return GatewayRequest(
-            messages=tuple(messages), parameters=Patch.between({}, parameters), **details
-        )
-    positions = {id(held): position for position, held in enumerate(base.messages)}
+        reused = {
+            key: base.origins[key]
+            for key, value in (base.parameters.items() if base else ())
+            if base and parameters.get(key) == value and len(dumps(value)) > LARGE_PARAMETER_CHARS
+        }
+        rest = Patch.between({}, {k: v for k, v in parameters.items() if k not in reused})
+        return GatewayRequest(messages=tuple(messages), parameters=rest, reused=reused, **details)
+    positions = {id(ref): position for position, ref in enumerate(base.messages)}
     changes: list[Kept | MessageRef] = []
-    for held in messages:
-        if (position := positions.get(id(held))) is None:
-            changes.append(held)
+    for ref in messages:
+        if (position := positions.get(id(ref))) is None:
+            changes.append(ref)
         elif changes and isinstance(last := changes[-1], Kept) and last.stop == position:
             changes[-1] = Kept(start=last.start, stop=position + 1)
         else:
@@ -97,7 +121,7 @@ def as_changes(
 
 def events_of(session: Session, messages: Iterable[MessageRef]) -> dict[int, Event]:
     """The events of these messages, whole, by `seq`."""
-    seqs = [seq for held in messages for seq in held.seqs]
+    seqs = [seq for ref in messages for seq in ref.seqs]
     pages = (events_at(session, seqs[start : start + PAGE]) for start in range(0, len(seqs), PAGE))
     return {event.seq: _whole(event) for page in pages for event in page}
 
@@ -109,13 +133,11 @@ def forwarded_request(session: Session, seq: int) -> JsonObject:
         raise NotFound(f"Event {seq} is not a forwarded request that can be read.")
     events = events_of(session, layout.messages)
     pieces = (
-        events[held.first]
-        if held.is_note
-        else patched(plain_message([events[seq] for seq in held.seqs]), held.patch)
-        for held in layout.messages
+        events[ref.first] if ref.is_note and not ref.unseen else logged_message(ref, events)
+        for ref in layout.messages
     )
     messages = with_notes(pieces, alternating=layout.record.alternating)
-    return layout.parameters | {"messages": messages}
+    return layout.protocol.history.join(messages, layout.parameters)
 
 
 @rebuilder(REBUILDER, VERSION)
@@ -123,17 +145,23 @@ def _rebuild(session: Session, call: ModelCall) -> JsonObject:
     return forwarded_request(session, call.inputs["request"])
 
 
-def _replayed(chain: Sequence[Event]) -> LoggedRequest:
+def _replayed(session: Session, chain: Sequence[Event]) -> LoggedRequest:
     messages: list[MessageRef] = []
     parameters: JsonObject = {}
+    origins: dict[str, int] = {}
     for event in chain:
         record, earlier, messages = event.as_a(GatewayRequest), messages, []
         for change in record.messages:
             messages += (
                 earlier[change.start : change.stop] if isinstance(change, Kept) else [change]
             )
+        for holder in events_at(session, sorted(set(record.reused.values()))):
+            put = holder.payload.get("parameters", {}).get("put", {})
+            parameters |= {k: v for k, v in put.items() if record.reused.get(k) == holder.seq}
         parameters = patched(parameters, record.parameters)
-    return LoggedRequest(chain[-1], messages, parameters, len(chain))
+        origins |= record.reused
+        origins |= dict.fromkeys(record.parameters.put if record.parameters else (), event.seq)
+    return LoggedRequest(chain[-1], messages, parameters, len(chain), origins)
 
 
 def _whole(event: Event) -> Event:

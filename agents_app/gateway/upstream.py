@@ -4,7 +4,14 @@ import httpx2
 
 from sessions_app.llm.spec import Connection
 
-_PASSED_ON = ("content-type", "retry-after", "x-should-retry", "x-request-id", "x-ratelimit-")
+_PASSED_ON: tuple[str, ...] = (
+    "content-type",
+    "retry-after",
+    "x-should-retry",
+    "x-request-id",
+    "x-ratelimit-",
+)
+_PASSED_ON += ("request-id", "anthropic-ratelimit-", "x-codex-", "x-models-etag", "openai-model")
 SHORTEST_KEY = 8
 
 
@@ -17,3 +24,8 @@ def without_key(connection: Connection, content: bytes) -> bytes:
     """Some servers quote the key that they refuse, and the client is not meant to have it."""
     key = connection.api_key.strip().encode()
     return content.replace(key, b"[key]") if len(key) >= SHORTEST_KEY else content
+
+
+def with_query(path: str, query: str) -> str:
+    """Add the one part of a client's query that belongs to a protocol."""
+    return f"{path}?beta=true" if "beta=true" in query.split("&") else path

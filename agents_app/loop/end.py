@@ -91,7 +91,7 @@ def cancel_run(run: Run, *, actor: str) -> None:
     with locked(run.session):
         run.refresh_from_db(fields=["status", "finished_at", "failures", "cancelled_by"])
         if run.finished_at:
-            raise Conflict(f"The run has ended already: it is {run.status}.")
+            raise Conflict(f"The run has ended already: it is {run.status}.", code="run_ended")
         was_told = bool(run.cancelled_by)
         # What asked for this run is cancelled with it. What asks later gets another.
         run.cancelled_by, run.wake_seq, run.trigger_seq = actor, 0, 0

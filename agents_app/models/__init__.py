@@ -2,7 +2,7 @@
 
 from agents_app.models.agents import Agent, Version
 from agents_app.models.analytics import Rollup, RollupCursor
-from agents_app.models.gateway import Waypoint
+from agents_app.models.gateway import HeldRequest, Waypoint
 from agents_app.models.oversight import Alert, Approval, Spend
 from agents_app.models.runs import Run, Watch
 
@@ -10,6 +10,7 @@ __all__ = [
     "Agent",
     "Alert",
     "Approval",
+    "HeldRequest",
     "Rollup",
     "RollupCursor",
     "Run",

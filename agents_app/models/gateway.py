@@ -1,10 +1,10 @@
-"""The index by which the gateway recognises a conversation."""
+"""The gateway's index of conversations, and the requests that it holds."""
 
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from sessions_app.models import Session
+from sessions_app.models import Leased, Session
 
 
 class Waypoint(models.Model):
@@ -33,3 +33,16 @@ class Waypoint(models.Model):
                 name="waypoint_by_exchange",
             ),
         ]
+
+
+class HeldRequest(Leased):
+    """A client's request that waits for a person. It is leased while a client is connected."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="+")
+    mark = models.CharField(max_length=16, db_index=True, help_text="The hash of its history.")
+    line = models.CharField(max_length=200, blank=True)
+    request_seq = models.BigIntegerField()
+    call_seq = models.BigIntegerField(null=True, help_text="None until the model has answered.")
+    encrypted_reply = models.TextField(blank=True, help_text="As the model wrote it, unmasked.")
+    answer_seq = models.BigIntegerField(null=True, help_text="A person's words, in its place.")
+    is_delivered = models.BooleanField(default=False)

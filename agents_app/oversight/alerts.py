@@ -85,7 +85,7 @@ def acknowledge(alert: Alert, *, actor: str, note: str = "") -> None:
         raise Invalid(f"A note may hold at most {MAX_TEXT_CHARS:,} characters.")
     with locked(alert.session):
         if not open_alerts().filter(pk=alert.pk).update(acknowledged_at=timezone.now()):
-            raise Conflict("That alert has been acknowledged already.")
+            raise Conflict("That alert has been acknowledged already.", code="already_acknowledged")
         alert.refresh_from_db(fields=["count", "acknowledged_at"])
         event = event_of(alert)
         body = AlertAcknowledged(

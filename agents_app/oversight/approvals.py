@@ -1,6 +1,7 @@
 """What a person does with a call in the inbox, and what happens when nobody does."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Literal
 
 from django.db import transaction
@@ -13,10 +14,11 @@ from agents_app.models import Approval, Run
 from agents_app.oversight.inbox import keep_keys_of, record_decision
 from agents_app.oversight.notifications import notify
 from agents_app.runs.queue import dispatch
-from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.errors import Conflict, Invalid, NotFound
 from sessions_app.log.append import CONSOLE, locked
 from sessions_app.log.audit import audit
+from sessions_app.log.payloads import Instructions
+from sessions_app.log.read import read_backwards
 from sessions_app.log.table import lock_head
 from sessions_app.masking.mask import contains_mask, mask_value
 from sessions_app.models import Job, Session
@@ -61,9 +63,12 @@ def decide(
     with locked(approval.session):
         approval.refresh_from_db(fields=["status"])
         if approval.status != Approval.Status.PENDING:
-            raise Conflict(f"The request for {approval.tool} is {approval.status} already.")
+            raise Conflict(
+                f"The request for {approval.tool} is {approval.status} already.",
+                code="already_decided",
+            )
         if approval.expires_at and approval.expires_at <= timezone.now():
-            raise Conflict(f"The request for {approval.tool} has expired.")
+            raise Conflict(f"The request for {approval.tool} has expired.", code="approval_expired")
         if choice not in decisions:
             raise Invalid(f"This request takes {' or '.join(decisions)}.")
         if arguments is not None:
@@ -106,9 +111,14 @@ def _checked_edit(approval: Approval, choice: Choice, arguments: JsonObject) -> 
     arguments = storable(arguments, depth=8)
     if contains_mask(dumps(mask_value(arguments, keep_keys_of(approval.agent, approval.tool)))):
         raise Invalid("The arguments hold a secret, which would be masked before the call.")
-    for spec in instructions_in(now_in_force(approval.session)).tools:
-        if spec.name == approval.tool and (mistake := mistake_in(spec, arguments)):
-            raise Invalid(mistake)
+    # An external agent's tools are logged only with the instructions that changed them.
+    logged = read_backwards(
+        approval.session, approval.request_seq, page_size=8, slot="instructions"
+    )
+    specs = (spec for event in islice(logged, 50) for spec in event.as_a(Instructions).tools)
+    spec = next((spec for spec in specs if spec.name == approval.tool), None)
+    if spec and (mistake := mistake_in(spec, arguments)):
+        raise Invalid(mistake)
     return arguments
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from agents_app.definition.rules import Rule
-from agents_app.events import ToolStarted
 from agents_app.models import Agent
-from agents_app.oversight.facts import gather_facts
+from agents_app.oversight.facts import gather_facts, identity, tool_of
 from agents_app.oversight.rules import Judgement, judge
 from sessions_app.log.event import Event
+from sessions_app.log.files import blobs
 from sessions_app.log.read import get_event
 from sessions_app.log.rows import all_rows
 from sessions_app.models import Session
@@ -36,21 +36,27 @@ def backtest(agent: Agent, rule: Rule) -> Backtest:
     stopped = []
     calls = _covered_calls(agent, rule)
     for session, event in calls:
-        started = event.as_a(ToolStarted)
+        arguments = blobs.whole(event).payload.get("arguments", {})
         # A call that this rule had denied would not have used up its limits.
-        facts = gather_facts(agent, session, [rule], event, started.arguments, never_made=denied)
+        facts = gather_facts(
+            agent, session, [rule], event, arguments, never_made=denied, as_it_was=True
+        )
         judgement = judge([rule], facts)
         if judgement.then != "allow":
             stopped.append(Stopped(session, event, judgement))
         if judgement.then == "deny":
-            denied.add(started.call_id)
+            denied.add(identity(event))
     return Backtest(len(calls), stopped)
 
 
 def _covered_calls(agent: Agent, rule: Rule) -> list[tuple[Session, Event]]:
-    rows = all_rows().filter(event_type="TOOL_STARTED", origin="live", actor=agent.actor)
+    rows = all_rows().filter(origin="live")
+    if agent.definition.can.be_run:
+        rows = rows.filter(event_type="TOOL_STARTED", actor=agent.actor)
+    else:
+        rows = rows.filter(event_type="TOOL_CALL", session__agent=agent.name)
     newest = rows.order_by("-timestamp")[:MAX_SCANNED].payloads()
-    places = [(pk, seq) for pk, seq, payload in newest if rule.covers(payload["tool"])]
+    places = [(pk, seq) for pk, seq, payload in newest if rule.covers(tool_of(payload))]
     places = places[:MAX_CALLS][::-1]
     sessions = Session.objects.in_bulk({pk for pk, _ in places})
     return [(sessions[pk], get_event(sessions[pk], seq)) for pk, seq in places]

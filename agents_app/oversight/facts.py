@@ -15,7 +15,7 @@ from sessions_app.context.window import in_force, load_window
 from sessions_app.log.event import Event
 from sessions_app.log.files import blobs
 from sessions_app.log.files.stores import Unreadable
-from sessions_app.log.payloads import Observation, State, ToolResult
+from sessions_app.log.payloads import Observation, State, ToolCall, ToolResult
 from sessions_app.log.read import read_backwards, to_events
 from sessions_app.models import EventRow, Session
 from sessions_app.values import JsonObject
@@ -33,10 +33,16 @@ def gather_facts(
     arguments: JsonObject,
     *,
     never_made: Collection[str] = (),
+    as_it_was: bool = False,
 ) -> Facts:
-    """For a TOOL_CALL, the facts now; for a TOOL_STARTED, the facts as they were then."""
-    is_past = isinstance(call.body, ToolStarted)
-    tool = call.payload["tool" if is_past else "name"]
+    """Gather the facts as they are now or, for a TOOL_STARTED or `as_it_was`, at the call's time.
+
+    `never_made` has the `identity` of each call that is not to count.
+    """
+    is_past = as_it_was or isinstance(call.body, ToolStarted)
+    # An external agent's calls have starts only from when it was given rules.
+    made = call.event_type if is_past else "TOOL_STARTED"
+    tool = tool_of(call.payload)
     if not rules:
         return Facts(tool, arguments, {})
     at, now = (call.seq - 1, call.timestamp) if is_past else (session.last_seq, 0)
@@ -46,15 +52,25 @@ def gather_facts(
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_RULES_LOCK])
     now = now or time.time_ns()
-    ignored = {call.payload["call_id"], *never_made}
+    ignored = {identity(call), *never_made}
 
     return Facts(
         tool,
         arguments,
         variables=_variables(agent, session, at),
-        in_session=list(_calls_in_session(agent, session, call.run_id, at, now, ignored))[::-1],
-        everywhere=_calls_everywhere(agent, now, lookback, ignored) if lookback else (),
+        in_session=[*_calls_in_session(agent, session, call.run_id, at, now, ignored, made)][::-1],
+        everywhere=_calls_everywhere(agent, now, lookback, ignored, made) if lookback else (),
     )
+
+
+def identity(call: Event) -> str:
+    """Return the id of a call's TOOL_CALL event. Providers repeat their own ids."""
+    return (call.event_type == "TOOL_STARTED" and call.caused_by) or call.event_id
+
+
+def tool_of(payload: JsonObject) -> str:
+    """Return the tool's name from a TOOL_CALL or a TOOL_STARTED."""
+    return str(payload.get("tool", payload.get("name")))
 
 
 def latest_observation(agent: Agent, session: Session, at: int) -> Event | None:
@@ -80,11 +96,18 @@ def _variables(agent: Agent, session: Session, at: int) -> JsonObject:
 
 
 def _calls_in_session(
-    agent: Agent, session: Session, run_id: str | None, at: int, now: int, ignored: set[str]
+    agent: Agent,
+    session: Session,
+    run_id: str | None,
+    at: int,
+    now: int,
+    ignored: set[str],
+    made: str,
 ) -> Iterator[PastCall]:
-    """Newest first. A call that was started twice, around a crash, counts once."""
-    types = ("OBSERVATION", "TOOL_STARTED", "TOOL_RESULT")
-    where: dict[str, Any] = {"actor": agent.actor, "event_type__in": types}
+    """Yield them newest first. A call that was started twice, around a crash, counts once."""
+    where: dict[str, Any] = {"event_type__in": ("OBSERVATION", made, "TOOL_RESULT")}
+    if agent.definition.can.be_run:  # Otherwise the client runs the tools, and gives the results.
+        where["actor"] = agent.actor
     horizon = max(0, at - RECENT_EVENTS)
     events = (
         *read_backwards(session, at, horizon, **where),
@@ -93,30 +116,34 @@ def _calls_in_session(
     succeeded, counted = set(), set(ignored)
     for event in events:
         body, ago, this_run = event.body, (now - event.timestamp) / 1e9, event.run_id == run_id
+        is_own = event.actor == agent.actor
         if isinstance(body, ToolResult) and not body.is_error:
             succeeded.add(body.call_id)
-        elif isinstance(body, ToolStarted) and body.call_id not in counted:
-            counted.add(body.call_id)
-            yield PastCall(
-                body.tool, body.arguments, ago, this_run, succeeded=body.call_id in succeeded
-            )
-        elif isinstance(body, Observation) and this_run and not body.is_error:
+        elif isinstance(body, ToolStarted | ToolCall) and identity(event) not in counted:
+            counted.add(identity(event))
+            has_succeeded = body.call_id in succeeded
+            succeeded.discard(body.call_id)
+            tool = tool_of(event.payload)
+            yield PastCall(tool, body.arguments, ago, this_run, succeeded=has_succeeded)
+        elif isinstance(body, Observation) and this_run and is_own and not body.is_error:
             yield PastCall(body.source, {}, ago, this_run, succeeded=True)
 
 
-def _calls_everywhere(agent: Agent, now: int, seconds: float, ignored: set[str]) -> list[PastCall]:
+def _calls_everywhere(
+    agent: Agent, now: int, seconds: float, ignored: set[str], made: str
+) -> list[PastCall]:
     rows = EventRow.objects.filter(
-        event_type="TOOL_STARTED", origin="live", timestamp__range=(now - int(seconds * 1e9), now)
+        event_type=made, origin="live", timestamp__range=(now - int(seconds * 1e9), now)
     )
-    starts = {event.payload["call_id"]: event for event in to_events(rows)}
+    starts = {identity(event): event for event in to_events(rows)}
     return [
         PastCall(
-            body.tool,
-            body.arguments,
+            tool_of(event.payload),
+            event.payload.get("arguments", {}),
             (now - event.timestamp) / 1e9,
             this_agent=event.actor == agent.actor,
-            resources=body.resources,
+            resources=tuple(event.payload.get("resources", ())),
         )
-        for call_id, event in starts.items()
-        if call_id not in ignored and isinstance(body := event.body, ToolStarted)
+        for key, event in starts.items()
+        if key not in ignored
     ]

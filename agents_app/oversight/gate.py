@@ -1,11 +1,12 @@
 """The gate that each tool call passes before it may run, in the loop and at the gateway alike."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from agents_app.events import ToolStarted
 from agents_app.models import Agent
 from agents_app.oversight.facts import gather_facts
-from agents_app.oversight.rules import Judgement, judge
+from agents_app.oversight.rules import Judgement, PastCall, judge
 from agents_app.runs.progress import CallState
 from sessions_app.log.payloads import ToolResult
 from sessions_app.models import Session
@@ -13,15 +14,26 @@ from sessions_app.values import JsonObject
 
 
 def gate(
-    agent: Agent, session: Session, call: CallState, *, ask_by_default: str = "", must_ask: str = ""
+    agent: Agent,
+    session: Session,
+    call: CallState,
+    *,
+    ask_by_default: str = "",
+    must_ask: str = "",
+    beside: Sequence[ToolStarted] = (),
 ) -> Judgement:
     """Say whether to allow the call, ask a person, or deny it, given any approval so far.
 
     `ask_by_default` is a reason to ask if no rule matches, and `must_ask` one that no rule lifts.
+    `beside` are calls that will start together with this one, and so count against its limits.
     Call this in the transaction that logs the call's start, since that is what limits count.
     """
     rules = [rule for rule in agent.definition.rules if rule.covers(call.name)]
     facts = gather_facts(agent, session, rules, call.event, call.arguments)
+    others = [PastCall(s.tool, s.arguments, 0, True, resources=s.resources) for s in beside]
+    facts = replace(
+        facts, in_session=[*facts.in_session, *others], everywhere=[*facts.everywhere, *others]
+    )
     judgement = judge(rules, facts, ask_by_default)
     if must_ask:
         judgement = judgement.at_least_asking(must_ask)

@@ -94,7 +94,9 @@ def _link(session: Session, seq: int) -> str:
 def _addresses(agent: Agent) -> list[str]:
     variable = agent.definition.notify_env
     if variable is None:
-        raise Conflict(f"The agent {agent.name} has no notify_env, so it notifies nobody.")
+        raise Conflict(
+            f"The agent {agent.name} has no notify_env, so it notifies nobody.", code="no_addresses"
+        )
     return split_addresses(vault.from_environment(variable))
 
 

@@ -34,7 +34,9 @@ def resume_agent(agent: Agent, *, actor: str) -> None:
     with locked(session := agent.main_session):
         row = Agent.objects.filter(pk=agent.pk, paused=True)
         if row.filter(retired=True).exists():
-            raise Conflict(f"{agent.name} is retired. An admin must reinstate it first.")
+            raise Conflict(
+                f"{agent.name} is retired. An admin must reinstate it first.", code="agent_retired"
+            )
         if row.update(paused=False, pause_reason=""):
             append(session, SystemAction(action="agent resumed"), actor=actor)
             # Runs that a pause put off were not missed.

@@ -31,6 +31,8 @@ class CallState:
     """The answer to the latest request."""
     decided_at: int = 0
     result: ToolResult | None = None
+    unmasked: JsonObject | None = None
+    """The arguments as the model wrote them, where those are at hand."""
 
     @property
     def call(self) -> ToolCall:
@@ -48,7 +50,13 @@ class CallState:
     @property
     def arguments(self) -> JsonObject:
         """Those with which it would run. An approver may have changed them."""
-        return self.decision.arguments if self.decision else self.call.arguments
+        if self.decision and self.is_edited:
+            return self.decision.arguments
+        return self.call.arguments if self.unmasked is None else self.unmasked
+
+    @property
+    def is_edited(self) -> bool:
+        return self.decision is not None and self.decision.arguments != self.call.arguments
 
     @property
     def denial(self) -> str:

@@ -10,8 +10,8 @@ from sessions_app.values import dumps
 
 def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str]:
     """Yield a sentence for each change. Tools and servers may hold secrets, so are only named."""
-    for key in AgentDefinition.model_fields:
-        before, after = getattr(old, key), getattr(new, key)
+    for key, attribute in AgentDefinition.attributes().items():
+        before, after = getattr(old, attribute), getattr(new, attribute)
         if before == after:
             continue
         if key in ("instructions", "folders"):
@@ -33,8 +33,9 @@ def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str
 
 
 def _quoted(definition: AgentDefinition, key: str) -> str:
-    value = definition.model_dump(mode="json", include={key})[key]
-    if value is not None and _is_a_duration(key):
+    attribute = AgentDefinition.attributes()[key]
+    value = definition.model_dump(mode="json", include={attribute})[key]
+    if value is not None and _is_a_duration(attribute):
         return spoken(value)
     return "nothing" if value is None else clip(dumps(value), 300, "…")
 

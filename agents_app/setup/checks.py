@@ -12,13 +12,14 @@ from agents_app.tools.mcp.naming import advice_on, could_name
 from agents_app.tools.tool import Tool, unfit_to_observe
 from agents_app.tools.toolbox import declared_tools
 from sessions_app.context.size import size_of_frame
-from sessions_app.llm.connections import read_spec
 from sessions_app.log.registry import PAYLOAD_TYPES
 from sessions_app.models import ModelConnection
 
 Mistake = tuple[str, str]
 """A key of the agent's table, and what is wrong with it."""
+GATEWAY_KEYS = {"models", "any_model", "client_key", "on_pause"}
 EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timezone", "notify_env"}
+EXTERNAL_KEYS |= {"rules", "approval_timeout", *GATEWAY_KEYS}
 
 
 def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
@@ -28,8 +29,10 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
         if (name := getattr(definition, key)) and name not in models:
             yield key, f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
     if definition.can.use_gateway:
-        yield from _external(definition, has_model=definition.model in models)
+        yield from _external(definition, models)
         return
+    for key in _changed_keys(definition) & GATEWAY_KEYS:
+        yield key, "This would do nothing, since only an external agent uses the gateway"
     if definition.model in models:
         yield from _size(definition, tools)
     if definition.fallback_model in models:
@@ -55,14 +58,19 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
             yield f"on[{index}].event_type", f"Not one of {', '.join(sorted(PAYLOAD_TYPES))}"
 
 
-def _external(definition: AgentDefinition, *, has_model: bool) -> Iterator[Mistake]:
-    for key, field in AgentDefinition.model_fields.items():
-        if key not in EXTERNAL_KEYS and getattr(definition, key) != field.default:
-            yield key, "This would do nothing, since the console does not run an external agent"
+def _external(definition: AgentDefinition, models: list[str]) -> Iterator[Mistake]:
+    for key in sorted(_changed_keys(definition) - EXTERNAL_KEYS):
+        yield key, "This would do nothing, since the console does not run an external agent"
     if definition.memory:
         yield "memory", "The gateway adds no memories to a request, so this must be false"
-    if has_model and read_spec(definition.model).protocol != "openai":
-        yield "model", 'The gateway forwards Chat Completions, so this needs protocol = "openai"'
+    for name in definition.other_models:
+        if name not in models:
+            yield "models", f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
+
+
+def _changed_keys(definition: AgentDefinition) -> set[str]:
+    fields = AgentDefinition.model_fields.items()
+    return {f.alias or name for name, f in fields if getattr(definition, name) != f.default}
 
 
 def _size(definition: AgentDefinition, tools: dict[str, Tool]) -> Iterator[Mistake]:

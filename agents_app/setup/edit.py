@@ -40,8 +40,9 @@ def change_agent(agent: Agent, changes: JsonObject, *, seen: int | None, actor: 
     """Replace these keys of its table. None returns a key to its default."""
     if seen is not None:
         then = find_version(agent, seen).definition
-        for key in changes.keys() & AgentDefinition.model_fields.keys():
-            _require_same(agent, key, getattr(then, key), getattr(agent.definition, key))
+        for key, name in AgentDefinition.attributes().items():
+            if key in changes:
+                _require_same(agent, key, getattr(then, name), getattr(agent.definition, name))
     merged = shown_agent(agent.definition) | changes
     table = {key: value for key, value in merged.items() if value is not None}
     _save(agent, agent_file_from({"agents": {agent.name: table}}).agents[agent.name], actor)

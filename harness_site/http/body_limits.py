@@ -9,7 +9,8 @@ from django.contrib import auth
 from django.contrib.sessions.backends.db import SessionStore
 from django.http import HttpResponse, JsonResponse, parse_cookie
 
-from agents_app.gateway.errors import refusal_response
+from agents_app.gateway.errors import protocol_at, refusal_response
+from agents_app.gateway.headers import Caller
 from agents_app.gateway.views import PREFIX as GATEWAY
 from sessions_app.access.tokens import find_token
 from sessions_app.errors import Refusal, TooLarge, Unauthenticated
@@ -24,12 +25,15 @@ class RequestHead:
     path: str
     authorization: str
     cookie: str
+    token: str = ""
+    """As the gateway's clients send it, in whichever header."""
 
     @classmethod
     def of(cls, target: bytes, headers: Iterable[tuple[bytes, Sequence[bytes]]]) -> "RequestHead":
         given = {name.lower(): b"; ".join(values).decode("latin-1") for name, values in headers}
         path = unquote(target.decode("latin-1").partition("?")[0])
-        return cls(path, given.get(b"authorization", ""), given.get(b"cookie", ""))
+        token = Caller.of({name.decode("latin-1"): value for name, value in given.items()}).token
+        return cls(path, given.get(b"authorization", ""), given.get(b"cookie", ""), token)
 
 
 def check_size(head: RequestHead, size: int) -> None:
@@ -43,7 +47,7 @@ def check_size(head: RequestHead, size: int) -> None:
 def check_sender(head: RequestHead) -> None:
     """Refuse a sender who has neither a token nor a sign-in. The route decides the rest."""
     session_key = parse_cookie(head.cookie).get(settings.SESSION_COOKIE_NAME)
-    secret = head.authorization.partition(" ")[2].strip()
+    secret = head.token or head.authorization.partition(" ")[2].strip()
     if not (find_token(secret) or auth.SESSION_KEY in SessionStore(session_key)):
         raise Unauthenticated("Sign in, or send a valid token as `Authorization: Bearer TOKEN`.")
 
@@ -51,7 +55,7 @@ def check_sender(head: RequestHead) -> None:
 def answer(head: RequestHead, refusal: Refusal) -> HttpResponse:
     """Word a refusal in the form that the route's own errors have."""
     if head.path.startswith(GATEWAY):
-        return refusal_response(refusal)
+        return refusal_response(refusal, protocol_at(head.path))
     status, headers = refusal.status, refusal.headers
     if head.path.startswith("/api/"):
         return JsonResponse(refusal.body, status=status, headers=headers)

@@ -14,6 +14,7 @@ import daphne.server
 from channels.db import database_sync_to_async
 from daphne.http_protocol import HTTPFactory, WebRequest
 
+from agents_app.gateway.views import PREFIX as GATEWAY
 from harness_site.http import body_limits
 from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
 from sessions_app.errors import Refusal
@@ -91,6 +92,9 @@ class _Request(WebRequest):
             if winding_down.is_set():
                 self.channel.persistent = False
                 self.setHeader(b"Connection", b"close")
+            if request_line[1].startswith(GATEWAY.encode()):
+                # The gateway has no sockets. Its 426 tells a client to fall back to HTTP.
+                self.requestHeaders.removeHeader(b"Upgrade")
             super().requestReceived(*request_line)
 
     def _expect(self, size: int) -> None:

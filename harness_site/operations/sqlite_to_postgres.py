@@ -14,7 +14,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.db.migrations.recorder import MigrationRecorder
 
-from agents_app.models import Agent, Run
+from agents_app.models import Agent, HeldRequest, Run
 from harness_site.operations.backups import DATABASE, files_named_in
 from harness_site.processes import roster
 from memory_app.models import Memory
@@ -51,6 +51,7 @@ def move_to_postgresql(report: Report) -> list[str]:
             _require_the_key()
             revoke_all(Run.objects.all())
             revoke_all(Job.objects.all())
+            revoke_all(HeldRequest.objects.all())
     connection.cursor().execute("ANALYZE")
 
     for suffix in ("", "-wal", "-shm"):

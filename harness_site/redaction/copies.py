@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from agents_app.events import Trigger
-from agents_app.gateway.events import GatewayRequest, MessageRef
+from agents_app.gateway.events import GatewayReply, GatewayRequest, MessageRef
 from agents_app.triggers.watch import trigger_id
 from harness_site.redaction.places import Place, events_in
 from sessions_app.log.event import Event
@@ -100,7 +100,7 @@ def _in_triggers(session: Session, events: list[Event]) -> Iterator[Place]:
 
 def _in_later_quotes(session: Session, events: list[Event]) -> Iterator[Place]:
     seqs = {event.seq for event in events}
-    types = (ToolResult.event_type, GatewayRequest.event_type)
+    types = (ToolResult.event_type, GatewayRequest.event_type, GatewayReply.event_type)
     for later in read_events(session, events[0].seq, event_type__in=types):
         if not seqs.isdisjoint(_quoted_by(later)):
             yield Place(session.pk, later.seq)
@@ -110,10 +110,9 @@ def _quoted_by(event: Event) -> Iterable[int]:
     match event.body:
         case ToolResult(paged=True, text=text):
             return map(int, _LOOKED_UP.findall(text))
-        case GatewayRequest(messages=messages):
-            return (
-                seq for m in messages if isinstance(m, MessageRef) and m.patch for seq in m.seqs
-            )
+        case GatewayRequest(messages=messages) | GatewayReply(messages=messages):
+            worded = (m for m in messages if isinstance(m, MessageRef) and (m.patch or m.shape))
+            return (seq for message in worded for seq in message.seqs)
     return ()
 
 

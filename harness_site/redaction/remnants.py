@@ -6,7 +6,8 @@ from django.db import connection
 from django.db.models import CharField, Value
 from django.db.models.functions import Cast, Concat
 
-from agents_app.models import Agent, Alert, Run
+from agents_app.gateway.holds import drop_hold
+from agents_app.models import Agent, Alert, HeldRequest, Run
 from memory_app.models import Cursor
 from memory_app.retrieval.words import word_index
 from sessions_app.actions.sessions import as_title
@@ -29,7 +30,9 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
     title = Session.objects.values_list("title", flat=True).get(pk=session.pk)
     opening = title.rpartition(" · ")[2].removesuffix("…")
     messages = (event.body.text for event in events if isinstance(event.body, UserMsg))
-    if opening and any(opening in as_title(text) for text in messages):
+    if opening and any(
+        opening in " ".join(text.split()) or opening in as_title(text) for text in messages
+    ):
         Session.objects.filter(pk=session.pk).update(title="")
 
     for event in events:
@@ -42,6 +45,10 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
     # The key is a digest of the words. Without it, the same trouble opens an alert that says them.
     alerts = Alert.objects.filter(session=session, seq__in=[event.seq for event in events])
     alerts.update(key=Concat(Value(REDACTED), Cast("pk", CharField())))
+    # A held reply is kept whole beside the log.
+    newest = max((event.seq for event in events), default=0)
+    for held in HeldRequest.objects.filter(session=session, request_seq__lte=newest):
+        drop_hold(held, "Its reply was redacted.")
     Cursor.objects.filter(session=session).update(complaint="")
     Job.objects.filter(subject=str(session.pk)).exclude(last_error="").update(last_error=REDACTED)
 

@@ -30,7 +30,7 @@ MAX_BRANCHES = 10
 MAX_READERS = 50
 """The runs that saw the memory that was asked about."""
 _ROUTINE = frozenset({"MODEL_CALL", "TOOL_STARTED", "INSTRUCTIONS", "RUN_RATED", "RUN_ENDED"})
-_ROUTINE |= {"GATEWAY_REQUEST", "MEMORIES_WRITTEN"}
+_ROUTINE |= {"GATEWAY_REQUEST", "GATEWAY_REPLY", "MEMORIES_WRITTEN"}
 T = TypeVar("T")
 
 

@@ -34,7 +34,7 @@ class SignIn:
     cookie: str
     user_id: int
     principal: Principal
-    _snapshot: object = None
+    _grounds: object = None
     """The rows that decided its access when that was last checked."""
 
     @classmethod
@@ -48,13 +48,13 @@ class SignIn:
 
     def confirm(self, grounds: "AccessSnapshot") -> None:
         """Refuse if they have signed out or their rights differ, looking only if a row changed."""
-        if (now := grounds.of(self)) != self._snapshot:
+        if (now := grounds.of(self)) != self._grounds:
             if SignIn.of(self.cookie).principal != self.principal:
                 raise Forbidden(
                     "The page was drawn for other rights than its reader has now.",
                     code="access_changed",
                 )
-            self._snapshot = now
+            self._grounds = now
 
 
 class AccessSnapshot:

@@ -23,17 +23,19 @@ POLL_SECONDS = {"sqlite": 0.005, "postgresql": 0.02}
 class Watcher:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._viewers: dict[int, set[asyncio.Event]] = {}
+        self._viewers: dict[int, list[asyncio.Event]] = {}
         self._loop: asyncio.AbstractEventLoop
         self.running = False
 
     @contextmanager
-    def watching(self, session_id: int) -> Iterator[asyncio.Event]:
+    def watching(
+        self, session_id: int, changed: asyncio.Event | None = None
+    ) -> Iterator[asyncio.Event]:
         """Yield an event that each change sets. Clear it before reading. Enter on the loop."""
-        changed = asyncio.Event()
+        changed = changed or asyncio.Event()
         with self._lock:
             self._loop = asyncio.get_running_loop()
-            self._viewers.setdefault(session_id, set()).add(changed)
+            self._viewers.setdefault(session_id, []).append(changed)
             if not self.running:
                 self.running = True
                 threading.Thread(target=self._run, name="watcher", daemon=True).start()
@@ -73,7 +75,7 @@ class Watcher:
 
     def _nudge(self, session_ids: Collection[int]) -> None:
         for pk in session_ids:
-            for changed in self._viewers.get(pk, ()):
+            for changed in self._viewers.get(pk, []):
                 changed.set()
 
 

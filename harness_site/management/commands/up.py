@@ -6,7 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
-from agents_app.models import Run
+from agents_app.models import HeldRequest, Run
 from harness_site.demo.install import rest_demo, start_demo
 from harness_site.demo.stand_in.server import StandIn
 from harness_site.processes.home_lock import lock_home
@@ -58,6 +58,7 @@ class Command(ConsoleCommand):
             # This process has the data folder to itself, so whoever held a lease is dead.
             revoke_all(Run.objects.all())
             revoke_all(Job.objects.all())
+            revoke_all(HeldRequest.objects.all())
 
         def announce() -> None:
             self.tell(f"Harness Console is up, with its data in {settings.HARNESS_HOME}.")

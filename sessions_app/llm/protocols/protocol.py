@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from sessions_app.llm.history import HistoryFormat
 from sessions_app.llm.reader import ReplyReader
+from sessions_app.llm.writer import ReplyWriter
 from sessions_app.log.registry import Payload
 from sessions_app.messages import Request
 from sessions_app.values import JsonObject
@@ -30,7 +32,11 @@ class Protocol:
     """Builds a request. It must be pure, because logged requests are rebuilt with it."""
     reader: Callable[[], ReplyReader]
     payloads_of: Callable[[Any], list[Payload]]
-    """Parses one message of a client's request, or of a transcript."""
+    """Parses one message of a transcript."""
+    family: str
+    """A server that speaks one protocol of a family is offered the others by the gateway."""
+    history: HistoryFormat
+    writer: type[ReplyWriter]
     limit_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
     """The keys of `extra_body` that limit a reply. The first that is set counts."""
     own_fields: tuple[str, ...] = ()

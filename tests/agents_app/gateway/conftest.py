@@ -1,6 +1,7 @@
 """An external agent, and clients that reach it through the real ASGI application."""
 
 import asyncio
+from functools import partial
 
 import httpx2
 import pytest
@@ -10,6 +11,7 @@ from harness_site.asgi import application
 from sessions_app.access.tokens import create_token
 from sessions_app.log.read import find_session
 from sessions_app.models import Role
+from tests.agents_app.gateway.sdks import Chat, Messages, Responses
 from tests.support.agents import apply_text
 
 PATH = "/gateway/support/v1"
@@ -91,3 +93,12 @@ def runner():
 @pytest.fixture
 def gateway(db, model, runner):
     return Gateway(model, runner)
+
+
+@pytest.fixture(params=[Chat, Messages, Responses], ids=lambda kind: kind.protocol)
+def sdk(request, gateway):
+    """A streaming client of an agent that has no rules until `sdk.define` gives it some."""
+    client = request.param(gateway)
+    client.define = partial(gateway.define, model_extra=f'protocol = "{client.protocol}"')
+    client.define()
+    return client

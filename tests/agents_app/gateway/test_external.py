@@ -22,7 +22,6 @@ def browser(db):
     [
         'every = "5m"',
         "memory = true",
-        'rules = [{ tool = "refund", then = "deny" }]',
         'tools = [{ name = "refund", description = "Pay.", url = "http://127.0.0.1/refund" }]',
     ],
 )
@@ -31,9 +30,10 @@ def test_a_key_that_would_do_nothing_is_refused_by_name(gateway, line):
         gateway.define(line)
 
 
-def test_a_model_of_another_protocol_is_refused(gateway):
-    with pytest.raises(Invalid, match='protocol = "openai"'):
-        gateway.define(model_extra='protocol = "anthropic"')
+@pytest.mark.parametrize("line", ['models = ["main"]', "any_model = true", 'on_pause = "hold"'])
+def test_a_key_of_the_gateway_is_refused_for_an_agent_that_the_console_runs(db, model, line):
+    with pytest.raises(Invalid, match=f"agents.fleet.{line.split()[0]}: "):
+        make_agent(model, line)
 
 
 def test_an_agent_cannot_become_external_in_the_middle_of_a_run(gateway, model):

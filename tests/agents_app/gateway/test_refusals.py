@@ -38,7 +38,7 @@ def test_other_routes_say_what_to_do(gateway, model):
     make_agent(model)
     gateway.token = create_token("admin", Role.ADMIN)
 
-    assert "chat_completions" in refusal(gateway.send(path="/gateway/support/v1/responses"), 400)
+    assert "POST" in refusal(gateway.send("GET", "/gateway/support/v1/responses"), 426)
     assert "/v1" in refusal(gateway.send(path="/gateway/support/chat/completions"), 404)
     assert "no agent" in refusal(gateway.send(path="/gateway/nobody/v1/chat/completions"), 404)
     assert "external" in refusal(gateway.send(path="/gateway/fleet/v1/chat/completions"), 409)

@@ -1,6 +1,6 @@
 """Anthropic's Messages."""
 
-from sessions_app.llm.protocols.anthropic import parse, reader, request
+from sessions_app.llm.protocols.anthropic import history, parse, reader, request, writer
 from sessions_app.llm.protocols.protocol import Protocol, bearer
 
 ANTHROPIC_VERSION = "2023-06-01"
@@ -25,4 +25,7 @@ PROTOCOL = Protocol(
     body=request.body,
     reader=reader.AnthropicReader,
     payloads_of=parse.payloads_of,
+    family="anthropic",
+    history=history.AnthropicHistory(),
+    writer=writer.AnthropicWriter,
 )

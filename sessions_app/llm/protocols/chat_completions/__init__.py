@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions, which most other servers imitate."""
 
-from sessions_app.llm.protocols.chat_completions import parse, reader, request
+from sessions_app.llm.protocols.chat_completions import history, parse, reader, request, writer
 from sessions_app.llm.protocols.protocol import Protocol, bearer
 
 PROTOCOL = Protocol(
@@ -16,4 +16,7 @@ PROTOCOL = Protocol(
     body=request.body,
     reader=reader.ChatCompletionsReader,
     payloads_of=parse.payloads_of,
+    family="openai",
+    history=history.ChatCompletionsHistory(),
+    writer=writer.ChatCompletionsWriter,
 )

@@ -77,9 +77,9 @@ def read_reply(reader: ReplyReader, document: JsonObject) -> list[Payload]:
 
 def payloads_of_reply(reply: Reply) -> list[Payload]:
     """Return a reply's events. The calls keep the provider's ids, which their results name."""
-    said = AssistantMsg(text=reply.text, thinking=reply.thinking)
+    said = AssistantMsg(text=reply.text, thinking=reply.thinking, layout=reply.layout)
     calls = [_logged(call) for call in reply.calls]
-    return [said, *calls] if said.text or said.thinking or not calls else [*calls]
+    return [said, *calls] if said.text or said.thinking or said.layout or not calls else [*calls]
 
 
 def tools_of(request: JsonObject) -> tuple[ToolSpec, ...]:

@@ -1,7 +1,7 @@
 """OpenAI's Responses API."""
 
 from sessions_app.llm.protocols.protocol import Protocol, bearer
-from sessions_app.llm.protocols.responses import parse, reader, request
+from sessions_app.llm.protocols.responses import history, parse, reader, request, writer
 
 PROTOCOL = Protocol(
     name="responses",
@@ -16,6 +16,9 @@ PROTOCOL = Protocol(
     body=request.body,
     reader=reader.ResponsesReader,
     payloads_of=parse.payloads_of,
+    family="openai",
+    history=history.ResponsesHistory(),
+    writer=writer.ResponsesWriter,
     limit_fields=("max_output_tokens",),
     own_fields=request.OWN_FIELDS,
 )

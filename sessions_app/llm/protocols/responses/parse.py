@@ -31,8 +31,9 @@ def is_result(item: JsonObject) -> bool:
 
 
 def is_from_model(item: JsonObject) -> bool:
-    is_message = items.kind_of(item) == "message"
-    return item.get("role") == "assistant" if is_message else not is_result(item)
+    if "role" in item or items.kind_of(item) == "message":
+        return item.get("role") == "assistant"
+    return not is_result(item)
 
 
 def _content(content: Any) -> Any:

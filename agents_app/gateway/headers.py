@@ -1,0 +1,61 @@
+"""Reads what a client says in its headers, and picks those that go on to the model's server."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+SESSION_HEADER = "X-Harness-Session"
+TOKEN_HEADER = "X-Harness-Token"
+
+_KEYS = ("authorization", "x-api-key", "api-key")
+_OWN_SESSIONS = ("x-claude-code-session-id", "session-id", "session_id")
+_PROTOCOL = (
+    *("anthropic-", "x-claude-code-"),
+    *("openai-beta", "x-openai-", "x-codex-", "originator", "session-id", "thread-id"),
+)
+_ACCOUNT = (
+    *_KEYS,
+    "chatgpt-account-id",
+    "openai-organization",
+    "openai-project",
+    "user-agent",
+    "x-app",
+)
+
+
+@dataclass(frozen=True)
+class Caller:
+    token: str = field(default="", repr=False)
+    """The console's."""
+    key: str = field(default="", repr=False)
+    """The client's own credential for the provider, if it sent one beside the token."""
+    own_session: str = ""
+    """The id that a coding agent gives its session."""
+    sub_agent: str = ""
+    protocol_headers: dict[str, str] = field(default_factory=dict, hash=False)
+    account_headers: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
+    """Forwarded only with `client_key`."""
+    query: str = ""
+
+    @classmethod
+    def of(cls, headers: Mapping[str, str], query: str = "") -> "Caller":
+        given = {n.lower(): v for n, v in headers.items() if v.isascii() and v.isprintable()}
+        keys = [key for name in _KEYS if (key := _key_in(name, given.get(name, "")))]
+        token = given.get(TOKEN_HEADER.lower(), "").strip()
+        session = next(filter(None, map(given.get, _OWN_SESSIONS)), "")
+        thread = given.get("thread-id", session)
+        return cls(
+            token=token or next(iter(keys), ""),
+            key=keys[0] if token and keys and token not in keys else "",
+            own_session=session,
+            sub_agent=given.get("x-claude-code-agent-id") or (thread if thread != session else ""),
+            protocol_headers={n: v for n, v in given.items() if n.startswith(_PROTOCOL)},
+            account_headers={n: v for n, v in given.items() if n in _ACCOUNT},
+            query=query,
+        )
+
+
+def _key_in(name: str, value: str) -> str:
+    scheme, _, secret = value.partition(" ")
+    if name == "authorization":
+        return secret.strip() if scheme.lower() == "bearer" else ""
+    return value.strip()

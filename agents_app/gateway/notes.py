@@ -1,0 +1,59 @@
+"""Decides which of the operator's words go with a request, and where in its history."""
+
+from collections.abc import Sequence
+
+from agents_app.events import ApprovalDecided
+from agents_app.gateway.alignment import place_notes
+from agents_app.gateway.events import MessageRef
+from agents_app.gateway.lines import BaseRequest
+from agents_app.gateway.request import ClientRequest
+from agents_app.gateway.request_log import events_of
+from sessions_app.log.event import Event
+from sessions_app.log.payloads import Feedback, OrderRetired
+from sessions_app.log.read import read_events, rows_of
+from sessions_app.models import Session
+
+_NEWS = ("FEEDBACK", "ORDER_RETIRED", "APPROVAL_DECIDED")
+
+
+def notes_for(
+    session: Session, request: ClientRequest, base: BaseRequest, main_seq: int
+) -> dict[int, list[MessageRef]]:
+    """Return what goes before each position. `main_seq` is the main line's last request."""
+    own_seq = base.layout.event.seq if base.layout and base.is_in_its_line else None
+    since = own_seq or (0 if base.aside else main_seq)
+    has = {ref.first for ref in base.messages if ref.is_note}
+    news = [
+        event
+        for event in read_events(session, since, event_type__in=_NEWS)
+        if event.seq not in has and _is_for(event, base)
+    ]
+    # An order that came and went between two requests is not worth a word.
+    placed = {event.slot for event in news if isinstance(event.body, Feedback)}
+    moot = {event.slot for event in news if isinstance(event.body, OrderRetired)} & placed
+    pending = [MessageRef(first=e.seq, last=e.seq) for e in news if e.slot not in moot]
+
+    roles = [message.role for message in request.messages]
+    notes = place_notes(roles, base.messages, base.repeats, pending)
+    if rows_of(session).filter(seq__gt=since, event_type="RESET").exists():
+        earlier = (n for run in notes.values() for n in run if n.first < since and not n.unseen)
+        cleared = _cleared_by_reset(list(events_of(session, earlier).values()))
+        notes = {at: [n for n in run if n.first not in cleared] for at, run in notes.items()}
+    return notes
+
+
+def _is_for(event: Event, base: BaseRequest) -> bool:
+    """Feedback is for the main line, and standing orders for all but side calls."""
+    if isinstance(decided := event.body, ApprovalDecided):
+        is_its_call = base.layout is not None and event.run_id == base.layout.event.run_id
+        has_words = decided.decision == "approved" and (decided.edited or bool(decided.comment))
+        return is_its_call and base.is_in_its_line and has_words
+    if event.body is None or base.aside == "side call":
+        return False
+    return base.aside is None or event.slot is not None
+
+
+def _cleared_by_reset(notes: Sequence[Event]) -> set[int]:
+    """Return all but the standing orders that are still in force."""
+    retired = {event.slot for event in notes if isinstance(event.body, OrderRetired)}
+    return {event.seq for event in notes if event.slot is None or event.slot in retired}
