@@ -2,9 +2,12 @@
 
 import ast
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+
+from sessions_app.errors import Conflict, Forbidden, Unavailable
 
 ROOT = Path(__file__).parent.parent
 APPS = ("sessions_app", "memory_app", "agents_app", "harness_site")
@@ -13,6 +16,7 @@ ENCODED = "(payload|salt|digest|hash|segment|segment_id)"
 QUERIES = {"filter", "exclude", "get", "update", "values", "values_list", "only", "order_by"}
 QUERIES |= {"Q", "F", "Length", "select", "read_events", "read_backwards", "events_of_runs"}
 QUERIES |= {"newest", "matching", "events_of"}
+GENERAL = {kind.__name__: kind for kind in (Conflict, Forbidden, Unavailable)}
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +68,16 @@ def test_only_the_log_knows_how_an_event_row_is_encoded(nodes):
     outside = ((path, node) for path, node in nodes if not path.startswith(allowed))
 
     assert [f"{path}:{node.lineno}" for path, node in outside if uses_the_encoding(node)] == []
+
+
+def test_a_refusal_that_a_client_could_act_on_has_a_code_of_its_own(nodes):
+    def lacks_a_code(path, node):
+        match node:
+            case ast.Call(func=called, keywords=keywords) if name_of(called) in GENERAL:
+                return "code" not in [keyword.arg for keyword in keywords]
+            case ast.ClassDef(name=name, bases=[base]) if name_of(base) in GENERAL:
+                subclass = getattr(import_module(path.removesuffix(".py").replace("/", ".")), name)
+                return subclass.code == GENERAL[name_of(base)].code
+        return False
+
+    assert [f"{path}:{node.lineno}" for path, node in nodes if lacks_a_code(path, node)] == []
