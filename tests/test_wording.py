@@ -28,6 +28,7 @@ GOLDEN = Path(__file__).parent / "golden"
 # Besides the modules of rebuilders and protocols, these put words into requests.
 WORDY_MODULES = (
     "agents_app.gateway.render",
+    "agents_app.gateway.shapes",
     "sessions_app.context.derive",
     "sessions_app.context.entries",
     "sessions_app.context.projection",
