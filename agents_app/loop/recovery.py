@@ -4,6 +4,7 @@ from agents_app.loop.claimed_run import ClaimedRun
 from agents_app.loop.outages import fall_back
 from agents_app.oversight.pausing import halt
 from agents_app.runs.progress import Progress
+from agents_app.tools.mcp.refused import leave_out_refused
 from sessions_app.context.cut import find_cut
 from sessions_app.context.entries import has_provider_data
 from sessions_app.context.model_calls import Attempt
@@ -32,6 +33,8 @@ def recover(
         warn(session, "pictures", f"Pictures are left out. {error}", run_id=claimed.run.id)
     elif isinstance(error, SealsRefused) and any(map(has_provider_data, context.entries)):
         claimed.log(SealsDropped())
+    elif leave_out_refused(claimed.run, error, context.instructions):
+        claimed.forget_tools()
     elif not progress.overflows and _may_shrink(context) and may_be_too_long(session, attempt):
         claimed.log(SummaryRequested(reason="unexplained"))
     elif fall_back(claimed.agent, session, model, error):

@@ -7,6 +7,7 @@ from agents_app.definition.agent import AgentDefinition
 from agents_app.runs.model_choice import model_of, own_model_of
 from sessions_app.context.derive import now_in_force
 from sessions_app.llm.connections import read_spec, request_room
+from sessions_app.llm.schemas import portable
 from sessions_app.log.packing import stored_form
 from sessions_app.log.payloads import Instructions
 from sessions_app.messages import ToolSpec
@@ -22,10 +23,15 @@ def instructions_for(
     definition: AgentDefinition, model: str, tools: Mapping[str, OfferedTool]
 ) -> Instructions:
     spec = read_spec(model)
+    specs, profile = tuple(tool.spec for tool in tools.values()), spec.profile(model)
+    # A change of profile voids signed thinking, so it has this only if a schema needs it.
+    odd = (s for s in specs if portable(s.parameters, inline_refs=False) != s.parameters)
+    if profile.tool_schemas is None and any(odd):
+        profile = profile.model_copy(update={"tool_schemas": "portable"})
     return Instructions(
         text=definition.instructions,
-        tools=tuple(tool.spec for tool in tools.values()),
-        model=spec.profile(model),
+        tools=specs,
+        model=profile,
         limits=definition.context.within(request_room(spec)),
     )
 

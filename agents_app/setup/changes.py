@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.fields import spoken
+from agents_app.definition.rules import Rule
 from sessions_app.log.token_count import clip
 from sessions_app.values import dumps
 
@@ -27,9 +28,17 @@ def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str
             for verb, these, others in (("removed", before, after), ("added", after, before)):
                 for rule in these:
                     if rule not in others:
-                        yield f"A rule was {verb}: {dumps(rule.model_dump(exclude_unset=True))}"
+                        yield f"A rule was {verb}: {_worded(rule)}"
         else:
             yield f"{key} went from {_quoted(old, key)} to {_quoted(new, key)}."
+
+
+def _worded(rule: Rule) -> str:
+    """Quote a rule whole, or by its reason if it is long."""
+    whole = dumps(rule.model_dump(exclude_unset=True))
+    return (
+        f"{rule.then} on {rule.tool}. {rule.reason}" if rule.reason and len(whole) > 200 else whole
+    )
 
 
 def _quoted(definition: AgentDefinition, key: str) -> str:

@@ -110,7 +110,7 @@ def diagnose(
     if SEALS.search(body):
         return SealsRefused(f"The model's earlier reasoning was refused. {said}")
     if status in {400, 422} and BAD_SCHEMA.search(said):
-        return ModelError(f"{said} {_schema_advice(connection)}")
+        return ModelError(f"{said} Simplify that schema.")
     advice = next((text for sign, text in ADVICE.items() if re.search(sign, body)), "")
     # llama.cpp reports what its chat template refuses as a 500, which no retry will cure.
     if status in {408, 429} or (status >= 500 and not advice):
@@ -153,12 +153,6 @@ def _overflow(said: str, body: str) -> ContextOverflow:
     error = ContextOverflow(f"The request is too long for the model. {said}", window)
     error.is_unexplained = not OVERFLOW.search(body)  # A bare 413, which is taken at its word.
     return error
-
-
-def _schema_advice(connection: Connection) -> str:
-    is_rewritten = connection.profile.tool_schemas
-    cure = "Simplify that schema" if is_rewritten else 'Set provider = "anthropic" to simplify it'
-    return f"{cure}. If the tool is an MCP server's, it is left out until then."
 
 
 def _rate_advice(body: str) -> str:

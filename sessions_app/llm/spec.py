@@ -206,7 +206,7 @@ class ModelSpec(Value):
         return self.protocol == "anthropic" and bool(THINKING_CLAUDE.search(self.model))
 
     def _tool_schemas(self) -> ToolSchemas | None:
-        """A change of profile voids signed thinking, so an older Anthropic table keeps its own."""
+        """Say how to simplify schemas. An older Anthropic table is left to `instructions_for`."""
         if self.protocol == "anthropic" and not (self.provider or self._thinks_unasked()):
             return None
         return "inlined" if self.served_by.drops_schema_refs else "portable"

@@ -16,10 +16,9 @@ ODD = {"name": "odd", "inputSchema": {"type": "object", "anyOf": EITHER}}
 
 @pytest.mark.parametrize("protocol", ["openai", "responses", "anthropic"])
 def test_a_schema_is_sent_simplified_and_still_checked_whole(model, process, protocol):
-    provider = "anthropic" if protocol == "anthropic" else "openai"
-    model.provider = PROVIDERS[provider]
+    model.provider = PROVIDERS["anthropic" if protocol == "anthropic" else "openai"]
     process.set(tools=[ODD])
-    keys = f'provider = "{provider}"\napi_key = "key-4c1d9e7b20"'
+    keys = 'api_key = "key-4c1d9e7b20"'
     agent = make_agent(model, process.agent(), protocol=protocol, model_extra=keys)
 
     assert result_of(agent, model, "faulty__odd", name="Åse").text == "odd"
@@ -42,9 +41,8 @@ def test_a_tool_that_is_refused_even_so_is_left_out_by_name_until_it_changes(mod
     model.respond = respond
     process.set(tools=[ODD, PLAIN])
     agent = make_agent(model, process.agent())
-    assert run(agent, session=open_session("one", agent="fleet")).status == "failed"
 
-    for session in (open_session("two", agent="fleet"), None, None):
+    for session in (open_session("one", agent="fleet"), None, None):
         assert run(agent, session=session).status == "done"
         assert "faulty__plain" in offered()
     assert "faulty__odd is left out" in warnings(agent)
