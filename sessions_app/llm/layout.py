@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from sessions_app.messages import Block, Layout, Message, ModelProfile
-from sessions_app.values import JsonObject
+from sessions_app.values import JsonObject, dumps
 
 _USUAL_ORDER = ("thinking", "text", "call")
+MAX_LAYOUT_CHARS = 100_000
+"""The log keeps only an excerpt of a much longer one beside its reply, which is of no use."""
 
 
 def layout_of(blocks: Sequence[Block], model: str, protocol: str) -> Layout | None:
@@ -15,7 +17,11 @@ def layout_of(blocks: Sequence[Block], model: str, protocol: str) -> Layout | No
     is_usual = kinds.count("text") <= 1 and not any(b.sealed or b.data for b in blocks)
     if is_usual and kinds == sorted(kinds, key=_USUAL_ORDER.index):
         return None
-    return Layout(model=model, protocol=protocol, blocks=tuple(blocks))
+    for kept in (blocks, [block for block in blocks if block.kind != "other"]):
+        layout = Layout(model=model, protocol=protocol, blocks=tuple(kept))
+        if len(dumps(layout.model_dump(mode="json"))) <= MAX_LAYOUT_CHARS:
+            return layout
+    return None
 
 
 def own_blocks(message: Message, profile: ModelProfile) -> tuple[Block, ...]:

@@ -2,19 +2,19 @@
 
 import json
 from abc import ABC, abstractmethod
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sessions_app.errors import ModelError
 from sessions_app.llm.layout import layout_of
 from sessions_app.llm.replies import propose_call, split_thinking, well_formed
 from sessions_app.masking.mask import mask_text
-from sessions_app.messages import Block, Finish, Reply, Thinking, Usage
+from sessions_app.messages import Block, Finish, ProposedCall, Reply, Thinking, Usage
 from sessions_app.values import JsonObject
 
 MAX_REPLY_CHARS = 1_000_000
 MAX_CALLS = 128
+UNKNOWN_KIND = "The call is of a kind that the console does not know, so it was not run."
 
 
 class Growing:
@@ -48,6 +48,12 @@ class PartialCall:
     is_complete: bool = True
     is_known_kind: bool = True
     """False for a block that the console cannot read, and which a client might act on."""
+
+    def proposed(self, *, refused: bool) -> ProposedCall:
+        call = propose_call(
+            self.id, self.name, self.arguments, cut_off=not self.is_complete, refused=refused
+        )
+        return call if self.is_known_kind or call.problem else replace(call, problem=UNKNOWN_KIND)
 
 
 class ReplyReader(ABC):
@@ -117,17 +123,23 @@ class ReplyReader(ABC):
     def end(self, finish: Finish) -> None:
         """Note why the reply ended, and leave one of each call that the server sent twice."""
         self.finish = finish
-        if finish != "stop" and self.calls:
-            self.calls[-1].is_complete = False
         kept: list[PartialCall] = []
         for call in self.calls:
             twins = [earlier for earlier in kept if self.may_repeat(earlier, call)]
             if stub := next((twin for twin in twins if _is_start_of(twin, call)), None):
-                call.id, call.wire = stub.id, stub.wire | call.wire
-                kept[kept.index(stub)] = call
+                was_complete = stub.is_complete and _is_start_of(call, stub)
+                stub.is_complete = was_complete or call.is_complete
+                stub.id, stub.arguments = stub.id or call.id, call.arguments
+                stub.wire = call.wire | stub.wire if was_complete else stub.wire | call.wire
+            elif twins and finish != "stop" and object_in(call.arguments) is None:
+                continue  # A repeat that was cut off need not be spelt as the first was.
             elif not any(_is_start_of(call, twin) for twin in twins):
                 kept.append(call)
         self.calls = kept
+        for call in kept if finish != "stop" else ():
+            # A server may open several calls before it fills in any.
+            if call is kept[-1] or not object_in(call.arguments):
+                call.is_complete = False
 
     def may_repeat(self, earlier: PartialCall, later: PartialCall) -> bool:
         """Tell whether these could be one call. Some servers give distinct calls the same id."""
@@ -136,20 +148,10 @@ class ReplyReader(ABC):
     def reply(self, model: str) -> Reply:
         thought, answer = split_thinking(self.text)
         thinking = self.thinking() + ([Thinking(text=thought, source="think")] if thought else [])
-        cut = self.calls[-1] if self.calls and self.finish != "stop" else None
         return Reply(
             text=well_formed(answer),
             finish=self.finish or "stop",
-            calls=tuple(
-                propose_call(
-                    call.id,
-                    call.name,
-                    call.arguments,
-                    cut_off=call is cut or not call.is_complete,
-                    refused=self.finish == "refusal",
-                )
-                for call in self.calls
-            ),
+            calls=tuple(call.proposed(refused=self.finish == "refusal") for call in self.calls),
             thinking=tuple(
                 piece.model_copy(update={"text": well_formed(piece.text), "model": model})
                 for piece in thinking
@@ -165,6 +167,20 @@ def text_block(text: str, sealed: JsonObject | None = None) -> Block:
     return Block(kind="text", chars=len(mask_text(well_formed(text))), sealed=sealed or None)
 
 
+def object_in(arguments: str) -> JsonObject | None:
+    """Parse a call's arguments. Return None unless they are blank or a whole JSON object."""
+    try:
+        parsed = json.loads(arguments.strip() or "{}", strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def keep_fields(kept: JsonObject, fields: JsonObject) -> None:
+    """Add an event's fields to those that came before. An empty value replaces nothing."""
+    kept |= {key: value for key, value in fields.items() if value or not kept.get(key)}
+
+
 def token_count(reported: JsonObject, key: str) -> int:
     count = reported.get(key)
     return int(count) if isinstance(count, int | float) and 0 < count < 2**31 else 0
@@ -178,7 +194,7 @@ def output_tokens(reported: JsonObject, input_key: str, output_key: str) -> int:
 
 def _is_start_of(call: PartialCall, other: PartialCall) -> bool:
     """Tell whether a call has no arguments yet, or only those of the other, or their start."""
-    written, whole = call.arguments.strip(), other.arguments.strip()
-    with suppress(ValueError, RecursionError):
-        return json.loads(written or "{}") in ({}, json.loads(whole or "{}"))
-    return whole.startswith(written) or written == "{}"
+    written = object_in(call.arguments)
+    if written is None:
+        return other.arguments.strip().startswith(call.arguments.strip())
+    return written in ({}, object_in(other.arguments))

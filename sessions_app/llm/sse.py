@@ -7,7 +7,7 @@ from sessions_app.errors import ModelError
 
 MAX_EVENT_BYTES = 8 * 2**20
 DONE = "[DONE]"
-_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 
 
 class EventSplitter:

@@ -1,6 +1,7 @@
 """The kinds of item in a response, and which of them a client is meant to act on."""
 
 import json
+from collections import Counter
 
 from sessions_app.values import JsonObject
 
@@ -10,7 +11,8 @@ _PROVIDERS_TOOLS = {"web_search_call", "file_search_call", "code_interpreter_cal
 _PROVIDERS_TOOLS |= {"image_generation_call", "clock_call"}
 KNOWN_CALLS = {"function_call", "custom_tool_call", "local_shell_call", "shell_call"}
 KNOWN_CALLS |= {"apply_patch_call", "computer_call", "tool_search_call", "mcp_approval_request"}
-_LABELS = {"type", "id", "call_id", "status", "name", "execution", "caller", "created_by"}
+_LABELS = {"type", "id", "call_id", "status", "name", "namespace"}
+_LABELS |= {"execution", "caller", "created_by"}
 
 
 def kind_of(item: JsonObject) -> str:
@@ -45,6 +47,41 @@ def with_arguments(call: JsonObject, arguments: str) -> JsonObject:
     if "arguments" in call:
         return call | {"arguments": given}
     return given | {key: value for key, value in call.items() if key in _LABELS}
+
+
+def reconciled(done: list[JsonObject], listed: list[JsonObject]) -> list[JsonObject] | None:
+    """Return the items that a stream's last event lists, or None if it leaves some out.
+
+    Some servers list them under new ids, or without their encrypted reasoning. So where the two
+    agree in number, an item that is not a call stays as it was streamed.
+    """
+    if not listed or _count_distinct(listed) < _count_distinct(done):
+        return None
+    in_stream, in_list = Counter(map(kind_of, done)), Counter(map(kind_of, listed))
+    streamed = {kind: iter([i for i in done if kind_of(i) == kind]) for kind in in_stream}
+    return [
+        item
+        if is_call(item) or in_stream[kind_of(item)] != in_list[kind_of(item)]
+        else next(streamed[kind_of(item)])
+        for item in listed
+    ]
+
+
+def filled_in(item: JsonObject, others: list[JsonObject]) -> JsonObject:
+    """Give a call that has no arguments those that it has among the other items."""
+    if kind_of(item) != "function_call" or not item.get("call_id") or not _is_stub(item):
+        return item
+    same = (other for other in others if other.get("call_id") == item["call_id"])
+    full = (other for other in same if other.get("name") == item.get("name"))
+    return next((other for other in full if not _is_stub(other)), item)
+
+
+def _is_stub(call: JsonObject) -> bool:
+    return call.get("arguments") in (None, "", "{}", {})
+
+
+def _count_distinct(output: list[JsonObject]) -> int:
+    return len({item.get("call_id") or place for place, item in enumerate(output)})
 
 
 def parts_of(item: JsonObject, key: str = "content") -> list[str]:

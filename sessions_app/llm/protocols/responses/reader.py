@@ -1,7 +1,8 @@
 """Reads replies in the Responses protocol.
 
 An item counts as it stands in `output_item.done`, which is also where encrypted reasoning is
-whole. The deltas before that only show the text early, and serve if that event never comes.
+whole. The deltas before that only show the text early, and serve if that event never comes. The
+last event lists the items again, which fills gaps and settles the calls.
 """
 
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from sessions_app.llm.protocols.responses import items
 from sessions_app.llm.protocols.responses.request import REASONING, SUMMARY
 from sessions_app.llm.reader import (
     MAX_CALLS,
+    PartialCall,
     ReplyReader,
     grow,
     output_tokens,
@@ -22,21 +24,30 @@ from sessions_app.values import JsonObject
 
 MAX_ITEMS = 8 * MAX_CALLS
 ENDINGS = ("response.completed", "response.incomplete")
-_TEXT_DELTAS = ("response.output_text.delta", "response.refusal.delta")
+_ARGUMENTS, _REFUSAL = "response.function_call_arguments.delta", "response.refusal.delta"
+_DELTAS = {"response.output_text.delta": "message", _REFUSAL: "message"}
+_DELTAS |= {_ARGUMENTS: "function_call"}
 
 
-@dataclass
+@dataclass(eq=False)
 class _PartialItem:
     item: JsonObject
     is_done: bool = False
+    place: object = None
     deltas: list[str] = field(default_factory=list)
+    is_refusal: bool = False
 
     def whole(self) -> JsonObject:
-        if self.is_done or not (text := "".join(self.deltas)):
+        if self.is_done:
             return self.item
-        if items.kind_of(self.item) == "function_call":
-            return self.item | {"arguments": text}
-        return self.item | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
+        item, text = self.item | {"status": "incomplete"}, "".join(self.deltas)
+        if not text:
+            return item
+        if items.kind_of(item) == "function_call":
+            return item | {"arguments": text}
+        if self.is_refusal:
+            return item | {"content": [{"type": "refusal", "refusal": text}]}
+        return item | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
 
 
 class ResponsesReader(ReplyReader):
@@ -44,11 +55,11 @@ class ResponsesReader(ReplyReader):
 
     def __init__(self) -> None:
         super().__init__()
-        self._items: dict[object, _PartialItem] = {}
-        """By id or, for an item that has none, by place."""
-        self._latest: dict[object, object] = {}
+        self._items: list[_PartialItem] = []
+        self._latest: dict[object, _PartialItem] = {}
+        """By `output_index`."""
         self._response: JsonObject = {}
-        self._output: list[JsonObject] | None = None
+        self._output: list[JsonObject | PartialCall] | None = None
 
     def read_event(self, event: JsonObject) -> None:
         kind, place = event.get("type"), event.get("output_index")
@@ -56,37 +67,36 @@ class ResponsesReader(ReplyReader):
             return
         if kind in ("response.output_item.added", "response.output_item.done"):
             self._read_item(event["item"], place, is_done=kind.endswith("done"))
-        elif kind in (*_TEXT_DELTAS, "response.function_call_arguments.delta"):
-            piece = self.take(event.get("delta"))
-            grow(self, "text", piece if kind in _TEXT_DELTAS else "")
-            key = event.get("item_id") if event.get("item_id") in self._items else None
-            if partial := self._items.get(key or self._latest.get(place)):
-                partial.deltas.append(piece)
+        elif kind in _DELTAS:
+            self._read_delta(event, place)
         elif "delta" in event:
             self.take(event["delta"])
         elif kind in ENDINGS:
-            self.read_document({"status": kind.removeprefix("response.")} | event["response"])
+            response = event["response"]
+            is_whole = kind == "response.completed"
+            status = (response.get("status") or "completed") if is_whole else "incomplete"
+            self.read_document(
+                response | {"status": status, "output": response.get("output") or []}
+            )
         elif kind == "response.created":
             self._response = event["response"]
 
     def read_document(self, document: JsonObject) -> None:
-        if not self._items and not isinstance(document["output"], list):
+        listed = document["output"]
+        if not isinstance(listed, list):
             raise TypeError
+        _check_count(len(listed))
         self._response = document
-        # Some servers repeat the items under new ids, or not at all, so they only fill gaps.
-        is_whole = self._items and all(each.is_done for each in self._items.values())
-        listed = document.get("output") or []
-        if listed and not (is_whole and len(listed) <= len(self._items)):
-            self._items = {}
-            for place, item in enumerate(listed):
-                self._read_item(item, place, is_done=True)
+        done = [each.item for each in self._items if each.is_done]
+        output = items.reconciled(done, listed) or [each.whole() for each in self._items]
         self._read_usage(document.get("usage") or {})
-        self._collect(self._finish_of(document))
+        self._collect([items.filled_in(item, listed + done) for item in output])
         self.is_closed = True
 
     def error_in(self, event: JsonObject) -> JsonObject | None:
         response = event.get("response") or event
-        if response.get("status") in ("failed", "cancelled"):
+        has_failed = response.get("status") in ("failed", "cancelled")
+        if has_failed or event.get("type") == "response.failed" or response.get("error"):
             return {"error": response.get("error") or {"message": "The response failed."}}
         return event if event.get("type") == "error" else super().error_in(event)
 
@@ -113,47 +123,64 @@ class ResponsesReader(ReplyReader):
         return self._response | {"output": self._content()}
 
     def _content(self) -> list[JsonObject]:
-        """Return the items in order, with the calls that were not repeats in their places."""
+        """Return the items in order, less the calls that are not in `calls`."""
         if self._output is None:
-            return [each.whole() for each in self._items.values() if not items.is_call(each.item)]
-        calls, content = list(self.calls), []
-        for item in self._output:
-            if not items.is_call(item):
-                content.append(item)
-            elif calls:
-                call = calls.pop(0)
-                content.append(items.with_arguments(call.wire, call.arguments))
-        return content
+            return [each.whole() for each in self._items if not items.is_call(each.item)]
+        return [
+            item if isinstance(item, dict) else items.with_arguments(item.wire, item.arguments)
+            for item in self._output
+            if isinstance(item, dict) or item in self.calls
+        ]
 
     def _read_item(self, item: JsonObject, place: object, *, is_done: bool) -> None:
-        key, known = item.get("id") or place, self._items.get(self._latest.get(place))
-        if is_done and key not in self._items and known and not known.is_done:
-            key = self._latest[place] if known.item.get("type") == item.get("type") else key
-        if (earlier := self._items.get(key)) and earlier.is_done:
-            if not is_done or earlier.item == item:
-                return
-            key = len(self._items), key  # The id is used twice, and `end` sorts that out.
-        if len(self._items) >= MAX_ITEMS:
-            raise ModelError(f"The reply passed the limit of {MAX_ITEMS:,} items.")
-        self._items[key], self._latest[place] = _PartialItem(item, is_done), key
+        """Take in an item. Ids may be missing, shared, or new in each event; places, too."""
+        alike = [each for each in self._items if items.kind_of(each.item) == items.kind_of(item)]
+        named = [each for each in alike if item.get("id") and each.item.get("id") == item["id"]]
+        here = [each for each in alike if each.place == place]
+        still_open = [each for each in (named + here if is_done else ()) if not each.is_done]
+        # Whether a call is a repeat is for `end` to say.
+        said = [] if items.is_call(item) else [e for e in named if e in here or e.item == item]
+        if known := next(iter(still_open + said), None):
+            if is_done:
+                known.item, known.is_done = item, True
+        else:
+            self._items.append(known := _PartialItem(item, is_done, place))
+            _check_count(len(self._items))
+        self._latest[place] = known
 
-    def _collect(self, finish: Finish) -> None:
-        partials = list(self._items.values())
-        self._output, self._size = [each.whole() for each in partials], 0
-        for item, partial in zip(self._output, partials, strict=True):
-            if items.is_call(item):
-                call = self.start_call()
-                call.wire, call.is_known_kind = item, items.kind_of(item) in items.KNOWN_CALLS
-                call.id = self.take(item.get("call_id") or item.get("id"))
-                call.name = self.take(items.name_of(item))
-                call.arguments = self.take(items.arguments_of(item))
-                call.is_complete = partial.is_done and item.get("status") != "incomplete"
-        messages = [item for item in self._output if items.kind_of(item) == "message"]
-        if messages:
-            self.text = self.take("".join(p for item in messages for p in items.parts_of(item)))
+    def _read_delta(self, event: JsonObject, place: object) -> None:
+        kind, piece = _DELTAS[event["type"]], self.take(event.get("delta"))
+        partial = self._latest.get(place)
+        if partial is None or items.kind_of(partial.item) != kind:
+            if kind != "message":
+                return
+            opening = {"type": kind, "id": event.get("item_id"), "role": "assistant"}
+            self._read_item(opening, place, is_done=False)
+            partial = self._latest[place]
+        partial.deltas.append(piece)
+        partial.is_refusal = partial.is_refusal or event["type"] == _REFUSAL
+        if kind == "message":
+            grow(self, "text", piece)
+
+    def _collect(self, output: list[JsonObject]) -> None:
+        self._size = 0  # What the deltas said is counted again here.
+        self._output = [self._call_of(item) if items.is_call(item) else item for item in output]
+        for piece in self.thinking():
+            self.take(piece.text)
+        messages = [item for item in output if items.kind_of(item) == "message"]
+        self.text = self.take("".join(part for item in messages for part in items.parts_of(item)))
         parts = (part for item in messages for part in item.get("content") or ())
         is_refusal = any(isinstance(p, dict) and p.get("type") == "refusal" for p in parts)
-        self.end("refusal" if is_refusal else finish)
+        self.end("refusal" if is_refusal else self._finish_of(self._response))
+
+    def _call_of(self, item: JsonObject) -> PartialCall:
+        call = self.start_call()
+        call.wire, call.is_known_kind = item, items.kind_of(item) in items.KNOWN_CALLS
+        call.id = self.take(item.get("call_id") or item.get("id"))
+        call.name = self.take(items.name_of(item))
+        call.arguments = self.take(items.arguments_of(item))
+        call.is_complete = item.get("status") != "incomplete"
+        return call
 
     def _finish_of(self, response: JsonObject) -> Finish:
         if response.get("status") in (None, "completed"):
@@ -170,6 +197,11 @@ class ResponsesReader(ReplyReader):
             cache_write=token_count(details, "cache_write_tokens"),
         )
         self.read_cost(usage)
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_ITEMS:
+        raise ModelError(f"The reply passed the limit of {MAX_ITEMS:,} items.")
 
 
 def _thought(item: JsonObject) -> Thinking:
