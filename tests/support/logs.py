@@ -5,9 +5,9 @@ from base64 import b64encode
 from random import Random
 
 from sessions_app.context import projection
-from sessions_app.log.payloads import Instructions, ModelCall, ToolCall, ToolResult
+from sessions_app.log.payloads import AssistantMsg, Instructions, ModelCall, ToolCall, ToolResult
 from sessions_app.log.payloads.limits import Limits
-from sessions_app.messages import ModelProfile
+from sessions_app.messages import Block, Layout, ModelProfile, Thinking
 
 SENTENCE = "the fleet holds near its target while three instances load and prices stay low"
 
@@ -45,6 +45,34 @@ def answered(built_at, estimate=0, **facts):
     """The record of a step whose request was built at that `seq`."""
     fixed = {"purpose": "step", "model": "scripted", "projection": projection.VERSION, "digest": ""}
     return ModelCall(**fixed, built_at=built_at, estimate=estimate, **facts)
+
+
+def interleaved_reply(protocol, text, calls):
+    """A reply as that protocol's reader leaves it, with sealed reasoning before every block."""
+    half = len(text) // 2
+    rest = [Block(kind="text", chars=half), Block(kind="text", chars=len(text) - half)]
+    rest[1:1] = [Block(kind="call")] * calls
+    if protocol == "openai":
+        signed = Block(kind="call", sealed={"extra_content": {"signature": "S"}})
+        blocks, source = [Block(kind="text"), *[signed] * calls], "reasoning_details"
+        seals = [{"type": "reasoning.text", "signature": "S"}]
+    elif protocol == "anthropic":
+        blocks, source = [b for block in rest for b in (Block(kind="thinking"), block)], "thinking"
+        seals = [{"signature": f"S{n}"} for n in range(len(rest))]
+    else:
+        blocks, source = [], "summary_text"
+        for n, block in enumerate(rest):
+            phase = {"phase": "commentary"} if block.kind == "text" else {}
+            named = block.model_copy(update={"sealed": {"id": f"item_{n}"} | phase})
+            blocks += [Block(kind="thinking"), named]
+        seals = [
+            {"id": f"rs_{n}", "encrypted_content": "E", "parts": [3]} for n in range(len(rest))
+        ]
+    return AssistantMsg(
+        text=text,
+        thinking=[Thinking(text="Hm.", source=source, sealed=s, model="scripted") for s in seals],
+        layout=Layout(model="scripted", protocol=protocol, blocks=blocks),
+    )
 
 
 def called(call_id, name="check", **arguments):

@@ -22,6 +22,10 @@ class Answer:
     """Blocks in an order of their own, as `interleaved` makes them."""
     finish: str = "stop"
     """One of stop, length and refusal."""
+    phases: tuple[str, ...] = ()
+    """The `phase` of each text in turn, in a protocol that has them."""
+    hidden_tokens: int = 0
+    """Reasoning tokens that are counted only in the total, in a protocol that has one."""
     usage: bool | int | tuple[int, int] | None = True
     """True counts the request; None reports nothing; else input tokens, or (input, output)."""
     chunk_size: int = 16

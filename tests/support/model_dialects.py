@@ -16,6 +16,10 @@ def sign(thinking):
     return hashlib.sha256(thinking.encode()).hexdigest()
 
 
+def counts(names, usage, answer):
+    return dict(zip(names, (*usage, sum(usage) + answer.hidden_tokens), strict=True))
+
+
 class ChatCompletions:
     violations = staticmethod(openai_violations)
 
@@ -33,7 +37,7 @@ class ChatCompletions:
         if answer.calls:
             message["tool_calls"] = [self._call(call, call.arguments) for call in answer.calls]
         choice = {"index": 0, "message": message, "finish_reason": self._finish(answer)}
-        return self._envelope(body, "chat.completion", [choice]) | self._usage(usage)
+        return self._envelope(body, "chat.completion", [choice]) | self._usage(usage, answer)
 
     def events(self, body, answer, usage):
         def chunk(delta, finish=None):
@@ -51,7 +55,7 @@ class ChatCompletions:
                 yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
         yield chunk({}, self._finish(answer))
         if usage and body.get("stream_options", {}).get("include_usage"):
-            yield self._envelope(body, "chat.completion.chunk", []) | self._usage(usage)
+            yield self._envelope(body, "chat.completion.chunk", []) | self._usage(usage, answer)
         yield "[DONE]"
 
     def _envelope(self, body, kind, choices):
@@ -71,11 +75,11 @@ class ChatCompletions:
         ordinary = "tool_calls" if answer.calls else "stop"
         return {"stop": ordinary, "length": "length", "refusal": "content_filter"}[answer.finish]
 
-    def _usage(self, usage):
+    def _usage(self, usage, answer):
         if not usage:
             return {}
         names = ("prompt_tokens", "completion_tokens", "total_tokens")
-        return {"usage": dict(zip(names, (*usage, sum(usage)), strict=True))}
+        return {"usage": counts(names, usage, answer)}
 
 
 class Messages:
@@ -181,6 +185,9 @@ class Responses:
             self._item(body, kind, it, f"{number}_{place}")
             for place, (kind, it) in enumerate(answer.blocks)
         ]
+        messages = [item for item in output if item["type"] == "message"]
+        for message, phase in zip(messages, answer.phases, strict=False):
+            message["phase"] = phase
         response = {"id": f"resp_{number}", "object": "response", "created_at": 0}
         response |= {"model": body["model"], "status": "completed", "output": output}
         response |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
@@ -189,7 +196,7 @@ class Responses:
             response |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
         if usage:
             names = ("input_tokens", "output_tokens", "total_tokens")
-            response["usage"] = dict(zip(names, (*usage, sum(usage)), strict=True)) | {
+            response["usage"] = counts(names, usage, answer) | {
                 "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
                 "output_tokens_details": {"reasoning_tokens": 0},
             }

@@ -28,6 +28,8 @@ from tests.support.model_server import call, default_counter, fail, say
 
 RUNS = 287
 CAP = 8_000
+SWITCHES = {60: "responses", 135: "openai", 200: "responses"}
+"""Each protocol has a share of the runs in which every summary fails."""
 ORDER = "Never stop an instance while tasks are pending."
 SETTINGS = f'observe = "get_status"\nmemory = false\n[agents.fleet.context]\nmax_tokens = {CAP}\n'
 
@@ -39,7 +41,7 @@ def test_287_runs_with_a_failing_summariser_and_restarts(model, tools, monkeypat
 
     def respond(body):
         if not is_summary_request(body):
-            return say(logs.prose(150, number))
+            return say(logs.prose(150, number), reasoning="All is steady." * (number % 3 == 0))
         if 100 <= number < 170 or random.random() < 0.3:
             return random.choice([fail(429, "Busy."), say(""), say("- Cut", finish="length")])
         return say("\n".join(f"- {logs.prose(60, seed)}" for seed in range(6)))
@@ -47,12 +49,17 @@ def test_287_runs_with_a_failing_summariser_and_restarts(model, tools, monkeypat
     model.respond, model.window = respond, CAP
     tools.answers["/status"] = lambda request: random.choice(logs.TEXTS)(200, number)
     tools.answers["/stop/i-1"] = logs.records(50_000)
-    agent = make_agent(model, SETTINGS + tools.fleet, model_extra="retries = 0")
+    settings = SETTINGS + tools.fleet
+    agent = make_agent(model, settings, model_extra="retries = 0")
     session = agent.main_session
     give_feedback(session, ORDER, actor=OPERATOR, standing=True, wake=False)
 
     facts = {}
     for number in range(RUNS):
+        if number in SWITCHES:
+            agent = make_agent(
+                model, settings, protocol=SWITCHES[number], model_extra="retries = 0"
+            )
         if number % 12 == 0:
             fact = f"Host node-{number}x serves the project {random.getrandbits(32):08x}."
             facts[f"Which project does node-{number}x serve?"] = give_feedback(
@@ -78,6 +85,8 @@ def test_287_runs_with_a_failing_summariser_and_restarts(model, tools, monkeypat
 
     assert Counter(Run.objects.values_list("status", flat=True)) == {"done": RUNS}
     assert model.violations == []
+    kinds = {("input" in body, is_summary_request(body)) for body in model.requests}
+    assert len(kinds) == 4, "Steps and summaries were made in both protocols."
     assert max(map(default_counter, model.requests)) <= CAP
     assert all(ORDER in str(body) for body in model.requests if not is_summary_request(body))
     assert {event.body.method for event in events(session, "SUMMARY")} == {"model", "digest"}

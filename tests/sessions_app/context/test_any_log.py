@@ -26,7 +26,7 @@ from sessions_app.log.payloads import AssistantMsg, Feedback, Observation, Summa
 from sessions_app.log.read import get_event, read_events
 from sessions_app.log.tail_cache import TailCache
 from sessions_app.log.verify import first_fault
-from sessions_app.messages import Thinking, Usage
+from sessions_app.messages import Usage
 from tests.support import logs
 from tests.support.model_server import (
     anthropic_violations,
@@ -47,6 +47,7 @@ texts = st.one_of(
     ),
 )
 ids = st.sampled_from(["a", "b", "c", "", "not legal!", "x" * 60])
+protocols = st.sampled_from([None, "openai", "responses", "anthropic"])
 fractions = st.floats(0, 1)
 
 
@@ -54,18 +55,19 @@ def plain(make):
     return lambda session, *values: append(session, make(*values))
 
 
-def reply(session, lag, text, call_ids, signed):
+def reply(session, lag, text, call_ids, protocol):
     """A step's reply. Its calls may never get results, as after a crash."""
     built_at = max(1, session.last_seq - lag)
     context = derive_context(session, built_at)
     counted = default_counter(request_body(request_for(context)))
     # The loop never sends a context that leaves events out, so such a one is never an anchor.
     usage = None if context.left_out else Usage(input=counted, output=1)
-    thinking = Thinking(text="Hm.", source="thinking", sealed={"signature": "S"}, model="scripted")
     append(
         session,
         logs.answered(built_at, context.estimate, usage=usage),
-        AssistantMsg(text=text, thinking=(thinking,) * signed),
+        logs.interleaved_reply(protocol, text, len(call_ids))
+        if protocol
+        else AssistantMsg(text=text),
         *map(logs.called, call_ids),
     )
 
@@ -119,7 +121,7 @@ actions = st.one_of(
     doing(plain(logs.result), ids, texts),
     doing(plain(logs.result), ids, texts),
     doing(plain(lambda: logs.answered(1, error="It failed."))),
-    doing(reply, st.integers(0, 3), texts, st.lists(ids, max_size=4), st.booleans()),
+    doing(reply, st.integers(0, 3), texts, st.lists(ids, max_size=4), protocols),
     doing(summary, fractions, texts),
     doing(digest),
     doing(lambda session: reset_context(session, actor="test")),

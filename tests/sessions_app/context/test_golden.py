@@ -23,7 +23,7 @@ from sessions_app.log.payloads import (
 )
 from sessions_app.log.payloads.limits import Limits
 from sessions_app.messages import Thinking, ToolSpec
-from tests.support.logs import answered, called, instructions, result
+from tests.support.logs import answered, called, instructions, interleaved_reply, result
 
 GOLDEN = Path(__file__).parent / "golden"
 
@@ -32,6 +32,9 @@ def requests_of_a_varied_log(session, protocol, prompt_version=1):
     setup = instructions(protocol, max_tokens=3_000, tool_result_chars=120)
     setup = setup.model_copy(update={"tools": (ToolSpec(name="check", description="Look."),)})
     thinking = Thinking(text="Hm.", source="thinking", sealed={"signature": "S"}, model="scripted")
+    checking = AssistantMsg(text="Checking.", thinking=(thinking,))
+    if protocol == "responses":
+        checking = interleaved_reply(protocol, "Checking. Both of them.", calls=2)
     append(
         session,
         setup,
@@ -46,7 +49,7 @@ def requests_of_a_varied_log(session, protocol, prompt_version=1):
         Observation(text='{"capacity": 97}', source="get_status"),
         Feedback(text="Look at i-1."),
         answered(built_at=7),
-        AssistantMsg(text="Checking.", thinking=(thinking,)),
+        checking,
         called("a", id="i-1"),
         called("a", id="i-2"),
         result("a", " ".join(f"offer-{number}" for number in range(100))),
@@ -62,7 +65,7 @@ def requests_of_a_varied_log(session, protocol, prompt_version=1):
     }
 
 
-@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+@pytest.mark.parametrize("protocol", ["openai", "anthropic", "responses"])
 def test_a_released_projection_never_changes(session, protocol):
     golden = GOLDEN / f"v{projection.VERSION}-{protocol}.json"
     built = json.dumps(requests_of_a_varied_log(session, protocol), indent=1, ensure_ascii=False)
