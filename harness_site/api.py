@@ -20,7 +20,17 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel, Field
 
-from agents_app.api import agents, alerts, analytics, approvals, definitions, models, rules, runs
+from agents_app.api import (
+    agents,
+    alerts,
+    analytics,
+    approvals,
+    clients,
+    definitions,
+    models,
+    rules,
+    runs,
+)
 from agents_app.runs.queue import runs_under_way
 from harness_site.operations import metrics
 from harness_site.redaction import api as redactions
@@ -127,7 +137,7 @@ api = Api(
 )
 for module in (
     *(sessions, events, stream, actions, context, search, tracing, transfer, memories),
-    *(agents, definitions, models, rules, runs, approvals, alerts, analytics),
+    *(agents, clients, definitions, models, rules, runs, approvals, alerts, analytics),
     *(audit, redactions, metrics),
 ):
     api.add_router("", module.router)

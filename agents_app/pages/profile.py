@@ -7,12 +7,16 @@ from django.views.decorators.http import require_safe
 
 from agents_app.access import agent_for
 from agents_app.oversight.budgets import WARN_AT, spent_today
+from agents_app.pages.conversations import conversation_page
 from agents_app.pages.prices import unpriced_models
+from agents_app.pages.seen_tools import DAYS, seen_tools
 from agents_app.pages.status import status_of
 from agents_app.setup.edit import key_of
 from agents_app.tools.inventory import tools_of
 from sessions_app.access.policy import principal_of
 from sessions_app.masking.mask import mask_text, mask_value
+
+CONVERSATIONS = 5
 
 
 @require_safe
@@ -22,7 +26,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
     agent = agent_for(principal, name)
     definition = agent.definition
     spend = spent_today(agent)
-    page = {
+    page: dict[str, object] = {
         "principal": principal,
         "agent": agent,
         "definition": definition,
@@ -32,7 +36,11 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         "unpriced": unpriced_models(definition, spend),
         "instructions": mask_text(definition.instructions),
         "warn_at": round(WARN_AT * 100),
-        "tools": tools_of(principal, agent),
         "rules": {key_of(rule): mask_value(rule.model_dump()) for rule in definition.rules},
     }
+    if definition.can.use_gateway:
+        page |= {"tools": seen_tools(principal, agent), "days": DAYS}
+        page |= conversation_page(principal, agent, size=CONVERSATIONS)
+    else:
+        page["tools"] = tools_of(principal, agent)
     return render(request, "agents/page.html", page)

@@ -35,6 +35,9 @@ _LABELS = {
     "cron": "Cron",
     "timezone": "Time zone",
     "observe": "Observe",
+    "models": "Further models",
+    "approval_timeout": "Wait for approval",
+    "on_pause": "While paused",
 }
 _BUDGET = ("tokens_per_day", "cost_per_day")
 
@@ -62,10 +65,16 @@ class SettingsForm(forms.Form):
     observe = forms.CharField(required=False)
     tokens_per_day = forms.IntegerField(required=False, min_value=0, max_value=10**15)
     cost_per_day = forms.FloatField(label="Dollars per day", required=False, min_value=0)
+    models = forms.Field(required=False, widget=forms.MultipleHiddenInput)
+    any_model = forms.BooleanField(required=False)
+    client_key = forms.BooleanField(required=False)
+    approval_timeout = forms.CharField(required=False)
+    on_pause = forms.CharField(required=False)
 
     def changes_from(self, seen: AgentDefinition) -> JsonObject:
         """Return only the edited keys, so that someone else's changes to the rest are kept."""
         values, shown = cleaned(self), _as_typed(seen)
+        values["models"] = sorted(values["models"] or ())
         edited = {key: values[key] for key in shown if values[key] != shown[key]}
         changes = {k: None if v == "" else v for k, v in edited.items() if k not in _BUDGET}
         if edited.keys() & _BUDGET:
@@ -77,7 +86,7 @@ class SettingsForm(forms.Form):
 def create(request: HttpRequest) -> HttpResponse:
     actor = administrator(request).actor
     if request.method == "GET":
-        page = {"models": _models(), "is_first": not Agent.objects.exists()}
+        page = {"models": model_choices(), "is_first": not Agent.objects.exists()}
         return (
             render(request, "setup/new_agent.html", page) if page["models"] else redirect("models")
         )
@@ -102,7 +111,7 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
             "agent": agent,
             "version": version,
             "values": _as_typed(definition),
-            "models": _models(),
+            "models": model_choices(),
             "observers": sorted(filter(None, {*observers, definition.observe})),
             "zones": sorted(available_timezones()),
         }
@@ -116,13 +125,20 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
     return go_to(request, reverse("agent", args=[name]))
 
 
-def _models() -> dict[str, str]:
+def model_choices() -> dict[str, str]:
     return {name: read_spec(name).model for name in model_names()}
 
 
 def _as_typed(definition: AgentDefinition) -> dict[str, Any]:
     """What each field holds, and so sends back if it is left alone."""
     instructions = shown_agent(definition).get("instructions", "")
+    external = {
+        "models": sorted(definition.other_models),
+        "any_model": definition.any_model,
+        "client_key": definition.client_key,
+        "approval_timeout": typed_duration(definition.approval_timeout),
+        "on_pause": definition.on_pause,
+    }
     return {
         "instructions": instructions.replace("\r\n", "\n").replace("\r", "\n"),
         "model": definition.model,
@@ -135,4 +151,5 @@ def _as_typed(definition: AgentDefinition) -> dict[str, Any]:
         "timezone": definition.timezone,
         "observe": definition.observe or "",
         **definition.budget.model_dump(),
+        **(external if definition.can.use_gateway else {}),
     }

@@ -26,7 +26,7 @@ def home(request: HttpRequest) -> HttpResponse:
         titled = Q(title__icontains=query) if principal.may_read("USER_MSG") else Q()
         sessions = sessions.filter(named | titled)
     page = Paginator(sessions, PAGE).get_page(request.GET.get("page"))
-    listed = [(principal.shown(session), _last_words(principal, session)) for session in page]
+    listed = [(principal.shown(session), last_words(principal, session)) for session in page]
     return render(
         request,
         "home/page.html",
@@ -34,7 +34,7 @@ def home(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _last_words(principal: Principal, session: Session) -> Event | None:
+def last_words(principal: Principal, session: Session) -> Event | None:
     # Archived events are left out, so that the home page never waits for cold storage.
     head = session.last_seq
     recent = read_backwards(session, head, head - PREVIEW_REACH, archived=False)

@@ -79,6 +79,11 @@ admins     GET,POST  /models/<name>/
 admins     POST      /models/<name>/prices
 admins     POST      /models/<name>/remove
 admins     GET,POST  /agents/new
+admins     GET,POST  /agents/connect
+admins     GET,POST  /agents/<name>/connect/
+admins     GET       /agents/<name>/connect/arrival
+admins     POST      /agents/<name>/ask-first
+readers    GET       /agents/<name>/watch/
 admins     GET,POST  /agents/<name>/settings/
 admins     GET       /agents/<name>/history/
 admins     POST      /agents/<name>/history/<number>/restore
@@ -140,6 +145,8 @@ admins     GET     /agents/<name>/file
 admins     GET     /agents/<name>/versions
 admins     POST    /agents/<name>/versions/<number>/restore  {}
 readers    GET     /agents/<name>/tools
+readers    GET     /agents/<name>/seen-tools
+admins     GET     /agents/<name>/snippets
 admins     POST    /agents/<name>/tools/<tool>/test         {}
 readers    GET     /search
 readers    GET     /trace

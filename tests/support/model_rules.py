@@ -146,7 +146,7 @@ def _shared_violations(body, roles):
         yield "model is required"
     if "user" not in roles:
         yield "there is no user message"
-    if body.get("tools") == []:
+    if body.get("tools") == [] and "input" not in body:  # The Agents SDK sends that to Responses.
         yield "tools is an empty list"
     if "tool_choice" in body and not offered_tools(body):
         yield "tool_choice needs tools"

@@ -66,7 +66,7 @@ def test_the_pages_mark_it_and_offer_no_run(gateway, browser):
 
     for path in ("/", "/sessions/support/", ann.session.get_absolute_url()):
         page = browser.get(path).text
-        assert "cannot stop tools that the client runs itself" in page
+        assert "This agent runs elsewhere" in page
         assert not any(words in page for words in ("Run now", "New conversation", "Summarise now"))
 
 
