@@ -2,31 +2,30 @@
 
 import re
 from collections.abc import Collection, Mapping
-from functools import lru_cache
+from hashlib import sha256
 from typing import Any
 
-from agents_app.shell.conditions import Undecided, value_of
-from sessions_app.masking.mask import contains_mask
-from sessions_app.values import dumps
+from django.conf import settings
+from django.db import connection
+
+from agents_app.cel_engine import Unevaluable, Unknowable, compiled, value_given
+from sessions_app.sandbox import MAX_SECONDS, TooCostly, limited
+
+__all__ = ["Unevaluable", "Unknowable", "check_expression", "evaluate", "is_true"]
 
 MAX_CHARS = 2_000
+MAX_SECONDS_UNDER_A_LOCK = 0.25
+REMEMBERED_VALUES = 4_096
+_recent: dict[tuple[str, bytes], list[Any]] = {}
 _BOUND_BY_A_MACRO = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
 _TYPES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"}
-
-
-class Unevaluable(Exception):
-    """The expression has no value here. The message says why."""
-
-
-class Unknowable(Unevaluable):
-    """The value depends on what a shell would expand or run. The message names that."""
 
 
 def check_expression(source: str, variables: Collection[str]) -> str:
     if len(source) > MAX_CHARS:
         raise ValueError(f"An expression may have at most {MAX_CHARS:,} characters")
     try:
-        named = set(_compiled(source).variables())
+        named = set(compiled(source).variables())
     except ValueError as error:
         place = re.search(r"<input>:(\d+:\d+): (.*)", str(error))
         detail = f" at {place[1]}: {place[2][:80]}" if place else ""
@@ -37,17 +36,29 @@ def check_expression(source: str, variables: Collection[str]) -> str:
 
 
 def evaluate(source: str, variables: Mapping[str, Any]) -> Any:
-    named = _compiled(source).variables()
+    """Evaluate it in the sandbox, or recall its value. Under a lock it is given less time.
+
+    So a caller that must judge under a lock evaluates the same thing once before taking it.
+    """
+    named = compiled(source).variables()
     given = {name: value for name, value in variables.items() if name in named}
-    value = _execute(source, given)
-    # A value that depends on masked text is not the value that the real text would give.
-    if contains_mask(dumps(given)):
+    key = source, sha256(repr(given).encode(errors="backslashreplace")).digest()
+    if (outcome := _recent.get(key)) is None:
+        is_locked = settings.configured and connection.in_atomic_block
         try:
-            if _execute(source, _without_masked(given)) == value:
-                return value
-        except Unevaluable:
-            pass
-        raise Unevaluable("it reads a value that was masked")
+            seconds = MAX_SECONDS_UNDER_A_LOCK if is_locked else MAX_SECONDS
+            outcome = [limited(value_given, source, given, seconds=seconds)]
+        except Unevaluable as cause:
+            outcome = [cause]
+        except TooCostly as cause:
+            outcome = [Unevaluable(str(cause))]
+            if is_locked:
+                raise outcome[0] from None
+        if len(_recent) >= REMEMBERED_VALUES:
+            _recent.clear()
+        _recent[key] = outcome
+    if isinstance(value := outcome[0], Unevaluable):
+        raise type(value)(*value.args)
     return value
 
 
@@ -56,41 +67,3 @@ def is_true(source: str, variables: Mapping[str, Any]) -> bool:
     if not isinstance(value, bool):
         raise Unevaluable("its value is neither true nor false")
     return value
-
-
-@lru_cache(maxsize=2048)
-def _compiled(source: str) -> Any:
-    import cel
-
-    return cel.compile(source)
-
-
-def _execute(source: str, variables: Mapping[str, Any]) -> Any:
-    try:
-        if "commands" in _compiled(source).functions():
-            return value_of(source, variables, _run)
-        return _run(source, variables)
-    except Undecided as doubt:
-        raise Unknowable(str(doubt)) from None
-    except KeyError as error:
-        raise Unevaluable(f"there is no field {error}") from None
-    except Exception as error:
-        missing = re.match(r"Undefined variable or function: ('\w+')", str(error))
-        cause = f"{missing[1]} is not available" if missing else str(error).partition(". ")[0]
-        raise Unevaluable(cause) from None
-
-
-def _run(source: str, variables: Mapping[str, Any]) -> Any:
-    return _compiled(source).execute(dict(variables))
-
-
-def _without_masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_masked(item) for key, item in value.items() if not _is_masked(item)}
-    return [_without_masked(item) for item in value] if isinstance(value, list) else value
-
-
-def _is_masked(value: Any) -> bool:
-    if isinstance(value, list):
-        return any(map(_is_masked, value))
-    return isinstance(value, str) and contains_mask(value)

@@ -23,5 +23,5 @@ SERVESTATIC_AUTOREFRESH = True
 
 if not os.environ["HARNESS_DATABASE_URL"]:
     # Waiting for the disk guards against power cuts, which no test in this process can stage.
-    DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA synchronous=OFF"
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
     DATABASES["default"]["TEST"] = {"NAME": f"{_home}/test.sqlite3"}

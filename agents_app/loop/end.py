@@ -82,6 +82,7 @@ def _close(run: Run, status: str, error: str) -> None:
         failures=run.failures,
         finished_at=timezone.now(),
         lease_until=None,
+        encrypted_arguments="",
         generation=F("generation") + 1,
     )
 

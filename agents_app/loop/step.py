@@ -15,6 +15,7 @@ from agents_app.loop.open_request import note_logged, note_sent
 from agents_app.loop.recovery import recover
 from agents_app.loop.start import refresh_instructions
 from agents_app.loop.summaries import FAILURES_TO_GIVE_UP_WAITING, summarise_soon
+from agents_app.loop.unmasked_arguments import keep_unmasked
 from agents_app.models import Run
 from agents_app.oversight.budgets import DailyBudget
 from agents_app.runs.progress import Progress
@@ -134,7 +135,7 @@ def _record(claimed: ClaimedRun, attempt: Attempt) -> None:
             )
         if is_call_in_text(reply):
             drafts.append(Draft(REPROMPT, cause=call))
-    claimed.log(*drafts)
+    keep_unmasked(claimed.run, drafts, claimed.log(*drafts))
     if reply and not attempt.error and reply.finish == "length":
         text = "A reply was cut off at the model's output limit. Raise max_output_tokens."
         warn(claimed.session, "cut-off", text, run_id=claimed.run.id)

@@ -5,9 +5,10 @@ import time
 from agents_app.definition.arguments import mistake_in
 from agents_app.loop.claimed_run import ClaimedRun, RunReleased
 from agents_app.loop.start import observe
+from agents_app.loop.unmasked_arguments import masked_keys, restore_unmasked
 from agents_app.models import Run
 from agents_app.oversight.facts import latest_observation
-from agents_app.oversight.gate import denial_of, gate, refusal_of, start_of
+from agents_app.oversight.gate import denial_of, evaluate_ahead, gate, refusal_of, start_of
 from agents_app.oversight.inbox import (
     is_unsettled,
     report_unknown_outcome,
@@ -18,8 +19,7 @@ from agents_app.runs.progress import CallState, Progress, read_progress
 from agents_app.tools.tool import Invocation, Outcome, Tool, invoke
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import ToolResult
-from sessions_app.masking.mask import contains_mask
-from sessions_app.values import dumps
+from sessions_app.warnings import warn
 
 MAX_STARTS = 3
 """A read tool is run again after a crash, but not for ever: it may be what causes the crash."""
@@ -27,6 +27,7 @@ MAX_STARTS = 3
 
 def settle_next_call(claimed: ClaimedRun, progress: Progress) -> None:
     """Take one call a stage further. If all of them wait for a person, park the run."""
+    restore_unmasked(claimed.run, progress)
     behind_a_held_call = False
     for state in progress.open_calls:
         if state.awaits_a_person:
@@ -58,6 +59,7 @@ def _advance(
         claimed.log(observe(claimed))
         return True
 
+    evaluate_ahead(claimed.agent, claimed.session, state.event, state.arguments)
     with claimed.writing():
         judgement = _gate(claimed, state, tool)
         if judgement.then == "deny":
@@ -69,6 +71,8 @@ def _advance(
             return True
         if behind_a_held_call and tool.effect != "read" and not state.decision:
             return False  # The model may have meant it to follow the held one.
+        if tool.transactional:
+            state.unmasked = None  # It writes to the console's own tables.
         invocation = Invocation(claimed.agent, claimed.session, state.arguments, state.event)
         if not tool.transactional or judgement.counts_calls:
             started = start_of(state, judgement, tool.effect)
@@ -87,17 +91,24 @@ def _advance(
 def _why_not(claimed: ClaimedRun, progress: Progress, state: CallState) -> str | None:
     """Return the reason why the call cannot run, whatever the rules say."""
     tool, arguments = claimed.tools.get(state.name), state.arguments
+    as_logged = state.decision.arguments if state.decision else state.call.arguments
     if state.denial:
         return state.denial
     if tool is None:
         return f"There is no tool {state.name[:100]!r}. You have: {', '.join(claimed.tools)}."
     if state.call.problem:
         return state.call.problem
-    if not tool.transactional and contains_mask(dumps(arguments)):
+    if not tool.transactional and (keys := masked_keys(arguments)):
+        text = (
+            f"A call to {state.name} was not run, because its `{keys[0][:64]}` holds a masked "
+            "value. If that is no secret, add the key under which the agent read it to the "
+            "`keep_keys` of the tool that gave it."
+        )
+        warn(claimed.session, "masked-argument", text, run_id=claimed.run.id)
         return "An argument holds a masked secret. You do not have its value, so it cannot be sent."
     if len(state.starts) >= MAX_STARTS:
         return f"The console stopped each of the {MAX_STARTS} times that this call was started."
-    if tool.effect != "read" and is_unsettled(claimed.agent, state.name, arguments):
+    if tool.effect != "read" and is_unsettled(claimed.agent, state.name, as_logged):
         return (
             "The outcome of the same call earlier is unknown. Your operator must settle it first."
         )

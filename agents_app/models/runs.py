@@ -45,6 +45,7 @@ class Run(Leased):
     depth = models.PositiveIntegerField(default=0, help_text="Agents in the chain that woke it.")
     blocked_since = models.DateTimeField(null=True, blank=True, help_text="Awaiting a summary.")
     cancelled_by = models.CharField(max_length=200, blank=True)
+    encrypted_arguments = models.TextField(blank=True, help_text="Of open calls, where masked.")
     open_request = models.TextField(blank=True, help_text="A model call that is not logged yet.")
 
     class Meta:

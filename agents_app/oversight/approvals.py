@@ -60,6 +60,8 @@ def decide(
     decisions = _DECISIONS[approval.kind]
     if len(note) > MAX_NOTE_CHARS:
         raise Invalid(f"A note may hold at most {MAX_NOTE_CHARS:,} characters.")
+    if arguments is not None and approval.status == Approval.Status.PENDING:
+        arguments = _checked_edit(approval, choice, arguments)
     with locked(approval.session):
         approval.refresh_from_db(fields=["status"])
         if approval.status != Approval.Status.PENDING:
@@ -71,8 +73,6 @@ def decide(
             raise Conflict(f"The request for {approval.tool} has expired.", code="approval_expired")
         if choice not in decisions:
             raise Invalid(f"This request takes {' or '.join(decisions)}.")
-        if arguments is not None:
-            arguments = _checked_edit(approval, choice, arguments)
         record_decision(
             approval, decisions[choice], actor=actor, arguments=arguments, comment=note.strip()
         )

@@ -8,6 +8,7 @@ from agents_app.models import Agent
 from agents_app.oversight.facts import gather_facts
 from agents_app.oversight.rules import Judgement, PastCall, judge
 from agents_app.runs.progress import CallState
+from sessions_app.log.event import Event
 from sessions_app.log.payloads import ToolResult
 from sessions_app.models import Session
 from sessions_app.values import JsonObject
@@ -40,6 +41,13 @@ def gate(
     if judgement.then == "ask" and judgement.is_covered_by(call.requests):
         return replace(judgement, then="allow")
     return judgement
+
+
+def evaluate_ahead(agent: Agent, session: Session, call: Event, arguments: JsonObject) -> None:
+    """Evaluate the rules' expressions before a lock is taken, so that `gate` finds them ready."""
+    rules = [rule for rule in agent.definition.rules if rule.covers(call.payload["name"])]
+    if rules := [rule for rule in rules if rule.when or rule.resource]:
+        judge(rules, gather_facts(agent, session, rules, call, arguments))
 
 
 def start_of(call: CallState, judgement: Judgement, effect: str) -> ToolStarted:

@@ -107,7 +107,11 @@ def _send(address: str, title: str, body: str) -> None:
     sender = apprise.Apprise()
     if not sender.add(address):
         raise Undelivered(f"Apprise does not understand the {service} address.")
-    if not sender.notify(title=title, body=mask_text(body), body_format=apprise.NotifyFormat.TEXT):
+    # Cut from the middle, since the link comes last, and a service refuses or cuts what is longer.
+    room = min(server.body_maxlen for server in sender) - len(title) - 10
+    words, _, link = mask_text(body).rpartition("\n")
+    body = f"{clip(words, room - len(link), ' […] ')}\n{link}"
+    if not sender.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT):
         raise Undelivered(f"The {service} notification was not delivered.")
 
 

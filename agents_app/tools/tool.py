@@ -7,19 +7,19 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import jmespath
-import orjson
 from django.db import connections
 
 from agents_app.definition.arguments import mistake_in
 from agents_app.definition.fields import spoken
 from agents_app.definition.tools import Effect
+from agents_app.tools.selection import select
 from sessions_app.errors import Refusal
 from sessions_app.log.event import Event
 from sessions_app.log.packing import MAX_PAYLOAD_CHARS
 from sessions_app.log.token_count import clip
 from sessions_app.messages import ToolSpec
 from sessions_app.models import Session
+from sessions_app.sandbox import TooCostly, limited
 from sessions_app.values import JsonObject, dumps, well_formed
 from sessions_app.work.cpu_turns import waiting
 
@@ -116,14 +116,11 @@ def _loggable(outcome: Outcome) -> Outcome:
 
 def _selecting(expression: str, outcome: Outcome) -> Outcome:
     try:
-        picked = jmespath.search(expression, orjson.loads(outcome.text))
-        if picked is not None:
-            return replace(outcome, selected=picked if isinstance(picked, str) else dumps(picked))
-        cause = "matched nothing"
-    except orjson.JSONDecodeError:
-        cause = "needs JSON"
-    except (ValueError, TypeError) as error:
-        cause = f"failed ({str(error)[:120]})"
+        return replace(outcome, selected=limited(select, expression, outcome.text))
+    except ValueError as error:
+        cause = str(error)
+    except TooCostly as error:
+        cause = f"failed ({error})"
     answer = clip(outcome.text, 1_000_000, " […] ")
     return replace(outcome, selected=f"The tool's `select` {cause}. The answer:\n{answer}")
 

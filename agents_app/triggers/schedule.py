@@ -1,10 +1,11 @@
 """Works out when each agent is next due, and queues its scheduled runs."""
 
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from cronsim import CronSim
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
@@ -14,6 +15,7 @@ from agents_app.runs.queue import active_run, hasten_retries, new_run
 from sessions_app.db.prepared import prepared
 from sessions_app.errors import Refusal
 from sessions_app.log.append import locked
+from sessions_app.models import Job
 
 MISSED_RUNS_TO_ALERT = 3
 LATE = timedelta(minutes=1)
@@ -46,6 +48,21 @@ def queue_due_runs() -> None:
             _queue(agent)
         except Refusal as refusal:
             logger.error("The agent %s cannot be scheduled: %s", agent.name, refusal)
+
+
+def undo_clock_jump() -> None:
+    """Bring back what was put off by a clock that ran fast for a while."""
+    now = timezone.now()
+    for agent in Agent.objects.filter(next_run_at__gt=now + LATE):
+        with suppress(Refusal):
+            if (due := next_due(agent.definition, now)) and due + LATE < (agent.next_run_at or due):
+                Agent.objects.filter(pk=agent.pk, next_run_at=agent.next_run_at).update(
+                    next_run_at=due
+                )
+    for rows in (Run.objects.filter(finished_at=None), Job.objects.all()):
+        early = rows.filter(created_at__gt=now + LATE)
+        if early.exists():
+            early.update(due_at=now + (F("due_at") - F("created_at")), created_at=now)
 
 
 def _queue(agent: Agent) -> None:

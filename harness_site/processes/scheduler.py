@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from agents_app.oversight.notifications import keep_heartbeat
 from agents_app.runs.queue import runnable, sessions_in_mid_run
-from agents_app.triggers.schedule import queue_due_runs
+from agents_app.triggers.schedule import queue_due_runs, undo_clock_jump
 from sessions_app.archiving.schedule import schedule_archiving
 from sessions_app.db.prepared import prepared
 from sessions_app.models import Leased
@@ -24,6 +24,7 @@ from sessions_app.work.stalls import watch_for_stalls
 
 logger = logging.getLogger(__name__)
 
+CLOCK_CHECK_SECONDS = 30
 TICK_SECONDS = 0.5
 REDISPATCH_SECONDS = 3
 
@@ -35,6 +36,7 @@ class Scheduler:
 
     def __init__(self) -> None:
         self._dispatched: dict[tuple[str, object, int], float] = {}
+        self._check_clock_at = 0.0
         self._ticking = threading.Lock()
         self._queues = [
             ("advance_run", RUNS, _due_among(runnable())),
@@ -53,13 +55,24 @@ class Scheduler:
         self._ticking.acquire()
 
     def tick(self) -> None:
-        queuing = (keep_heartbeat, schedule_archiving, queue_due_runs, _follow_logs)
+        queuing = (
+            keep_heartbeat,
+            schedule_archiving,
+            self._check_clock,
+            queue_due_runs,
+            _follow_logs,
+        )
         for stage in (*queuing, self._dispatch_due):
             try:
                 stage()
             except Exception:
                 logger.exception("A part of the scheduler's sweep failed; it will try again.")
                 connection.close()
+
+    def _check_clock(self) -> None:
+        if time.monotonic() >= self._check_clock_at:
+            self._check_clock_at = time.monotonic() + CLOCK_CHECK_SECONDS
+            undo_clock_jump()
 
     def _dispatch_due(self) -> None:
         recently = time.monotonic() - REDISPATCH_SECONDS

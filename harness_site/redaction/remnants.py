@@ -45,6 +45,8 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
     # The key is a digest of the words. Without it, the same trouble opens an alert that says them.
     alerts = Alert.objects.filter(session=session, seq__in=[event.seq for event in events])
     alerts.update(key=Concat(Value(REDACTED), Cast("pk", CharField())))
+    if any(event.event_type == "TOOL_CALL" for event in events):
+        Run.objects.filter(session=session, finished_at=None).update(encrypted_arguments="")
     # A held reply is kept whole beside the log.
     newest = max((event.seq for event in events), default=0)
     for held in HeldRequest.objects.filter(session=session, request_seq__lte=newest):

@@ -38,7 +38,9 @@ else:
         "CONN_MAX_AGE": None,  # For the threads that feed sockets. A request closes its own.
         "OPTIONS": {
             # Without secure_delete, a redacted payload would linger in the file's free space.
-            "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+            # Without recursive_triggers, INSERT OR REPLACE would delete an event unchallenged.
+            "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; "
+            "PRAGMA recursive_triggers=ON",
             "timeout": 60,
         },
     }

@@ -1,5 +1,6 @@
 """Workers, their queues, and Redis, which joins the processes of a scaled-out installation."""
 
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,7 +15,12 @@ HARNESS_WORKERS = max(3, env.int("WORKERS", 128 if _is_embedded else 32))
 HARNESS_LEASE_SECONDS = env.float("LEASE_SECONDS", 30.0)
 HARNESS_STOP_SECONDS = env.float("STOP_SECONDS", 25.0)
 HARNESS_HEARTBEAT_URL = env.str("HEARTBEAT_URL", "")
-HARNESS_REDIS_URL = env.str("REDIS_URL", "").strip()
+# Celery's manual writes `ssl_cert_reqs=CERT_REQUIRED`, but the Redis client reads only `required`.
+HARNESS_REDIS_URL = re.sub(
+    r"(?<=ssl_cert_reqs=)CERT_(\w+)",
+    lambda named: named[1].lower(),
+    env.str("REDIS_URL", "").strip(),
+)
 
 # Rows are the queue's truth, so messages need no acknowledgement and no result.
 CELERY_TASK_IGNORE_RESULT = True

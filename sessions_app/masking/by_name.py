@@ -20,12 +20,19 @@ class ValueKind(Enum):
     ANYTHING = auto()
 
 
+FOREIGN_NAMES = (
+    "passwort|kennwort|contraseña|senha|mot[ _]de[ _]passe|wachtwoord|hasło|пароль"
+    "|密码|密碼|パスワード|비밀번호"
+)
+"""The word for a password, in the languages that most users write."""
+
 # Matched against the end of a name in snake case. The first that matches wins.
 _NAMES = {
     ValueKind.CURSOR: r"(page|paging|pagination|next|prev|previous|continuation|continue|sync"
     r"|resume|cursor|scroll|delta|idempotency)_?token|cursor",
     ValueKind.ID: r"(^|_)(ids?|timestamp|ts|ns|seq)",
     ValueKind.SECRET: r"pass(word|wd|phrase|code)s?|secret|(^|_)(pwd|cvv|cvc)|secret_key_base"
+    f"|{FOREIGN_NAMES}"
     r"|(db|smtp|mail|user|admin|redis|mysql|ftp|auth)_?pass"
     r"|(api|access|secret|private|signing|encryption|master|account|subscription|auth)_?keys?"
     r"|(access|refresh|auth|api|bearer|session|security|private|bot|(^|_)id)_?token",

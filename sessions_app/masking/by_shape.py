@@ -63,6 +63,8 @@ SHORTEST_KEY = 20
 _SHORTEST_RUN = b"k" * SHORTEST_KEY
 _LONG_RUN = re.compile(_SHORTEST_RUN + b"k*")
 
+_TELEGRAM = re.compile(r":(?<=\d{6}:)(AA[\w-]{30,}+)", re.ASCII)
+_SIGNED_URL = re.compile(r"(?:[?&;-]|\\u0026)sig(?:nature)?=([\w%+/=~.-]{16,}+)", re.ASCII)
 _BEARER = re.compile(r"bearer(?: {1,8}|%20)([\w.~+/-]{7,}[\w~+/-]=*)", re.ASCII)
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{1,19}(?:[-_./]|\Z))++|[A-Z]{1,19}(?:_[A-Z]+)*+")
 # Digits that run into Chinese are a port, and then prose.
@@ -115,6 +117,10 @@ def find_credentials(text: str, folded: str) -> list[Span]:
         spans += _cards(text)
     if "bearer" in folded:
         spans += _bearer_tokens(text, folded)
+    if ":aa" in folded:
+        spans += [Span(*token.span(1), "telegram-token") for token in _TELEGRAM.finditer(text)]
+    if "sig" in folded:
+        spans += [Span(*signed.span(1), "signature") for signed in _SIGNED_URL.finditer(folded)]
     if "@" in text:
         spans += _url_passwords(text)
     if "-" in text and "-----BEGIN " in text:

@@ -4,10 +4,12 @@ import json
 import logging
 import re
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from sessions_app.masking.by_label import find_labelled_secrets, unfinished_label
 from sessions_app.masking.by_name import (
     ValueKind,
     find_named_secrets,
@@ -25,6 +27,7 @@ from sessions_app.masking.by_shape import (
     unfinished_private_key,
     unfinished_url_password,
 )
+from sessions_app.patterns import matches, search
 
 SHORTEST_KNOWN_SECRET = 8
 # How far a stream lags once custom patterns are set, since nothing tells how their matches start.
@@ -32,6 +35,7 @@ CUSTOM_PATTERN_LAG = 200
 # A mask can uncover a secret that was glued to the one it replaced. The bound keeps time linear.
 MOST_PASSES = 4
 
+_Finder = Callable[[str], Iterator[re.Match[str]]]
 _MASK = re.compile(r"\[masked:[a-z-]{1,30}\]")
 _ORDINARY = re.compile(r"[A-Z]?[a-z]{,11}|[A-Z]{,11}|\d{,11}|lm-studio|not?[-_ ][a-z_ -]{,12}")
 _EMAIL = re.compile(
@@ -51,7 +55,7 @@ _TAIL = re.compile(r"[!#-~]*+(?:[ ](?=[\d)])[\d()+.-]{1,20}+){0,8}", re.ASCII)
 
 # Both are replaced whole, never changed in place, so that readers need no lock.
 _known: tuple[str, ...] = ()
-_opted_in: tuple[tuple[str, re.Pattern[str]], ...] = ()
+_opted_in: tuple[tuple[str, _Finder], ...] = ()
 _registering = threading.Lock()
 
 
@@ -76,6 +80,7 @@ def mask_unfinished(text: str) -> str:
         unfinished_private_key(text),
         unfinished_url_password(text),
         unfinished_value(text, _fold(text)),
+        unfinished_label(text, _fold(text)),
     )
     if any(kind == "custom" for kind, _ in _opted_in):
         cut = min(cut, max(0, len(text) - CUSTOM_PATTERN_LAG))
@@ -118,11 +123,13 @@ def secrets_version() -> int:
 def mask_also(*, emails: bool, phones: bool, patterns: Sequence[str]) -> None:
     """Choose the kinds that are off by default, in place of any earlier choice."""
     global _opted_in
-    chosen = [("custom", _compile_custom(pattern)) for pattern in patterns]
+    chosen: list[tuple[str, _Finder]] = [
+        ("custom", partial(matches, _checked(each))) for each in patterns
+    ]
     if emails:
-        chosen.append(("email", _EMAIL))
+        chosen.append(("email", _EMAIL.finditer))
     if phones:
-        chosen.append(("phone", _PHONE))
+        chosen.append(("phone", _PHONE.finditer))
     _opted_in = tuple(chosen)
 
 
@@ -133,14 +140,14 @@ class MaskingFormatter(logging.Formatter):
         return mask_text(super().format(record))
 
 
-def _compile_custom(pattern: str) -> re.Pattern[str]:
+def _checked(pattern: str) -> str:
     try:
-        compiled = re.compile(pattern)
-    except (re.error, OverflowError) as error:
+        matches_nothing = search(pattern, "")
+    except ValueError as error:
         raise ValueError(f"The masking pattern '{pattern}' is not valid: {error}.") from error
-    if compiled.match(""):
+    if matches_nothing:
         raise ValueError(f"The masking pattern '{pattern}' matches empty text.")
-    return compiled
+    return pattern
 
 
 def _mask_under(name: str, value: Any, keep_keys: Collection[str]) -> Any:
@@ -217,9 +224,10 @@ def _find(text: str, name: str, keep_keys: Collection[str]) -> list[Span]:
     if not is_short_name:
         folded = _fold(text)
         spans = find_credentials(text, folded)
+        named = [*find_labelled_secrets(text, folded)]
         if may_name_a_secret(folded):
-            named = find_named_secrets(text, folded)
-            spans += [span for key, span in named if key not in keep_keys]
+            named += find_named_secrets(text, folded)
+        spans += [span for key, span in named if key not in keep_keys]
     if name and (whole := secret_in(name, text)):
         spans.append(whole)
     if _opted_in:
@@ -235,9 +243,12 @@ def _find(text: str, name: str, keep_keys: Collection[str]) -> list[Span]:
 
 
 def _find_opted_in(text: str) -> Iterator[Span]:
-    for kind, pattern in _opted_in:
-        if kind != "email" or "@" in text:
-            yield from (Span(*found.span(), kind) for found in pattern.finditer(text) if found[0])
+    for kind, find in _opted_in:
+        try:
+            if kind != "email" or "@" in text:
+                yield from (Span(*found.span(), kind) for found in find(text) if found[0])
+        except TimeoutError:
+            yield Span(0, len(text), kind)  # What could not be searched may hold a secret.
 
 
 def _is_exempt(text: str, span: Span, name: str, keep_keys: Collection[str]) -> bool:

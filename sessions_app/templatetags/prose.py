@@ -9,6 +9,7 @@ from typing import Any
 
 import nh3
 from django import template
+from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from pydantic import BaseModel
@@ -21,6 +22,9 @@ register = template.Library()
 
 _TAGS = {"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "blockquote", "ul", "ol", "li"}
 _TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"}
+MAX_MARKDOWN_PIECES = 1_000
+"""Lines and cells, beyond one for every twenty characters."""
+_TABLE_RULE = re.compile(r"^[ \t>|:-]++$", re.MULTILINE)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{\[]\s*[}\]]|[^\s{}\[\],:"]+|\S')
 
 
@@ -39,6 +43,14 @@ def _parser() -> MarkdownIt:
 
 @register.filter
 def markdown(text: str) -> SafeString:
+    """Render it, or show it as it is if rendering would cost far more than prose does."""
+    pieces = text.count("\n")
+    for block in text.split("\n\n") if "|" in text else ():
+        # Each row of a table has as many cells as its heading, however short the row is.
+        rules = [rule.count("|") for rule in _TABLE_RULE.findall(block)]
+        pieces += max(rules, default=0) * block.count("\n")
+    if pieces > MAX_MARKDOWN_PIECES + len(text) // 20:
+        return format_html("<pre>{}</pre>", text)
     html = nh3.clean(
         _parser().render(text),
         tags=_TAGS,

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-import orjson
-
-from agents_app.definition.arguments import validator_class
+from agents_app.definition.arguments import problem_in_schema
 from agents_app.definition.tools import McpServer
 from agents_app.tools.mcp.wire import Failure
 from sessions_app.errors import Invalid
 from sessions_app.messages import ToolSpec
+from sessions_app.sandbox import TooCostly, limited
 from sessions_app.values import JsonObject, dumps, storable
 
 if TYPE_CHECKING:
@@ -79,16 +78,7 @@ def _mended(entry: JsonObject) -> JsonObject:
 
 @lru_cache(maxsize=512)
 def _problem_in(text: str) -> str | None:
-    from jsonschema import SchemaError
-
-    schema = orjson.loads(text)
-    if not isinstance(schema, dict) or schema.get("type", "object") != "object":
-        return "it does not describe an object"
-    if not isinstance(schema.get("required", []), list):
-        return "`required` is not a list"
     try:
-        # Formats go unchecked: a `pattern` in JavaScript's dialect is no mistake.
-        validator_class(schema).check_schema(schema, format_checker=None)
-    except SchemaError as error:
-        return f"at {error.json_path[:100]}, {error.message[:200]}"
-    return None
+        return limited(problem_in_schema, text)
+    except TooCostly as cause:
+        return f"it cannot be checked: {cause}"

@@ -64,6 +64,10 @@ async def _screen(wire: Wire, response: httpx2.Response) -> None:
         raise httpx2.DecodingError("its answer is compressed, which was not asked for")
     assert isinstance(response.stream, httpx2.AsyncByteStream)
     response.stream = _Metered(response.stream, wire)
+    # Some servers answer 400 for a session that they have lost, where the protocol has 404.
+    is_suspect = response.status_code == 400 and "mcp-session-id" in response.request.headers
+    if is_suspect and b"session" in (await response.aread()).lower():
+        response.status_code = 404
 
 
 class _Metered(httpx2.AsyncByteStream):

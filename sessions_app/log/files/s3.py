@@ -13,6 +13,9 @@ class Bucket(S3Storage):
             client_config=Config(
                 connect_timeout=2,
                 read_timeout=4,
+                # Many compatible servers refuse boto3's checksums. Files have hashes of their own.
+                request_checksum_calculation="when_required",
+                response_checksum_validation="when_required",
                 retries={"mode": "standard", "total_max_attempts": 2},
                 s3={"addressing_style": addressing_style},
             ),

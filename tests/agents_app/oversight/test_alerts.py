@@ -125,3 +125,15 @@ def test_the_heartbeat_is_pinged_once_a_minute(tools, settings):
         work()
         skip_ahead(30)
     assert len(tools.hits("/ping")) == 3
+
+
+def test_an_alert_is_cut_to_what_the_service_takes_and_keeps_its_link(
+    fleet, model, tools, monkeypatch
+):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 2_000)
+
+    alert(fleet, model, "Disk is full. " * 280)
+    work()
+
+    sent = tools.received[0].body["message"]
+    assert len(sent) <= 2_000 and "/sessions/fleet/?at=" in sent.splitlines()[-1]

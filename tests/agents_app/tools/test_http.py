@@ -104,7 +104,6 @@ def test_arguments_stay_in_their_place_in_the_address(model, tools, template, ar
         ({"id": ""}, "another address"),
         ({}, "required"),
         ({"id": "a", "team": "other"}, "fixed by the tool"),
-        ({"id": "a", "key": "sk-" + "a1" * 20}, "masked secret"),
         ({"id": "[masked:api-key]"}, "masked secret"),
         ({"id": "a" * 70_000}, "too long"),
     ],

@@ -154,10 +154,10 @@ def test_a_coroutine_that_hangs_is_cancelled(model):
     assert cancelled.wait(30)
 
 
-def test_keep_keys_lets_a_value_through_in_both_directions(model):
+def test_keep_keys_lets_a_value_reach_the_model(model):
     value = "hunter2-" * 3
     agent = make_agent(model, tool("echo"))
-    assert "masked secret" in result_of(agent, model, "it", password=value).text
+    assert value not in result_of(agent, model, "it", password=value).text
 
     agent = make_agent(model, tool("echo", 'keep_keys = ["password"]'))
     assert json.loads(result_of(agent, model, "it", password=value).text) == {"password": value}

@@ -9,9 +9,10 @@ from django.utils import timezone
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.stored import load_definition
 from agents_app.models import Agent, Alert, Run
-from agents_app.triggers.schedule import next_due, queue_due_runs
+from agents_app.triggers.schedule import next_due, queue_due_runs, undo_clock_jump
 from sessions_app.actions.feedback import give_feedback
 from sessions_app.actions.sessions import set_paused
+from sessions_app.models import Job
 from tests.support.agents import OPERATOR, make_agent, said, skip_ahead, types, work
 from tests.support.model_server import fail
 
@@ -179,3 +180,17 @@ def test_an_agent_that_cannot_be_read_stops_no_other(model, tools, settings):
     tick()
 
     assert statuses() == ["done"]
+
+
+def test_a_clock_that_ran_a_day_fast_does_not_stop_the_schedule(db, model):
+    agent = make_agent(model, 'every = "5m"')
+    tomorrow = timezone.now() + timedelta(days=1)
+    Agent.objects.update(next_run_at=tomorrow)
+    job = Job.objects.create(kind="notify", subject="", created_at=tomorrow, due_at=tomorrow)
+
+    undo_clock_jump()
+
+    agent.refresh_from_db()
+    job.refresh_from_db()
+    assert agent.next_run_at <= timezone.now() + timedelta(minutes=5)
+    assert job.due_at <= timezone.now()

@@ -249,3 +249,11 @@ def test_rare_events_are_found_without_reading_the_rest(session, where, index):
     plan = rows_of(session).filter(**where).order_by("seq")[:10].explain()
 
     assert index in plan or (connection.vendor == "postgresql" and "event_slot" in plan)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite has this statement.")
+def test_the_database_refuses_to_replace_an_event(session):
+    append(session, *texts(1))
+
+    with pytest.raises(IntegrityError, match="append-only"), connection.cursor() as cursor:
+        cursor.execute("INSERT OR REPLACE INTO event SELECT * FROM event")

@@ -52,6 +52,13 @@ SHAPED = [
 ]
 # Text with a hole, the secret that goes in it, and the kind of mask that is left.
 PLACED = [
+    ("https://api.telegram.org/bot110201543:§/sendMessage", "AA" + "Hdq7" * 9, "telegram-token"),
+    ("https://files.example/a.csv?sv=2024&sig=§&se=1", "Zk3%2B" * 8, "signature"),
+    ("https://files.example/a.csv?X-Amz-Signature=§", "9f" * 32, "signature"),
+    ('env: [{"name": "DB_PASSWORD", "value": "§"}]', WORD, "secret"),
+    ("- name: API_KEY\n  value: §\n", WORD, "secret"),
+    ("Mein Passwort: § bitte", WORD, "secret"),
+    ("密码：§，谢谢", WORD, "secret"),
     ("Authorization: Bearer §", "abc", "authorization"),
     ("curl -H 'Authorization: Basic §' -v", "dXNlcjpwYXNz", "authorization"),
     ('{"authorization": "Bearer §"}', "t0k.en-" * 3, "authorization"),
@@ -80,6 +87,8 @@ PLACED = [
     ("ann,12,§,paid", VISA, "card"),
 ]
 ORDINARY = [
+    "Passwort: bitte nicht weitergeben",
+    '{"name": "LOG_LEVEL", "value": "debug"}',
     "the bearer of bad news, and a bearer certificate",
     "Basic economy has no token of thanks.",
     "password: required",

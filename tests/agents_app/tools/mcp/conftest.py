@@ -29,6 +29,7 @@ class NotesOverHttp:
         self.port = 0
         self.headers = []
         self.takes_handshake = True
+        self.lost_session_status = 404
 
     def start(self):
         import uvicorn
@@ -43,7 +44,12 @@ class NotesOverHttp:
                 if not self.takes_handshake and "mcp-protocol-version" not in self.headers[-1]:
                     await send({"type": "http.response.start", "status": 400})
                     return await send({"type": "http.response.body"})
-            return await app(scope, receive, send)
+
+            async def with_its_own_status(message):
+                is_lost = message.get("status") == 404
+                await send(message | {"status": self.lost_session_status} if is_lost else message)
+
+            return await app(scope, receive, with_its_own_status)
 
         listener = socket.create_server(("127.0.0.1", self.port))
         self.port = listener.getsockname()[1]

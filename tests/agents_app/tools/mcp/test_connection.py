@@ -72,7 +72,10 @@ def test_a_time_out_restarts_only_a_server_that_has_stopped_answering(model, pro
     assert (results(agent)[-1].text, len(process.starts)) == ("echo", starts)
 
 
-def test_a_call_reaches_a_server_that_restarted_since_the_listing(model, notes_over_http):
+@pytest.mark.parametrize("status", [404, 400])
+def test_a_call_reaches_a_server_that_restarted_since_the_listing(model, notes_over_http, status):
+    notes_over_http.lost_session_status = status
+
     def restart(body):
         notes_over_http.stop()
         notes_over_http.start()

@@ -1,0 +1,16 @@
+import pytest
+
+from sessions_app.templatetags.prose import markdown
+
+HEADING = "|a" * 20 + "|\n" + "|-" * 20 + "|\n"
+
+
+@pytest.mark.parametrize("text", [HEADING + "|\n" * 3_000, "-\n" * 3_000 + "<b>"])
+def test_markdown_that_would_cost_far_more_than_prose_is_shown_as_text(text):
+    html = markdown(text)
+
+    assert html.startswith("<pre>") and "<b>" not in html and len(html) < 1.1 * len(text)
+
+
+def test_an_ordinary_table_is_drawn():
+    assert markdown(HEADING + ("| some words " * 20 + "|\n") * 100).count("<td>") == 2_000
