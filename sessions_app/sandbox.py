@@ -92,12 +92,15 @@ def serve() -> None:
     """Answer requests until the console closes the pipe. The timer's signal ends the process."""
     with suppress(ValueError):  # macOS has no such limit.
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
+    called = set()
     while True:
         try:
             function, arguments, seconds = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
-        signal.setitimer(signal.ITIMER_PROF, seconds)
+        # The first call of a function also imports its libraries.
+        signal.setitimer(signal.ITIMER_PROF, seconds + (function not in called))
+        called.add(function)
         try:
             answer = pickle.dumps((False, function(*arguments)))
         except Exception as error:

@@ -11,13 +11,15 @@ from agents_app.gateway.reply import UpstreamReply
 from agents_app.gateway.request import reply_hash
 from agents_app.gateway.request_log import REBUILDER, VERSION, forwarded_request
 from agents_app.oversight.budgets import DailyBudget
+from agents_app.oversight.gate import evaluate_ahead
 from sessions_app.context.model_calls import digest_of
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.errors import AccessRefused
 from sessions_app.llm.protocols.chat_completions.parse import payloads_of_reply
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft
-from sessions_app.log.payloads import AssistantMsg, ModelCall
+from sessions_app.log.packing import pack
+from sessions_app.log.payloads import AssistantMsg, ModelCall, ToolCall
 from sessions_app.log.registry import Payload
 from sessions_app.log.token_count import estimate
 from sessions_app.messages import Reply, Usage
@@ -53,6 +55,12 @@ def record_answer(
         "error": well_formed(str(answer.error or "")),
     }
 
+    for proposed in payloads if sent else ():
+        if isinstance(proposed, ToolCall):
+            unlogged = pack(
+                Draft(ToolCall(call_id="", name=proposed.name), run_id=call.event.run_id), ""
+            )
+            evaluate_ahead(call.agent, session, unlogged, proposed.arguments)
     with locked(session):
         inputs: JsonObject = {"rebuilder": REBUILDER, "request": call.event.seq}
         is_judged = sent is not None and not failed

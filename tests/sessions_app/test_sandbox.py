@@ -22,6 +22,7 @@ def test_a_result_or_an_error_comes_back_and_no_secret_goes_in(monkeypatch):
 
 
 def test_work_past_a_limit_is_stopped_and_the_next_is_done():
+    assert limited(math.factorial, 3) == 6
     with pytest.raises(TooCostly, match=r"over 0\.05 s"):
         limited(math.factorial, 10**8, seconds=0.05)
     with pytest.raises(TooCostly, match="memory"):
