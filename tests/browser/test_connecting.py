@@ -22,8 +22,8 @@ def test_a_copied_snippet_runs_and_the_page_turns_to_its_conversation(
     page.get_by_label("Model name").fill("scripted")
     page.get_by_label("Address").fill(f"{model.url}/v1")
     page.get_by_role("button", name="Connect").click()
-    page.locator("#snippet-openai").get_by_role("button", name="Copy").click()
-    expect(page.locator("#snippet-openai button")).to_have_text("Copied")
+    page.locator("#snippet-agents").get_by_role("button", name="Copy").click()
+    expect(page.locator("#snippet-agents button")).to_have_text("Copied")
     pasted = [sys.executable, "-c", page.evaluate("navigator.clipboard.readText()")]
     check_looks()
 

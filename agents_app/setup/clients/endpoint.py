@@ -7,6 +7,7 @@ from urllib.parse import quote
 from agents_app.models import Agent
 from sessions_app.errors import Conflict
 from sessions_app.llm.connections import read_spec
+from sessions_app.llm.spec import ModelSpec
 
 Family = Literal["anthropic", "openai"]
 """Whose API a client calls. A server of either of OpenAI's protocols is offered both."""
@@ -24,22 +25,25 @@ class Endpoint:
     """The provider's name for the agent's first model of each family."""
     client_key: bool
     client_picks_model: bool
+    has_responses: bool
+    """Whether the OpenAI family's server is known to have Responses, and not only the older API."""
 
     @classmethod
     def of(cls, agent: Agent, console: str, session: str = "") -> Self:
         require_external(agent)
         definition = agent.definition
         names = dict.fromkeys((definition.model, *definition.other_models))
-        models: dict[Family, str] = {}
+        specs: dict[Family, ModelSpec] = {}
         for spec in map(read_spec, names):
-            models.setdefault("anthropic" if spec.protocol == "anthropic" else "openai", spec.model)
+            specs.setdefault("anthropic" if spec.protocol == "anthropic" else "openai", spec)
         url = f"{console}/gateway/{quote(agent.name)}"
         return cls(
             agent=agent.name,
             url=f"{url}/sessions/{quote(session, safe='')}" if session else url,
-            models=models,
+            models={family: spec.model for family, spec in specs.items()},
             client_key=definition.client_key,
             client_picks_model=definition.any_model or len(names) > 1,
+            has_responses=any(spec.protocol == "responses" for spec in specs.values()),
         )
 
     def require(self, family: Family, client: str) -> None:

@@ -16,7 +16,8 @@ def run_in_foreground(
 ) -> int:
     """Run the command on this terminal, pass signals on to it, and return its status.
 
-    Death by a signal is 128 plus its number, as a shell reports it.
+    Death by a signal is 128 plus its number, as a shell reports it. Those signals are ignored
+    afterwards, so that one Ctrl-C too many cannot interrupt the caller's cleaning up.
     """
     child: subprocess.Popen[bytes] | None = None
     early: list[int] = []
@@ -30,7 +31,8 @@ def run_in_foreground(
 
     # One that is ignored, as under `nohup`, must stay so for the child.
     heard = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, pass_on) for number in heard}
+    for number in heard:
+        signal.signal(number, pass_on)
     try:
         child = subprocess.Popen(command, env=environment, close_fds=False)
         for number in early:
@@ -41,8 +43,8 @@ def run_in_foreground(
                 return status if status >= 0 else 128 - status
             each_second()
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for number in heard:
+            signal.signal(number, signal.SIG_IGN)
 
 
 def _has_the_terminal() -> bool:

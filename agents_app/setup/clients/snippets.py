@@ -1,9 +1,12 @@
 """What to paste into each kind of client, to connect it to one agent."""
 
 import json
+import os
 import re
 import shlex
 from dataclasses import dataclass
+
+from django.conf import settings
 
 from agents_app.setup.clients.endpoint import TOKEN_HEADER, Endpoint, Family
 from agents_app.setup.clients.launch import PROGRAMS
@@ -27,6 +30,8 @@ class _Library:
     family: Family
     package: str
     code: str
+    chat_model: str = ""
+    """The class to use in place of `OpenAIResponsesModel`, on a server without Responses."""
 
 
 _LIBRARIES = (
@@ -38,7 +43,9 @@ _LIBRARIES = (
         """from openai import OpenAI
 
 client = OpenAI(ACCESS)
-reply = client.chat.completions.create(model=MODEL, messages=[{"role": "user", "content": "Hello"}])
+reply = client.chat.completions.create(
+    model=MODEL, messages=[{"role": "user", "content": "Hello"}]
+)
 print(reply.choices[0].message.content)""",
     ),
     _Library(
@@ -59,13 +66,14 @@ print(reply.content[-1].text)""",
         "OpenAI Agents SDK",
         "openai",
         "openai-agents",
-        """from agents import Agent, Runner, set_default_openai_client, set_tracing_disabled
+        """from agents import Agent, OpenAIResponsesModel, Runner, set_tracing_disabled
 from openai import AsyncOpenAI
 
 client = AsyncOpenAI(ACCESS)
-set_default_openai_client(client, use_for_tracing=False)
+model = OpenAIResponsesModel(MODEL, client)
 set_tracing_disabled(True)  # Traces would go straight to OpenAI.
-print(Runner.run_sync(Agent(name="Assistant", model=MODEL), "Hello").final_output)""",
+print(Runner.run_sync(Agent(name="Assistant", model=model), "Hello").final_output)""",
+        "OpenAIChatCompletionsModel",
     ),
     _Library(
         "pydantic-ai",
@@ -80,6 +88,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 client = AsyncOpenAI(ACCESS)
 model = OpenAIResponsesModel(MODEL, provider=OpenAIProvider(openai_client=client))
 print(Agent(model).run_sync("Hello").output)""",
+        "OpenAIChatModel",
     ),
     _Library(
         "pydantic-ai",
@@ -122,11 +131,14 @@ print(model.invoke("Hello").text)""",
 
 def wrap_snippet(endpoint: Endpoint) -> Snippet:
     program = "claude" if next(iter(endpoint.models)) == "anthropic" else "codex"
+    command = shlex.join(["harness", "wrap", endpoint.agent, "--", program])
+    if os.environ.get("HARNESS_HOME"):  # The terminal that it is pasted into may lack this.
+        command = f"HARNESS_HOME={shlex.quote(str(settings.HARNESS_HOME))} {command}"
     return Snippet(
         "wrap",
         "harness wrap",
         "sh",
-        f"harness wrap {shlex.quote(endpoint.agent)} -- {program}",
+        command,
         f"On the console's machine, with no token to keep. Any command can replace `{program}`.",
     )
 
@@ -158,5 +170,7 @@ def _in_python(library: _Library, endpoint: Endpoint, token: str) -> Snippet:
         "ACCESS": f'\n    base_url="{url}",\n    {credential},\n',
         "MODEL": json.dumps(endpoint.models[library.family], ensure_ascii=False),
     }
-    code = re.sub("ACCESS|MODEL", lambda found: values[found[0]], library.code)
+    if not endpoint.has_responses:
+        values["OpenAIResponsesModel"] = library.chat_model
+    code = re.sub("|".join(values), lambda found: values[found[0]], library.code)
     return Snippet(library.key, library.title, "python", code, hint)

@@ -36,6 +36,10 @@ def tools_in(body):
     return [tool.get("name") for tool in offered_tools(body)]
 
 
+def has_run(body):
+    return "4242" in json.dumps(body).replace("\\n", " ").replace('"', " ").split()
+
+
 def coder(body):
     """Try one command, try another once the note is read, and stop at that one's result."""
     read, tools = json.dumps(body), tools_in(body)
@@ -44,7 +48,7 @@ def coder(body):
     shell = next((tool for tool in tools if tool in SHELLS), None)
     if shell is None:
         return say("A side call's answer.")
-    if "4242" in read.replace("\\n", " ").replace('"', " ").split():
+    if has_run(body):
         return say("The worker is done." if body["model"] == "small" else DONE)
     command = PERMITTED if NOTE in read else FORBIDDEN
     return calls((shell, {SHELLS[shell]: command}), text="I will run a command.")
@@ -94,6 +98,8 @@ def test_a_denied_call_never_runs_and_the_approved_one_runs_once(
         assert [body["model"] for body in steps] == ["scripted", *["small"] * 3, "scripted"]
     else:
         assert len(steps) == 3
+    [after_the_run] = [body for body in steps if has_run(body)]
+    assert NOTE in json.dumps(after_the_run), "The denied exchange was not put back."
     assert "hc_" not in json.dumps(model.headers)
 
     [session] = sessions_of(live, agent)

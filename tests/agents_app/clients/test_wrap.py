@@ -34,7 +34,7 @@ sys.exit(int(input()) + len(heard) if sys.stdin.isatty() else 1)
 
 
 def endpoint(client_key=False, families=("anthropic", "openai")):
-    return Endpoint("coder", URL, dict.fromkeys(families, "scripted"), client_key, False)
+    return Endpoint("coder", URL, dict.fromkeys(families, "scripted"), client_key, False, True)
 
 
 def code_of(action, *arguments):
