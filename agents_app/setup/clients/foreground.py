@@ -35,8 +35,8 @@ def run_in_foreground(
         signal.signal(number, pass_on)
     try:
         child = subprocess.Popen(command, env=environment, close_fds=False)
-        for number in early:
-            child.send_signal(number)
+        for missed in early:
+            child.send_signal(missed)
         while True:
             with suppress(subprocess.TimeoutExpired):
                 status = child.wait(timeout=1)
