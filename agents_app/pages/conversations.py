@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from agents_app.access import agent_for, approvals_for
+from agents_app.access import APPROVAL, agent_for, approvals_for
 from agents_app.models import Agent, Approval
 from agents_app.pages.status import status_of
 from sessions_app.access.policy import Principal, principal_of
@@ -41,7 +41,8 @@ def conversation_page(
     matches = Q(*((f"{field}__icontains", query) for field in fields), _connector=Q.OR)
     sessions = conversations_of(principal, agent).filter(matches if query else Q())
     is_waiting = Exists(waiting.filter(session=OuterRef("pk")))
-    ordered = sessions.order_by(is_waiting.desc(), "-last_timestamp", "-pk")
+    first = [is_waiting.desc()] if principal.may_read(APPROVAL) else []
+    ordered = sessions.order_by(*first, "-last_timestamp", "-pk")
     shown = Paginator(ordered, size).get_page(number)
     waits = set(waiting.filter(session__in=list(shown)).values_list("session", flat=True))
     listed = [

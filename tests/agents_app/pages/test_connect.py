@@ -8,6 +8,7 @@ import pytest
 from agents_app.models import Agent
 from sessions_app.access.groups import save_group
 from sessions_app.access.tokens import find_token
+from sessions_app.actions.feedback import give_feedback
 from sessions_app.actions.sessions import open_session
 from sessions_app.llm.connections import connect
 from sessions_app.models import ModelConnection, Token, User
@@ -102,6 +103,14 @@ def test_watch_pages_through_the_conversations_at_a_cost_that_does_not_grow(
     assert "Conversations 300" in words(page) and "On its way." in page
     assert "Conversations 11" in words(markup(viewer.get("/agents/support/watch/?q=chat-29")))
     assert "On its way." in markup(viewer.get("/agents/support/"))
+
+
+def test_a_conversation_that_waits_for_a_person_comes_before_newer_ones(viewer, ask):
+    ask("i-1", session=open_session("older", agent="fleet"))
+    give_feedback(open_session("newer", agent="fleet"), "Go on.", actor="user:operator")
+
+    shown = words(markup(viewer.get("/agents/fleet/watch/")))
+    assert re.findall("older|newer|Needs a person", shown) == ["older", "Needs a person", "newer"]
 
 
 def test_a_tool_that_was_seen_can_be_made_to_ask_first(admin, support, api):
