@@ -74,10 +74,6 @@ class Sketch:
         return run.id
 
     def memory(self, memory: Memory) -> str:
-        if self._links.principal.is_admin:
-            url = reverse("admin:memory_app_memory_change", args=[memory.pk])
-        else:
-            url = f"{reverse('trace')}?memory={memory.pk}"
         status = "" if memory.status == Status.ACTIVE else f"{memory.status.capitalize()} · "
         node = Node(
             f"memory:{memory.pk}",
@@ -85,7 +81,7 @@ class Sketch:
             one_line(status + memory.text, TEXT_CHARS),
             int(memory.created_at.timestamp() * 1e9),
             memory.created_at,
-            url,
+            reverse("memory", args=[memory.pk]),
             memory_id=memory.pk,
         )
         self.graph.add(node)

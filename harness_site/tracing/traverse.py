@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from harness_site.tracing.graph import MAX_NODES, Full, Graph, Relation
 from harness_site.tracing.links import Links, PlacedEvent, RunOf, built_at
+from harness_site.tracing.run_ids import find_run
 from harness_site.tracing.sketch import Sketch
 from memory_app.models import Memory
 from memory_app.scopes import require_recall
@@ -52,7 +53,8 @@ def trace(principal: Principal, start: Start) -> Graph:
             [placed] = follower.links.placed(session, [get_event(session, seq)])
             return follower.walk(partial(follower.from_event, placed))
         case {"run_id": run_id, **others} if not others.keys() - {"session"}:
-            return follower.walk(partial(follower.from_run, _run(follower.links, start, run_id)))
+            run = find_run(follower.links, run_id, start.session)
+            return follower.walk(partial(follower.from_run, run))
         case {"correlation_id": correlation_id, **others} if not others:
             if not follower.links.matching(1, correlation_id=correlation_id):
                 raise NotFound(f"No event has the correlation id {correlation_id!r}.")
@@ -63,16 +65,6 @@ def trace(principal: Principal, start: Start) -> Graph:
                 raise NotFound(f"There is no memory {memory_id}.")
             return follower.walk(partial(follower.from_memory, memory))
     raise Invalid("A trace starts from one of: session with seq, run_id, correlation_id, memory.")
-
-
-def _run(links: Links, start: Start, run_id: str) -> RunOf:
-    if start.session:
-        found = links.events_of(RunOf(links.principal.session(start.session), run_id), 1)
-    else:
-        found = links.matching(1, run_id=run_id)
-    if not found:
-        raise NotFound(f"No event belongs to the run {run_id!r}.")
-    return RunOf(found[0].session, run_id)
 
 
 class _Follower:

@@ -1,18 +1,22 @@
 """What the list of memories can do to those that are ticked."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from memory_app import store
-from memory_app.admin.forms import MergeForm, ScopeForm
+from memory_app.admin.forms import MergeForm, ScopeForm, as_of_in
 from memory_app.admin.pages import show
-from memory_app.curation import MAX_AT_ONCE, VERBS
+from memory_app.content import storable_text
+from memory_app.curation import MAX_AT_ONCE, VERBS, apply_verb
 from memory_app.models import Memory
+from memory_app.staleness import newest_revision, require_as_seen
 from memory_app.transfer import export_lines
 from sessions_app.access.policy import principal_of
 from sessions_app.errors import Refusal, TooLarge
@@ -22,29 +26,34 @@ Action = Callable[[Any, HttpRequest, QuerySet[Memory]], HttpResponse | None]
 
 
 def _change_each(
-    request: HttpRequest, memories: list[Memory], change: Callable[..., Memory], done: str
+    request: HttpRequest, memories: list[Memory], change: Callable[[Memory], bool], done: str
 ) -> None:
-    try:
-        with store.writing():
-            for memory in memories:
-                change(memory, actor=principal_of(request).actor)
-    except Refusal as refusal:
-        messages.error(request, f"{refusal} Nothing was changed.")
-    else:
-        noun = "memory" if len(memories) == 1 else "memories"
-        messages.success(request, f"{done} {len(memories)} {noun}.")
+    """Change all of them or, by raising a refusal, none. `change` says if it had anything to do."""
+    with store.writing():
+        changed = sum(map(change, memories))
+    said = [f"{done} {changed} {'memory' if changed == 1 else 'memories'}."] if changed else []
+    if rest := len(memories) - changed:
+        said.append(f"{rest} {'was' if rest == 1 else 'were'} {done.lower()} already.")
+    messages.success(request, " ".join(said) or "No memory is in this list now.")
 
 
-def _ticked(rows: QuerySet[Memory]) -> list[Memory]:
-    memories = list(rows.order_by("pk")[: MAX_AT_ONCE + 1])
-    if len(memories) > MAX_AT_ONCE:
+def _ticked(request: HttpRequest, rows: QuerySet[Memory]) -> list[Memory]:
+    """The chosen memories, with any that have left the list's filter since it was drawn."""
+    ids = set(rows.values_list("pk", flat=True)[: MAX_AT_ONCE + 1])
+    ids.update(map(int, request.POST.getlist(ACTION_CHECKBOX_NAME)))
+    if len(ids) > MAX_AT_ONCE:
         raise TooLarge(f"Choose at most {MAX_AT_ONCE} memories at a time.")
-    return memories
+    return [store.find_memory(pk) for pk in sorted(ids)]
 
 
 def _for_verb(verb: str) -> Action:
     def action(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> None:
-        _change_each(request, _ticked(rows), *VERBS[verb])
+        try:
+            actor, as_of = principal_of(request).actor, as_of_in(request)
+            change = partial(apply_verb, verb, actor=actor, as_of=as_of)
+            _change_each(request, _ticked(request, rows), change, VERBS[verb][1])
+        except Refusal as refusal:
+            messages.error(request, f"{refusal} Nothing was changed.")
 
     action.__name__ = verb
     return admin.action(description=verb.capitalize())(action)
@@ -52,36 +61,32 @@ def _for_verb(verb: str) -> Action:
 
 @admin.action(description="Merge…")
 def merge(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> HttpResponse | None:
-    memories = _ticked(rows)
-    joined = " ".join(memory.text for memory in memories)
-    form = MergeForm(
-        request.POST if "confirmed" in request.POST else None, initial={"text": joined}
-    )
-    if form.is_valid():
-        try:
-            whole = store.merge(
-                memories, form.cleaned_data["text"], actor=principal_of(request).actor
-            )
-        except Refusal as refusal:
-            form.add_error(None, str(refusal))
-        else:
-            messages.success(request, f"Merged into memory {whole.pk}.")
-            return None
-    return _confirm(request, "Merge", memories, form)
+    def act(memories: list[Memory], typed: dict[str, Any]) -> None:
+        whole, *others = {memory.superseded_by for memory in memories}
+        if whole and not others and whole.text == storable_text(typed["text"]):
+            messages.success(request, f"They were merged into memory {whole.pk} already.")
+            return
+        for memory in memories:
+            require_as_seen(memory, as_of_in(request))
+        whole = store.merge(memories, typed["text"], actor=principal_of(request).actor)
+        messages.success(request, f"Merged into memory {whole.pk}, which is active.")
+
+    return _confirmed(request, "Merge", rows, MergeForm, act)
 
 
 @admin.action(description="Change scope…")
 def move(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> HttpResponse | None:
-    memories = _ticked(rows)
-    form = ScopeForm(request.POST if "confirmed" in request.POST else None)
-    if not form.is_valid():
-        return _confirm(request, "Change scope", memories, form)
+    def change(scope: str, memory: Memory) -> bool:
+        if memory.scope.name == scope:
+            return False
+        require_as_seen(memory, as_of_in(request))
+        store.revise(memory, actor=principal_of(request).actor, action="moved", scope=scope)
+        return True
 
-    def change(memory: Memory, actor: str) -> Memory:
-        return store.revise(memory, actor=actor, action="moved", scope=form.cleaned_data["scope"])
+    def act(memories: list[Memory], typed: dict[str, Any]) -> None:
+        _change_each(request, memories, partial(change, typed["scope"]), "Moved")
 
-    _change_each(request, memories, change, "Moved")
-    return None
+    return _confirmed(request, "Change scope", rows, ScopeForm, act)
 
 
 @admin.action(description="Export as JSON Lines")
@@ -90,11 +95,31 @@ def export(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> Ht
     return attachment("".join(lines), "application/jsonl", "memories.jsonl")
 
 
-def _confirm(
-    request: HttpRequest, title: str, memories: list[Memory], form: forms.Form
-) -> HttpResponse:
-    action = request.POST["action"]
-    return show(request, "memory/confirm.html", title, memories=memories, form=form, action=action)
+def _confirmed(
+    request: HttpRequest,
+    title: str,
+    rows: QuerySet[Memory],
+    form_class: type[forms.Form],
+    act: Callable[[list[Memory], dict[str, Any]], None],
+) -> HttpResponse | None:
+    """Show the memories above a form, until it has been filled in and `act` has taken it."""
+    as_of = newest_revision()
+    memories = _ticked(request, rows)
+    joined = " ".join(memory.text for memory in memories)
+    typed = request.POST if "confirmed" in request.POST else None
+    form = form_class(typed, initial={"text": joined})
+    if form.is_valid():
+        try:
+            with store.writing():
+                act(_ticked(request, rows), form.cleaned_data)
+        except Refusal as refusal:
+            form.add_error(None, f"{refusal} Nothing was changed.")
+        else:
+            return None
+    elif form.is_bound:
+        as_of = as_of_in(request)
+    page = {"memories": memories, "form": form, "action": request.POST["action"], "as_of": as_of}
+    return show(request, "memory/confirm.html", title, **page)
 
 
 ACTIONS = (*map(_for_verb, VERBS), merge, move, export)

@@ -3,18 +3,43 @@
 from typing import Any
 
 from django import forms
+from django.http import HttpRequest
+from django.utils.dateparse import parse_datetime
 from pydantic import ValidationError
 
 from memory_app.content import MAX_CHARS, Content, content_of
 from memory_app.models import Memory
 from memory_app.scopes import SHARED, is_scope
-from sessions_app.errors import explain
+from memory_app.staleness import newest_revision
+from sessions_app.errors import Invalid, explain
 
 _SCOPES = "shared, agent:NAME or user:ID"
 _MOMENT = forms.DateTimeInput(
     attrs={"type": "datetime-local", "step": 1}, format="%Y-%m-%dT%H:%M:%S"
 )
 _IN_CONTENT = {"scope_name": "scope", "about": "entities"}
+
+
+def as_of_in(request: HttpRequest) -> int:
+    """When the posted page was drawn. A post that does not say acts on the present."""
+    given = request.POST.get("as_of")
+    if given is None:
+        return newest_revision()
+    if not (given.isdecimal() and len(given) < 19):
+        raise Invalid("The form is damaged. Reload the page and try again.")
+    return int(given)
+
+
+def as_typed(state: dict[str, Any]) -> dict[str, Any]:
+    """What the fields of `MemoryForm` hold for a revision's state."""
+    moments = {name: state.get(name) for name in ("valid_from", "valid_until")}
+    return {
+        "text": TextField().to_python(state.get("text")),
+        "scope_name": state.get("scope"),
+        "about": ", ".join(state.get("entities", ())),
+        "kind": state.get("kind"),
+        "importance": state.get("importance"),
+    } | {name: moment and parse_datetime(moment) for name, moment in moments.items()}
 
 
 def _check_scope(name: str) -> None:
@@ -38,6 +63,7 @@ class MemoryForm(forms.ModelForm):
     about = forms.CharField(label="Entities", required=False, help_text="Separated by commas")
     valid_from = forms.DateTimeField(label="Holds from (UTC)", required=False, widget=_MOMENT)
     valid_until = forms.DateTimeField(label="Holds until (UTC)", required=False, widget=_MOMENT)
+    field_order = ("text", "scope_name", "about")
 
     class Meta:
         model = Memory
@@ -47,13 +73,17 @@ class MemoryForm(forms.ModelForm):
         super().__init__(*args, **kwargs)
         if self.instance.pk:
             now = content_of(self.instance)
-            self.initial.update(scope_name=now["scope"], about=", ".join(now["entities"]))
+            self.initial.setdefault("scope_name", now["scope"])
+            self.initial.setdefault("about", ", ".join(now["entities"]))
 
     def clean(self) -> dict[str, Any]:
         cleaned = self.cleaned_data
         if not self.errors:
             fields = {_IN_CONTENT.get(name, name): value for name, value in cleaned.items()}
             fields["entities"] = [name for name in cleaned["about"].split(",") if name.strip()]
+            start, end = cleaned["valid_from"], cleaned["valid_until"]
+            if start and end and end <= start:
+                raise forms.ValidationError({"valid_until": "It must be later than Holds from."})
             try:
                 self.content = Content.model_validate(fields)
             except ValidationError as error:

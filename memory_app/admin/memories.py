@@ -1,6 +1,5 @@
-"""The list of memories, and the page of each."""
+"""The list of memories, and the routes of their other pages."""
 
-from itertools import islice
 from typing import Any
 
 from django.contrib import admin
@@ -10,16 +9,10 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from memory_app import store
-from memory_app.admin import pages
+from memory_app.admin import editor, pages
 from memory_app.admin.actions import ACTIONS
-from memory_app.admin.forms import MemoryForm
 from memory_app.models import Memory, Scope
-from memory_app.placement.readers import runs_that_saw
-from sessions_app.access.policy import principal_of
-from sessions_app.admin.base import ConsoleAdmin
-
-RECENT_RUNS = 5
+from memory_app.staleness import newest_revision
 
 
 class ScopeFilter(admin.SimpleListFilter):
@@ -37,17 +30,14 @@ class ScopeFilter(admin.SimpleListFilter):
         return rows.filter(scope__name=self.value()) if self.value() else rows
 
 
-class MemoryAdmin(ConsoleAdmin):
+class MemoryAdmin(editor.MemoryEditor):
     change_list_template = "memory/list.html"
-    list_display = ("words", "scope", "kind", "state", "importance", "changed")
+    list_display = ("words", "id", "scope", "kind", "state", "importance", "changed")
     list_filter = ("status", ScopeFilter, "kind", "pinned")
     list_select_related = ("scope",)
     search_fields = ("text", "=scope__name", "=entities__name")
     ordering = ("-pk",)
     actions = ACTIONS
-    form = MemoryForm
-    fields = ("text", "scope_name", "about", "kind", "importance", "valid_from", "valid_until")
-    change_form_template = "memory/memory.html"
 
     @admin.display(description="Memory")
     def words(self, memory: Memory) -> str:
@@ -78,23 +68,6 @@ class MemoryAdmin(ConsoleAdmin):
             *super().get_urls(),
         ]
 
-    def render_change_form(
-        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
-    ) -> HttpResponse:
-        if memory := context["original"]:
-            memory = store.find_memory(memory.pk)  # A refused form has written on the other.
-            context |= {
-                "title": str(memory),
-                "memory": memory,
-                "cited": pages.cited_by(request, memory),
-                "changes": reversed(list(pages.changes_of(memory))),
-                "readers": list(islice(runs_that_saw(memory), RECENT_RUNS)),
-            }
-        return super().render_change_form(request, context, *args, **kwargs)
-
-    def save_model(self, request: HttpRequest, obj: Memory, form: Any, change: bool) -> None:
-        actor = principal_of(request).actor
-        if change:
-            store.revise(obj, actor=actor, **form.changes())
-        else:
-            obj.pk = store.add([store.New(form.content)], actor=actor)[0].pk
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        page = {"as_of": newest_revision(), **(extra_context or {})}
+        return super().changelist_view(request, page)

@@ -1,7 +1,6 @@
 """The admin's pages that are not lists or forms: review, trying a query, and a memory's reach."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -12,43 +11,21 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from memory_app import store
-from memory_app.admin.forms import QueryForm
-from memory_app.curation import VERBS
+from memory_app.admin.forms import QueryForm, as_of_in
+from memory_app.curation import VERBS, apply_verb
 from memory_app.models import Entity, Memory, Revision, Scope, Status
 from memory_app.placement.readers import runs_that_saw
+from memory_app.provenance import cited_by
 from memory_app.retrieval.search import search_memories
 from memory_app.scopes import SHARED
+from memory_app.staleness import newest_revision
 from sessions_app.access.policy import principal_of
-from sessions_app.errors import NotFound, Refusal
-from sessions_app.log.event import Event
-from sessions_app.log.read import events_at
-from sessions_app.models import Session
+from sessions_app.errors import Conflict, Invalid
 from sessions_app.search.terms import terms_of
 
 PAGE = 25
 RESULTS = 20
 RUNS_SHOWN = 100
-SOURCES_SHOWN = 20
-
-
-@dataclass(frozen=True)
-class Cited:
-    session: Session
-    event: Event
-
-    @property
-    def words(self) -> str:
-        return self.event.body.content() if self.event.body else ""
-
-
-def cited_by(request: HttpRequest, memory: Memory) -> list[Cited]:
-    principal = principal_of(request)
-    sources = memory.sources.select_related("session").order_by("-pk")[:SOURCES_SHOWN]
-    return [
-        Cited(source.session, event)
-        for source in reversed(list(sources))
-        for event in principal.visible(source.session, events_at(source.session, [source.seq]))
-    ]
 
 
 def changes_of(memory: Memory) -> Iterator[tuple[Revision, dict[str, Any]]]:
@@ -66,28 +43,39 @@ def show(request: HttpRequest, template: str, title: str, **page: Any) -> HttpRe
 
 @require_safe
 def review(request: HttpRequest) -> HttpResponse:
+    as_of = newest_revision()
     waiting = Memory.objects.filter(status=Status.PROPOSED).select_related("scope", "replaces")
     page = Paginator(waiting.order_by("pk"), PAGE).get_page(request.GET.get("page"))
     proposals = [(memory, cited_by(request, memory)) for memory in page]
-    return show(request, "memory/review.html", "Review", page=page, proposals=proposals)
+    return show(
+        request, "memory/review.html", "Review", page=page, proposals=proposals, as_of=as_of
+    )
 
 
 @require_POST
 def act(request: HttpRequest, memory_id: int, verb: str) -> HttpResponse:
-    if verb not in VERBS:
-        raise NotFound("There is no such action.")
-    memory, (change, done) = store.find_memory(memory_id), VERBS[verb]
+    memory, actor = store.find_memory(memory_id), principal_of(request).actor
     try:
-        change(memory, actor=principal_of(request).actor)
-        messages.success(request, f"{done} memory {memory.pk}.")
-        if verb == "restore" and (newer := memory.superseded_by) and newer.status == Status.ACTIVE:
-            text = f"Memory {newer.pk}, which had superseded it, is still active. Retract it if "
-            messages.warning(request, f"{text}it is wrong: {newer.text[:200]}")
-    except Refusal as refusal:
-        messages.error(request, str(refusal))
+        acted = apply_verb(verb, memory, actor=actor, as_of=as_of_in(request))
+    except (Conflict, Invalid) as refusal:
+        messages.error(request, f"{refusal} Nothing was changed.")
+    else:
+        report_verb(request, verb, memory, acted=acted)
     if "from_review" in request.POST:
         return redirect("admin:memory-review")
     return redirect("admin:memory_app_memory_change", memory.pk)
+
+
+def report_verb(request: HttpRequest, verb: str, before: Memory, *, acted: bool) -> None:
+    rejects = verb == "retract" and before.status == Status.PROPOSED
+    done = "Rejected" if rejects else VERBS[verb][1]
+    if not acted:
+        messages.success(request, f"{before} was {done.lower()} already.")
+        return
+    messages.success(request, f"{done} memory {before.pk}.")
+    if verb == "restore" and (newer := before.superseded_by) and newer.status == Status.ACTIVE:
+        text = f"Memory {newer.pk}, which had superseded it, is still active. Retract it if "
+        messages.warning(request, f"{text}it is wrong: {newer.text[:200]}")
 
 
 @require_safe

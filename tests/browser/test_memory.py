@@ -18,3 +18,47 @@ def test_an_operator_remembers_a_message_and_pins_it_in_the_admin(page, console)
     page.get_by_role("button", name="Go").click()
 
     expect(page.locator("#result_list")).to_contain_text("active, pinned")
+
+
+def another_tab(page, console):
+    signed_in = page.context.storage_state()
+    return page.context.browser.new_page(base_url=console.url, storage_state=signed_in)
+
+
+def propose(console, text):
+    """Return the new memory's id. What an agent's token shares waits for review."""
+    made = console.run("token", "create", "proposer", "--role", "agent", "--agent", "fleet")
+    admins, console.token = console.token, made.stdout.strip()
+    stored = console.post("/memories", {"memories": [{"text": text, "scope": "shared"}]})
+    console.token = admins
+    return stored["memories"][0]["id"]
+
+
+@pytest.mark.slow
+def test_a_memorys_buttons_take_the_typing_and_refuse_a_stale_page(owner, shared):
+    number = propose(shared, "The depot opens at 6.")
+    address = f"/memories/{number}/"
+    review, other = another_tab(owner, shared), another_tab(owner, shared)
+    review.goto("/admin/memory_app/memory/review/")
+    other.goto(address)
+    owner.goto(address)
+
+    owner.get_by_label("Text").fill("The depot opens at 7.")
+    owner.get_by_label("Scope").fill("agent:depot")
+    owner.get_by_role("button", name="Approve").dblclick()
+    expect(owner.locator(".status-line .state")).to_have_text("active")
+    owner.get_by_label("Text").fill("The depot opens at 8.")
+    owner.get_by_role("button", name="Pin").click()
+    expect(owner.locator(".status-line .state")).to_have_text("active, pinned")
+
+    review.locator("article", has_text="The depot").get_by_role("button", name="Reject").click()
+    expect(review.get_by_role("status")).to_contain_text("Nothing was changed")
+    other.get_by_label("Text").fill("The depot opens at 9.")
+    other.get_by_label("Entities").press("Enter")
+    expect(other.locator(".errorlist")).to_contain_text("Your typing is kept")
+    expect(other.get_by_label("Text")).to_have_value("The depot opens at 9.")
+    expect(other.get_by_label("Scope")).to_have_value("agent:depot")
+
+    now = shared.get(f"/memories/{number}")
+    assert (now["text"], now["scope"]) == ("The depot opens at 8.", "agent:depot")
+    assert (now["status"], now["pinned"]) == ("active", True)

@@ -50,6 +50,7 @@ admins     GET       /redactions/
 admins     GET,POST  /redactions/new
 admins     POST      /redactions/forget
 admins     GET       /redactions/<number>/
+readers    GET       /memories/<memory_id>/
 readers    GET       /analytics/
 readers    GET       /demo/
 operators  POST      /demo/<name>

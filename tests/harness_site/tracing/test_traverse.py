@@ -178,3 +178,15 @@ def test_a_trace_needs_one_start_that_exists(api, session):
         api.get("/trace", expect=422, **query)
     for query in ({"memory": 7}, {"correlation_id": "c"}, {"session": "notes", "seq": 1}):
         api.get("/trace", expect=404, **query)
+
+
+def test_the_short_id_that_a_thread_shows_is_traced_unless_two_runs_share_it(api, model):
+    main = (fleet := make_agent(model)).main_session
+    whole = str(run(fleet, "Hello").pk)
+    short, operator = whole[-8:], signed_in("operator")
+    assert short in words(markup(operator.get("/sessions/fleet/")))
+
+    assert operator.get("/trace/", {"run_id": short}).status_code == 200
+    assert api.get(f"/trace?run_id={short}") == api.get(f"/trace?run_id={whole}")
+    append(main, Draft(UserMsg(text="Another"), run_id=f"imported-run-{short}"))
+    assert api.get(f"/trace?run_id={short}", expect=409)["code"] == "ambiguous_run"
