@@ -99,25 +99,9 @@ def admit(principal: Principal, agent: Agent, request: ClientRequest) -> Admitte
         waiting = holds.holds_in(session)
         if held := next((each for each in waiting if each.mark == hashes.marks[-1]), None):
             holds.join(agent, held)
-            event, attempt = (
-                get_event(session, held.request_seq),
-                note_request(session, hashes, held.request_seq),
-            )
-            return Admitted(
-                agent,
-                session,
-                request,
-                route.connection,
-                b"",
-                event,
-                0,
-                estimate,
-                hashes,
-                attempt,
-                route,
-                held,
-                denials=_denials_before(session, event),
-            )
+            event = get_event(session, held.request_seq)
+            joined = _admitted(agent, session, request, route, hashes, event, estimate)
+            return replace(joined, held=held)
 
         is_paused = check_pause(agent, session, may_hold=True)
         if over_budget and not is_paused:
@@ -191,12 +175,26 @@ def _logged(
     )
     if request.caller.own_session and not (session.title or base.aside):
         Session.objects.filter(pk=session.pk).update(title=as_title(_opening_words(request)))
+    body = json.dumps(request.protocol.history.join(messages, parameters)).encode()
+    return _admitted(agent, session, request, route, hashes, event, estimate, body)
+
+
+def _admitted(
+    agent: Agent,
+    session: Session,
+    request: ClientRequest,
+    route: Route,
+    hashes: HistoryHashes,
+    event: Event,
+    estimate: int,
+    body: bytes = b"",
+) -> Admitted:
     return Admitted(
         agent=agent,
         session=session,
         request=request,
         connection=route.connection,
-        body=json.dumps(request.protocol.history.join(messages, parameters)).encode(),
+        body=body,
         event=event,
         built_at=session.last_seq,
         estimate=estimate,

@@ -10,6 +10,7 @@ from agents_app.gateway import holds
 from agents_app.gateway.admit import Admitted
 from agents_app.gateway.events import GatewayReply, MessageRef
 from agents_app.gateway.matching import note_outcome
+from agents_app.gateway.reply import reader_of
 from agents_app.gateway.request import reply_hash
 from agents_app.gateway.request_log import events_of
 from agents_app.gateway.shapes import shape_of
@@ -45,10 +46,9 @@ def unseen_exchange(call: Admitted, held: HeldRequest, reply: JsonObject) -> tup
     results = list(read_events(call.session, calls[-1].event.seq, None, **where))
     history = call.request.protocol.history
     texts = [event.payload["text"] for event in results]
-    reader = call.request.protocol.reader()
-    reader.read_document(reply)
+    reader = reader_of(call.request.protocol, reply)
     for state, written in zip(calls, reader.calls, strict=True):
-        if state.call.problem:
+        if state.call.problem and written.is_known_kind:
             written.arguments = "{}"  # Providers refuse a history with arguments that are not JSON.
     message, *refusals = history.answered(history.message_of(reader.document()), texts)
     # A protocol has a message for each result, or one for them all.
@@ -105,8 +105,7 @@ def _log(
     sent: Sent,
     known_as: str = "",
 ) -> None:
-    reader = call.request.protocol.reader()
-    reader.read_document(released)
+    reader = reader_of(call.request.protocol, released)
     reader.text = (sent.earlier_text or "") + reader.text
     gist = reply_hash(payloads_of_reply(reader.reply("")))
     reply_id = sent.reply_id or str(released.get("id") or "")

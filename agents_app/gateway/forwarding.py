@@ -11,16 +11,17 @@ from django.http import HttpResponse
 from agents_app.gateway import upstream
 from agents_app.gateway.admit import Admitted
 from agents_app.gateway.client import KEEP_ALIVE_SECONDS, Client
+from agents_app.gateway.errors import error_response
 from agents_app.gateway.reply import UpstreamReply
 from sessions_app.errors import ModelError
 from sessions_app.live import partial_replies
 from sessions_app.llm import transport
 from sessions_app.llm.diagnosis import diagnose
 from sessions_app.llm.errors import TransientError
-from sessions_app.llm.protocols.chat_completions.writer import wants_usage
 from sessions_app.llm.replies import answer_so_far
 from sessions_app.llm.sse import DONE, EventSplitter, data_of
 from sessions_app.llm.writer import ReplyWriter
+from sessions_app.values import JsonObject
 
 USAGE_WAIT_SECONDS = 5
 """How long the end of a reply is held back for a server that finishes but does not close."""
@@ -69,6 +70,22 @@ class Forwarding:
             self.answer.fail(ModelError("The reply has a further choice, which cannot be judged."))
         self.latency_ms = round((time.monotonic() - started) * 1000)
 
+    def failure(self) -> tuple[HttpResponse, JsonObject | None]:
+        """Return why the call failed: as a response, and as the server's own end to a stream."""
+        status, error = self.trouble or (502, self.answer.error)
+        message, own = str(error), self.answer.error_body
+        if own and self._may_quote_a_call(own):
+            message, own = upstream.FAILED_IN_A_CALL, upstream.without_words(own)
+        elif own:
+            own = {"error": upstream.error_of(own)}
+        may_pass, protocol = isinstance(error, TransientError), self.call.request.protocol
+        return error_response(status, message, retry=may_pass, protocol=protocol), own
+
+    def _may_quote_a_call(self, error: JsonObject) -> bool:
+        is_unwatched = self.answer.streamed and not self.client.is_streaming
+        may_have_begun = self.writer.is_holding_back or is_unwatched
+        return self.is_judged and (may_have_begun or upstream.quotes_a_call(error))
+
     async def _exchange(self) -> None:
         call, request = self.call, self.call.request
         sender = call.route.sender if call.route else call.connection
@@ -93,6 +110,8 @@ class Forwarding:
             self.answer.fail(diagnose(connection, response.status_code, text, response.headers))
             with suppress(ValueError, RecursionError, AttributeError):
                 self.answer.error_body = self.answer.first.error_in(json.loads(text))
+            if (error := self.answer.error_body) and self._may_quote_a_call(error):
+                content = json.dumps(upstream.without_words(error)).encode()
         if not (self.is_judged and response.is_success):
             self.document = HttpResponse(content, status=response.status_code, headers=self.headers)
 
@@ -116,16 +135,20 @@ class Forwarding:
 
     def _read_event(self, event: bytes) -> bytes:
         """Return what the client may have of it now."""
-        is_usage = self.answer.read_event(event)
+        self.answer.read_event(event)
         if self.answer.is_complete:
             self._stop_within(USAGE_WAIT_SECONDS)
-        if self.is_judged:
-            if self.answer.error or not self.client.is_streaming:
-                return b""
-            return self.writer.encode(self.writer.relay(self.answer.event)) or self._sign_of_life()
-        if self.answer.event.get("type") == "response.created":
-            self.writer.relay(self.answer.event)  # An error must name the same response.
-        if is_usage and not wants_usage(self.call.request.parameters):
+        return self._relayed() if self.is_judged else self._passed(event)
+
+    def _relayed(self) -> bytes:
+        if self.client.is_streaming and not self.answer.error:
+            with self.answer.failing_on_nonsense():
+                events = self.writer.relay(self.answer.event)
+                return self.writer.encode(events) or self._sign_of_life()
+        return b""
+
+    def _passed(self, event: bytes) -> bytes:
+        if not self.writer.passes(self.answer.event):
             return b""
         if self.answer.error:
             event = upstream.without_key(self.call.connection, event)

@@ -26,8 +26,8 @@ _ACCOUNT = (
 class Caller:
     token: str = field(default="", repr=False)
     """The console's."""
-    key: str = field(default="", repr=False)
-    """The client's own credential for the provider, if it sent one beside the token."""
+    keys: tuple[str, ...] = field(default=(), repr=False)
+    """The client's own credentials for the provider, if it sent any beside the token."""
     own_session: str = ""
     """The id that a coding agent gives its session."""
     sub_agent: str = ""
@@ -43,9 +43,12 @@ class Caller:
         token = given.get(TOKEN_HEADER.lower(), "").strip()
         session = next(filter(None, map(given.get, _OWN_SESSIONS)), "")
         thread = given.get("thread-id", session)
+        own_keys = tuple(key for key in keys if key != token) if token else ()
+        token = token or next(iter(keys), "")
+        given = {name: value for name, value in given.items() if not (token and token in value)}
         return cls(
-            token=token or next(iter(keys), ""),
-            key=keys[0] if token and keys and token not in keys else "",
+            token=token,
+            keys=own_keys,
             own_session=session,
             sub_agent=given.get("x-claude-code-agent-id") or (thread if thread != session else ""),
             protocol_headers={n: v for n, v in given.items() if n.startswith(_PROTOCOL)},

@@ -13,7 +13,6 @@ from agents_app.gateway.request_log import (
     archived_among,
     as_changes,
     events_of,
-    latest_request,
 )
 from agents_app.gateway.shapes import shape_of, steady_part
 from sessions_app.log.append import append
@@ -48,7 +47,7 @@ class HistoryWriter:
     ) -> tuple[Event, list[JsonObject]]:
         """Return the request's event, and the messages to forward."""
         base, sent, shown = self.base.layout, self.request.messages, masked(parameters)
-        notes = notes_for(self.session, self.request, self.base, self._main_seq())
+        notes = notes_for(self.session, self.request, self.base)
         self._log_revision()
         spans = self._log_messages(shown)
         added = [note for run in notes.values() for note in run]
@@ -69,9 +68,11 @@ class HistoryWriter:
                 layout.append(ref)
                 pieces.append(resent_message(ref, events, message) if ref.replaces else message)
 
-        before = base and (base.messages, base.parameters, base.record.alternating)
-        if base and self.base.is_in_its_line and before == (layout, shown, alternating):
-            return base.event, with_notes(pieces, alternating=alternating)
+        messages = with_notes(pieces, alternating=alternating)
+        if base and self.base.is_in_its_line and not asked_for:
+            before = (base.messages, base.parameters, base.record.alternating)
+            if before == (layout, shown, alternating):
+                return base.event, messages  # A retry needs no event of its own.
         protocol = self.request.protocol.name
         record = as_changes(
             base,
@@ -84,7 +85,7 @@ class HistoryWriter:
             aside=self.base.aside,
             asked_for=asked_for,
         )
-        return self._log(record)[0], with_notes(pieces, alternating=alternating)
+        return self._log(record)[0], messages
 
     def _place_in_run(self) -> tuple[str, int]:
         """Return the run and the step. A run is one answer to the user, with its tool calls."""
@@ -97,11 +98,6 @@ class HistoryWriter:
             if sent[last].role in RESULT_ROLES:
                 return base.event.run_id, base.record.step + 1
         return new_id(), 1
-
-    def _main_seq(self) -> int:
-        is_new_to_main = not (self.base.aside or self.base.is_in_its_line)
-        main = latest_request(self.session) if is_new_to_main else None
-        return main.event.seq if main else 0
 
     def _log_revision(self) -> None:
         """Say so if the history is not the earlier one with more at its end."""
@@ -177,8 +173,10 @@ class HistoryWriter:
     def _log_instructions(self, parameters: JsonObject) -> int:
         """Log the opening system messages and the tools, if they changed. Return their `seq`."""
         base, request = self.base.layout, self.request
-        has_same_tools = base is not None and all(
-            base.parameters.get(key) == parameters.get(key) for key in ("tools", "functions")
+        has_same_tools = (
+            base is not None
+            and base.has_tools == bool(request.tools)
+            and all(base.parameters.get(k) == parameters.get(k) for k in ("tools", "functions"))
         )
         opening = [self.base.repeats.get(place) for place in range(request.preamble)]
         if has_same_tools and opening and None not in opening:

@@ -6,7 +6,6 @@ A client that sends the same history again joins it. Call all of these under the
 import json
 from collections.abc import Iterable
 from datetime import timedelta
-from itertools import chain
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -175,16 +174,20 @@ def drop_abandoned(waiting: list[HeldRequest], line: str) -> None:
 
 def waiting_in(session: Session) -> HeldRequest | None:
     """Return the held request that an operator may answer: the main line's, if it has one."""
-    unanswered = [h for h in holds_in(session) if not h.is_delivered and h.answer_seq is None]
-    return next(chain((held for held in unanswered if not held.line), unanswered), None)
+    return min(_unanswered(session), key=lambda held: bool(held.line), default=None)
+
+
+def _unanswered(session: Session) -> list[HeldRequest]:
+    return [held for held in holds_in(session) if not held.is_delivered and held.answer_seq is None]
 
 
 def take_over(session: Session, request_seq: int, text: str, *, actor: str) -> Event:
     """Answer a held request in the model's place. None of the model's calls is then run."""
     text = checked_message(text)
     with locked(session):
-        unanswered = (h for h in holds_in(session) if not h.is_delivered and h.answer_seq is None)
-        held = next((each for each in unanswered if each.request_seq == request_seq), None)
+        held = next(
+            (each for each in _unanswered(session) if each.request_seq == request_seq), None
+        )
         if held is None:
             raise Conflict("That request is no longer held, so nothing was sent.", code="not_held")
         _, calls = reply_events(held)

@@ -12,21 +12,24 @@ from agents_app.gateway import holds
 from agents_app.gateway.admit import Admitted, authorise_again
 from agents_app.gateway.delivery import Sent, note_delivery, unseen_exchange
 from agents_app.gateway.events import MessageRef
+from agents_app.gateway.reply import reader_of
 from agents_app.models import Agent, HeldRequest
 from agents_app.oversight.gate import denial_of, gate, refusal_of, start_of
 from agents_app.oversight.inbox import request_approval
 from agents_app.oversight.rules import Judgement
 from agents_app.runs.progress import CallState
 from sessions_app.db.prepared import current
-from sessions_app.llm.reader import ReplyReader
+from sessions_app.llm.protocols.protocol import Protocol
+from sessions_app.llm.reader import UNKNOWN_KIND, ReplyReader
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import ToolResult
 from sessions_app.models import Session
 from sessions_app.values import JsonObject
 
-UNKNOWN_KIND = "The console does not know this kind of call, so no rule can judge it."
+NO_RULE_CAN_JUDGE = "The console does not know this kind of call, so no rule can judge it."
 NOT_ALONE = "Another call of this reply was denied, so none was. Make it again if need be."
+EDIT_DOES_NOT_FIT = "Your operator edited a call of this reply in a way that its tool cannot take."
 
 
 @dataclass(frozen=True)
@@ -64,51 +67,69 @@ def review(call: Admitted, sent: Sent) -> Outcome:
 
 def judge_reply(call: Admitted, held: HeldRequest, reply: JsonObject, sent: Sent) -> Outcome:
     """Pass each call of the reply through the gate. Call this under the session's lock."""
-    agent, session = current(Agent, call.agent.pk), call.session
-    reader = call.request.protocol.reader()
-    reader.read_document(reply)
+    agent, session, protocol = current(Agent, call.agent.pk), call.session, call.request.protocol
+    reader = reader_of(protocol, reply)
     said, calls = holds.reply_events(held)
-    if reader.finish == "refusal":
+    if calls and reader.finish == "refusal":
         holds.refuse_calls(agent, session, calls, [refusal_of(c, c.call.problem) for c in calls])
-        reader.calls, calls = [], []
+        reader.calls = []
+        released = protocol.writer.without_echoes(reader.document())
+        note_delivery(call, held, reply, released, sent)
+        return Send(released)
     for state, proposed in zip(calls, reader.reply("").calls, strict=True):
         state.unmasked = proposed.arguments
 
     def kept() -> HeldRequest:
         return held if held.pk else holds.keep(agent, held, reply)
 
-    judgements = _judgements(agent, session, calls, reader)
-    pairs = list(zip(calls, judgements, strict=True))
-    if any(refusals := [_refusal(agent, *pair) for pair in pairs]):
-        results = [r or refusal_of(c, NOT_ALONE) for c, r in zip(calls, refusals, strict=True)]
+    pairs = list(zip(calls, _judgements(agent, session, calls, reader), strict=True))
+    edited = _with_edits(protocol, reply, calls)
+    if any(refusals := [_refusal(agent, *pair) for pair in pairs]) or edited is None:
+        others = NOT_ALONE if any(refusals) else EDIT_DOES_NOT_FIT
+        results = [r or refusal_of(c, others) for c, r in zip(calls, refusals, strict=True)]
         holds.refuse_calls(agent, session, calls, results)
         if held.answer_seq is None and _is_paused(agent, session):
             return Wait(kept())
         return GoOn(kept(), unseen_exchange(call, held, reply))
-    for state, judgement in pairs:
-        if judgement.then == "ask" and not state.awaits_a_person:
+
+    asking = [(state, judgement) for state, judgement in pairs if judgement.then == "ask"]
+    for state, judgement in asking:
+        if not state.awaits_a_person:
             request_approval(agent, session, state, judgement, said)
-    if any(each.then == "ask" for each in judgements) or (calls and _is_paused(agent, session)):
+    if asking or (calls and _is_paused(agent, session)):
         return Wait(kept())
 
+    _release(agent, held, pairs)
+    note_delivery(call, held, reply, edited, sent)
+    return Send(edited)
+
+
+def _with_edits(protocol: Protocol, reply: JsonObject, calls: list[CallState]) -> JsonObject | None:
+    """Return the reply with the approvers' edits, or None if a client would not read them so."""
+    if not any(state.is_edited for state in calls):
+        return reply
+    reader = reader_of(protocol, reply)
+    for state, written in zip(calls, reader.calls, strict=True):
+        if state.is_edited:
+            written.arguments = json.dumps(state.arguments, ensure_ascii=False)
+    edited = protocol.writer.without_echoes(reader.document())
+    read = [(each.name, each.arguments) for each in reader_of(protocol, edited).reply("").calls]
+    return edited if read == [(state.name, state.arguments) for state in calls] else None
+
+
+def _release(agent: Agent, held: HeldRequest, pairs: list[tuple[CallState, Judgement]]) -> None:
+    """Log the calls as started, which is what limits count, and use up their approvals."""
     starts = [
         Draft(start_of(state, judgement, "write"), cause=state.event, run_id=state.event.run_id)
         for state, judgement in pairs
         if agent.definition.rules
     ]
-    append(session, *starts, actor=agent.actor)
-    for state, written in zip(calls, reader.calls, strict=True):
-        if state.is_edited:
-            written.arguments = json.dumps(state.arguments, ensure_ascii=False)
-    is_edited = any(state.is_edited for state in calls)
-    released = reader.document() if is_edited or reader.finish == "refusal" else reply
-    note_delivery(call, held, reply, released, sent)
-    if any(state.requests for state in calls):
+    append(held.session, *starts, actor=agent.actor)
+    if any(state.requests for state, _ in pairs):
         held.is_delivered = True  # Kept until its results come, in case the request comes again.
         holds.keep(agent, held)
     else:
         holds.end(held)
-    return Send(released)
 
 
 def _judgements(
@@ -118,7 +139,7 @@ def _judgements(
     earlier: list[ToolStarted] = []
     for state, written in zip(calls, reader.calls, strict=True):
         is_unknown = agent.definition.rules and not written.is_known_kind
-        must_ask = UNKNOWN_KIND if is_unknown else ""
+        must_ask = NO_RULE_CAN_JUDGE if is_unknown else ""
         judgement = gate(agent, session, state, must_ask=must_ask, beside=earlier)
         if state.awaits_a_person and judgement.then == "allow":
             judgement = Judgement("ask")  # A card that is up waits, whatever the rules say now.
@@ -132,7 +153,7 @@ def _refusal(agent: Agent, state: CallState, judgement: Judgement) -> ToolResult
     if state.result or state.denial:
         return state.result or refusal_of(state, state.denial)
     # A client may repair what cannot be read here, and then run something that was never judged.
-    if state.call.problem and agent.definition.rules:
+    if state.call.problem not in ("", UNKNOWN_KIND) and agent.definition.rules:
         return refusal_of(state, state.call.problem)
     return denial_of(state, judgement) if judgement.then == "deny" else None
 

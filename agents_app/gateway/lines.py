@@ -94,52 +94,62 @@ def place_request(session: Session, request: ClientRequest, hashes: HistoryHashe
     if base.is_followed:
         if base.aside and _takes_over(session, request):
             return replace(base, line="", aside=None)
-        if is_toolless_coder and base.layout and base.layout.parameters.get("tools"):
+        if is_toolless_coder and base.layout and base.layout.has_tools:
             return replace(base, line=new_id(), aside="side call")
         return base
 
     main = base.layout if base.layout and not base.line else latest_request(session)
-    shares_messages = any(place >= request.preamble for place in base.repeats)
-    aside = (
-        "side call"
-        if is_toolless_coder
-        else main and _aside(session, request, main, shares_messages)
-    )
-    if aside:
-        return replace(
-            base if shares_messages else BaseRequest(base.layout), line=new_id(), aside=aside
-        )
+    shared = [old for new, old in base.repeats.items() if new >= request.preamble]
+    if is_toolless_coder:
+        return _forked(base, shared, "side call")
+    if main and (aside := _aside(session, request, main, shares_messages=bool(shared))):
+        return _forked(base, shared, aside)
     if base.line:
         return compared_with(session, main, hashes.gists) if main else BaseRequest()
     return base
+
+
+def _forked(base: BaseRequest, shared: list[int], aside: Aside) -> BaseRequest:
+    """Begin a line. Only a branch has the notes that follow the last message it shares."""
+    if not shared:
+        return BaseRequest(base.layout, line=new_id(), aside=aside)
+    messages = base.messages if aside == "branch" else base.messages[: max(shared) + 1]
+    return replace(base, messages=messages, line=new_id(), aside=aside)
 
 
 def place_continuation(
     session: Session, request: ClientRequest, hashes: HistoryHashes
 ) -> tuple[BaseRequest, ClientRequest]:
     """Place a request that holds only what is new, and names the reply that it goes on from."""
+    history = request.protocol.history
     attempt = hashes.attempts().filter(session=session).order_by("-pk").first()
-    known = attempt or hashes.named(request.continues).filter(session=session).first()
+    answered = hashes.named(request.continues).filter(session=session).first()
+    if attempt and answered and answered.pk > attempt.pk:
+        attempt = None  # A `conversation` has moved on, and is being told the same again.
+    known = attempt or answered
     layout = request_at(session, known.request_seq) if known else None
     if layout is None:
         return BaseRequest(latest_request(session)), request
-    history, record = request.protocol.history, layout.record
-    base = BaseRequest(layout, line=record.line, aside=record.aside)
-    earlier_id = history.continues(layout.parameters)
+    base = BaseRequest(layout, line=layout.record.line, aside=layout.record.aside)
+    reply_id = history.continues(layout.parameters)
     if attempt:
-        base, reply_id = compared_with(session, layout, hashes.gists), earlier_id
+        base = compared_with(session, layout, hashes.gists)
     elif (sent := _sent_instead(session, layout.event)) is None:
         return base, request
-    elif not (reply_id := sent.known_as):
-        # No model wrote that reply, so the provider has neither it nor what it answered.
-        lacking = [] if history.keeps_every_reply(request.parameters) else layout.messages
-        lacking = [ref for ref in lacking if not _is_prompt(ref)] + list(sent.messages)
-        base, reply_id = replace(base, messages=list(map(_unseen, lacking))), earlier_id
+    elif sent.known_as:
+        reply_id = sent.known_as
+    else:
+        base = replace(base, messages=list(map(_unseen, _lacking_at_provider(layout, sent))))
     return base, replace(request, parameters=history.continuing(request.parameters, reply_id))
 
 
-def _is_prompt(ref: MessageRef) -> bool:
-    return bool(ref.shape) and "instructions" in (ref.shape or ())
+def _lacking_at_provider(request: LoggedRequest, sent: GatewayReply) -> list[MessageRef]:
+    """Return what the provider has not kept of a request that no model's reply ended."""
+    was_denied = len(sent.messages) > 1
+    if was_denied and request.protocol.history.keeps_every_reply(request.parameters):
+        return list(sent.messages[1:])
+    said = [ref for ref in request.messages if "instructions" not in (ref.shape or ())]
+    return [*said, *sent.messages]
 
 
 def _unseen(ref: MessageRef) -> MessageRef:
@@ -170,18 +180,17 @@ def _exchanges_after(session: Session, request: Event) -> list[list[MessageRef]]
 
 
 def _aside(
-    session: Session, request: ClientRequest, main: LoggedRequest, shares_messages: bool
+    session: Session, request: ClientRequest, main: LoggedRequest, *, shares_messages: bool
 ) -> Aside | None:
     """Say what a request is that does not follow the main line, unless it takes that over."""
-    main_has_tools = bool(main.parameters.get("tools"))
     if shares_messages or _has_same_prompt(session, request, main):
         return "branch" if _is_under_way(session, main) else None
     if request.tools:
         is_busy = _is_under_way(session, main) or _awaits_results(session, main)
-        return "sub-agent" if main_has_tools and is_busy else None
+        return "sub-agent" if main.has_tools and is_busy else None
     is_a_conversation = main.record.base is not None or len(main.messages) > 2
     return (
-        "side call" if main_has_tools or is_a_conversation or _is_under_way(session, main) else None
+        "side call" if main.has_tools or is_a_conversation or _is_under_way(session, main) else None
     )
 
 

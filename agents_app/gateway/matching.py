@@ -20,6 +20,8 @@ from sessions_app.work.leases import leased
 RETRY_WINDOW = timedelta(minutes=15)
 REACH = 200
 """How many messages a client may add between two requests and still be recognised."""
+TAIL = 20
+"""So many messages in common tell a conversation whose start has been dropped from any other."""
 LIVE = (Waypoint.State.OPEN, Waypoint.State.FAILED)
 
 
@@ -35,7 +37,7 @@ class HistoryHashes:
     """The positions of the latest assistant messages, newest first."""
     agent: str = ""
     spoken: str = ""
-    """One for the whole history less its opening system messages, which may hold the time."""
+    """One for the last `TAIL` messages, less opening system messages, which may hold the time."""
     last_spoken_reply: str = ""
     """The same, up to the latest reply."""
 
@@ -44,14 +46,17 @@ class HistoryHashes:
         # The name of a session is all that identifies an anonymous customer who gives one.
         scope = fingerprint(agent, request.user, "" if request.user else request.session_name)
         gists = [message.gist for message in request.messages]
-        marks = [fingerprint(scope, request.continues) if request.continues else scope]
+        # The same words are another request after another reply, or from another sub-agent.
+        start = [request.continues, request.caller.sub_agent]
+        marks = [fingerprint(scope, start) if any(start) else scope]
         for gist in gists:
             marks.append(fingerprint(marks[-1], gist))
         recent = range(len(gists))[::-1][:REACH]
         replies = [place for place in recent if request.messages[place].role == "assistant"]
         said, last = gists[request.preamble :], replies[0] - request.preamble if replies else 0
-        answered = fingerprint(fingerprint(scope, said[:last]), said[last]) if replies else ""
-        return cls(scope, gists, marks[1:], replies, agent, fingerprint(scope, said), answered)
+        spoken, asked = (fingerprint(scope, each[-TAIL:]) for each in (said, said[:last]))
+        answered = fingerprint(asked, said[last]) if replies else ""
+        return cls(scope, gists, marks[1:], replies, agent, spoken, answered)
 
     def named(self, provider_id: str) -> QuerySet[Waypoint]:
         """Select the requests whose reply or conversation has this id, newest first."""
@@ -90,9 +95,9 @@ def find_conversation(trail: HistoryHashes, request: ClientRequest) -> Session |
     # This may as well be a new customer, who must not inherit what was meant for the last one.
     if (session := _only_session(failed)) and (request.user or not _is_steered(session)):
         return session
-    if trail.last_spoken_reply and not trail.attempts().exists():
-        same_but_for_the_prompt = Waypoint.objects.filter(mark=trail.last_spoken_reply)
-        if session := _only_session(same_but_for_the_prompt.filter(state=Waypoint.State.OPEN)):
+    if trail.last_spoken_reply and (len(trail.gists) > TAIL or not trail.attempts().exists()):
+        ending_alike = Waypoint.objects.filter(mark=trail.last_spoken_reply)
+        if session := _only_session(ending_alike.filter(state=Waypoint.State.OPEN)):
             return session
     if request.user:
         # A history that was trimmed or rewritten is known by its last exchange.

@@ -7,7 +7,7 @@ from agents_app.gateway.alignment import place_notes
 from agents_app.gateway.events import MessageRef
 from agents_app.gateway.lines import BaseRequest
 from agents_app.gateway.request import ClientRequest
-from agents_app.gateway.request_log import events_of
+from agents_app.gateway.request_log import events_of, latest_request
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, OrderRetired
 from sessions_app.log.read import read_events, rows_of
@@ -17,15 +17,14 @@ _NEWS = ("FEEDBACK", "ORDER_RETIRED", "APPROVAL_DECIDED")
 
 
 def notes_for(
-    session: Session, request: ClientRequest, base: BaseRequest, main_seq: int
+    session: Session, request: ClientRequest, base: BaseRequest
 ) -> dict[int, list[MessageRef]]:
-    """Return what goes before each position. `main_seq` is the main line's last request."""
-    own_seq = base.layout.event.seq if base.layout and base.is_in_its_line else None
-    since = own_seq or (0 if base.aside else main_seq)
+    """Return what goes before each position of the request's history."""
+    since, inherited = _starting_point(session, base)
     has = {ref.first for ref in base.messages if ref.is_note}
     news = [
         event
-        for event in read_events(session, since, event_type__in=_NEWS)
+        for event in (*inherited, *read_events(session, since, event_type__in=_NEWS))
         if event.seq not in has and _is_for(event, base)
     ]
     # An order that came and went between two requests is not worth a word.
@@ -40,6 +39,19 @@ def notes_for(
         cleared = _cleared_by_reset(list(events_of(session, earlier).values()))
         notes = {at: [n for n in run if n.first not in cleared] for at, run in notes.items()}
     return notes
+
+
+def _starting_point(session: Session, base: BaseRequest) -> tuple[int, list[Event]]:
+    """Return the `seq` after which notes are new to this line, and those that it inherits.
+
+    An aside that becomes the main line takes the old one's, which no model may have read yet.
+    """
+    if base.layout and base.is_in_its_line:
+        return base.layout.event.seq, []
+    if base.aside or (main := latest_request(session)) is None:
+        return 0, []
+    notes = (ref for ref in main.messages if ref.is_note and not ref.unseen)
+    return main.event.seq, list(events_of(session, notes).values())
 
 
 def _is_for(event: Event, base: BaseRequest) -> bool:

@@ -26,7 +26,6 @@ from agents_app.gateway.recording import record_answer
 from agents_app.gateway.waiting import wait_for_a_person
 from sessions_app.errors import Refusal
 from sessions_app.live import partial_replies
-from sessions_app.llm.errors import TransientError
 from sessions_app.values import JsonObject
 
 logger = logging.getLogger(__name__)
@@ -56,7 +55,8 @@ class ProxiedCall:
             self._fail(refusal_response(refusal, self.protocol))
         except Exception:
             logger.exception("A call in the session %s was not logged.", self.call.session.name)
-            self._fail(self._error(503, "The console could not log the reply.", retry=True))
+            message = "The console could not log the reply."
+            self._fail(error_response(503, message, retry=True, protocol=self.protocol))
         finally:
             self.client.close()
         if self.call.held:
@@ -91,14 +91,10 @@ class ProxiedCall:
         self.headers = forwarding.headers
         if outcome:
             return outcome
-        if forwarding.trouble or (is_judged and answer.error and not forwarding.document):
-            status, error = forwarding.trouble or (502, answer.error)
-            may_pass = isinstance(error, TransientError)
-            self._fail(self._error(status, str(error), retry=may_pass), answer.error_body)
-        elif forwarding.document and self.client.is_streaming:
-            self._fail(self._error(502, str(answer.error)), answer.error_body)
-        elif forwarding.document:
+        if forwarding.document and not self.client.is_streaming:
             self.client.answer(forwarding.document)
+        elif forwarding.trouble or is_judged:
+            self._fail(*forwarding.failure())
         else:
             self.client.send(b"".join(forwarding.ending))
         return None
@@ -132,9 +128,6 @@ class ProxiedCall:
         else:
             headers = self.headers | {"content-type": "application/json"}
             self.client.answer(HttpResponse(json.dumps(reply), headers=headers))
-
-    def _error(self, status: int, message: str, *, retry: bool = False) -> HttpResponse:
-        return error_response(status, message, retry=retry, protocol=self.protocol)
 
     def _fail(self, response: HttpResponse, servers_own: JsonObject | None = None) -> None:
         """Answer with an error or, once a stream has begun, end that with it."""

@@ -81,7 +81,7 @@ def record_answer(
         logged, *_ = append(session, head, *drafts, actor=call.agent.actor)
         document = {} if failed else answer.first.document()
         history, parameters = call.request.protocol.history, call.request.parameters
-        ids = history.ids_of(str(document.get("id") or ""), parameters)
+        ids = [] if failed else history.ids_of(str(document.get("id") or ""), parameters)
         note_outcome(call.attempt, call.trail, gists, failed=failed, ids=ids)
         DailyBudget(call.agent, session).charge(record)
         if isinstance(answer.error, AccessRefused) and not (

@@ -2,6 +2,8 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sessions_app.errors import ModelError
 from sessions_app.llm.diagnosis import diagnose_event
@@ -51,19 +53,29 @@ class UpstreamReply:
         self.closed = True
 
     def read_event(self, event: bytes) -> bool:
-        """Take in one server-sent event, and tell whether it holds nothing but usage."""
+        """Take in one server-sent event, and tell whether it holds usage and no choice."""
         data, self.event = data_of(event), {}
-        if data == DONE and self.protocol.name == "openai":
+        if data == DONE and self.protocol.done_event:
             self.closed = True
             if self.first.finish is None and not self.error:
-                self.first.read_event({"choices": [{"finish_reason": "stop"}]})
+                self.first.read_event(self.protocol.done_event)
         elif data not in ("", DONE):
             self._read(data, whole=False)
-        is_usage = bool(self.event.get("usage")) and not self.event.get("choices")
-        return is_usage and self.protocol.name == "openai"
+        return bool(self.event.get("usage")) and not self.event.get("choices")
+
+    @contextmanager
+    def failing_on_nonsense(self) -> Iterator[None]:
+        """Turn whatever goes wrong in handling the server's JSON into the reply's failure."""
+        try:
+            yield
+        except ModelError as error:
+            self.fail(error)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            url, title = self.connection.spec.url, self.protocol.title
+            self.fail(ModelError(f"The answer from {url} is not in the {title} protocol."))
 
     def _read(self, data: str | bytes, *, whole: bool) -> None:
-        try:
+        with self.failing_on_nonsense():
             event = json.loads(data)
             if failure := self.first.error_in(event[0] if isinstance(event, list) else event):
                 self.closed, self.error_body = True, failure
@@ -72,11 +84,12 @@ class UpstreamReply:
                 reader = self.choices[index]
                 (reader.read_document if whole else reader.read_event)(alone)
             self.event = event
-        except ModelError as error:
-            self.fail(error)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            url, title = self.connection.spec.url, self.protocol.title
-            self.fail(ModelError(f"The answer from {url} is not in the {title} protocol."))
+
+
+def reader_of(protocol: Protocol, document: JsonObject) -> ReplyReader:
+    reader = protocol.reader()
+    reader.read_document(document)
+    return reader
 
 
 def _by_choice(event: JsonObject) -> list[tuple[int, JsonObject]]:

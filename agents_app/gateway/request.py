@@ -107,7 +107,7 @@ def read_request(
     return ClientRequest(
         messages=[_read_message(place, each, protocol) for place, each in enumerate(messages)],
         parameters=parameters,
-        tools=tools_of(parameters),
+        tools=tools_of({"tools": protocol.history.tools_in(messages, parameters)}),
         user=user,
         session_name=session_name,
         is_retry=is_retry,
@@ -126,10 +126,8 @@ def forwarded_parameters(
     extra = spec.extra_body if spec.protocol == protocol.name else {}
     defaults = {key: value for key, value in extra.items() if key not in overruled}
     parameters = defaults | given | {"model": spec.model}
-    options = parameters.get("stream_options") or {}
-    counts_on_request = protocol.name == "openai" and "stream_options" not in defaults
-    if given.get("stream") and counts_on_request and isinstance(options, dict):
-        parameters["stream_options"] = options | {"include_usage": True}
+    if given.get("stream") and "stream_options" not in defaults:
+        return protocol.history.asking_for_usage(parameters)
     return parameters
 
 
@@ -172,7 +170,7 @@ def _read_message(place: int, message: Any, protocol: Protocol) -> ClientMessage
     words = [_words(each) for each in payloads]
     if role == "assistant":
         gist = reply_hash(payloads)
-    elif protocol.name == "openai":
+    elif protocol.name == "openai":  # Logs hold these hashes, so their form cannot change.
         labels = [message.get(key) for key in ("role", "name", "tool_call_id")]
         gist = fingerprint(labels, words, _attachments(message))
     else:

@@ -45,6 +45,11 @@ class LoggedRequest:
     def protocol(self) -> Protocol:
         return protocol_named(self.record.protocol or CHAT_COMPLETIONS)
 
+    @property
+    def has_tools(self) -> bool:
+        shapes = [ref.shape for ref in self.messages if ref.shape]
+        return bool(self.protocol.history.tools_in(shapes, self.parameters))
+
 
 def request_at(session: Session, seq: int) -> LoggedRequest | None:
     """The latest request up to event `seq`, or None if there is none that can be read."""

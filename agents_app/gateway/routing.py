@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from agents_app.definition.agent import AgentDefinition
 from agents_app.gateway.headers import Caller
 from agents_app.models import Agent
 from sessions_app.access.tokens import find_token
@@ -36,9 +37,7 @@ def route_for(
     if not isinstance(wanted, str | None) or len(wanted or "") > MAX_NAME_CHARS:
         raise Invalid(f"`model` must be a name of at most {MAX_NAME_CHARS} characters.")
     definition = agent.definition
-    listed = [definition.model, *definition.other_models] if definition.other_models else []
-    named = (name for name in listed if wanted in (read_spec(name).model, name))
-    chosen = instead or next(named, "")
+    chosen = instead or _named(definition, wanted, protocol)
     connection = connect(chosen or definition.model)
     is_as_asked = bool(chosen) or wanted in (None, connection.spec.model, connection.name)
     if wanted and definition.any_model and not is_as_asked:
@@ -46,12 +45,21 @@ def route_for(
         connection, is_as_asked = replace(connection, spec=other), True
     _require_protocol(connection, protocol)
 
-    if not (definition.client_key and caller.key):
+    if not (definition.client_key and caller.keys):
         return Route(connection, caller.protocol_headers, False, is_as_asked)
-    if find_token(caller.key):
+    if any(map(find_token, caller.keys)):
         raise Invalid("The API key is a console token, which must not be sent to a provider.")
     headers = caller.protocol_headers | caller.account_headers
-    return Route(replace(connection, api_key=caller.key), headers, True, is_as_asked)
+    return Route(replace(connection, api_key=caller.keys[0]), headers, True, is_as_asked)
+
+
+def _named(definition: AgentDefinition, wanted: str | None, protocol: Protocol) -> str:
+    """Return the one of several models that a request names. Two may serve one name."""
+    if not definition.other_models:
+        return ""
+    specs = {name: read_spec(name) for name in (definition.model, *definition.other_models)}
+    named = [name for name, spec in specs.items() if wanted in (spec.model, name)]
+    return min(named, key=lambda name: specs[name].wire.family != protocol.family, default="")
 
 
 def gateway_path(protocol: Protocol) -> str:

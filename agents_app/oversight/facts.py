@@ -1,6 +1,7 @@
 """Reads from the log what rules need to know about a call, now or at any time in the past."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -113,16 +114,19 @@ def _calls_in_session(
         *read_backwards(session, at, horizon, **where),
         *read_backwards(session, horizon, run_id=run_id, **where),
     )
-    succeeded, counted = set(), set(ignored)
+    counted = set(ignored)
+    # Providers repeat ids. A call has succeeded only if no result that may be its own has failed.
+    failures: dict[str, list[bool]] = defaultdict(list)
     for event in events:
         body, ago, this_run = event.body, (now - event.timestamp) / 1e9, event.run_id == run_id
         is_own = event.actor == agent.actor
-        if isinstance(body, ToolResult) and not body.is_error:
-            succeeded.add(body.call_id)
+        if isinstance(body, ToolResult) and body.outcome != "refused":
+            failures[body.call_id].append(body.is_error)
         elif isinstance(body, ToolStarted | ToolCall) and identity(event) not in counted:
             counted.add(identity(event))
-            has_succeeded = body.call_id in succeeded
-            succeeded.discard(body.call_id)
+            later = failures[body.call_id]
+            has_succeeded = bool(later) and not any(later)
+            del later[:1]
             tool = tool_of(event.payload)
             yield PastCall(tool, body.arguments, ago, this_run, succeeded=has_succeeded)
         elif isinstance(body, Observation) and this_run and is_own and not body.is_error:

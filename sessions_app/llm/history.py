@@ -39,6 +39,14 @@ class HistoryFormat(ABC):
         """Return the end user that a request names. `safety_identifier` succeeded `user`."""
         return parameters.get("user") or parameters.get("safety_identifier")
 
+    def tools_in(self, messages: Sequence[JsonObject], parameters: JsonObject) -> Any:
+        """Return the tools that a request offers, as it wrote them."""
+        return parameters.get("tools") or parameters.get("functions")
+
+    def asking_for_usage(self, parameters: JsonObject) -> JsonObject:
+        """Return the parameters of a stream, with what makes it report its tokens."""
+        return parameters
+
     def continues(self, parameters: JsonObject) -> str:
         """Return the id under which the provider keeps the earlier part of this history, if any."""
         return ""

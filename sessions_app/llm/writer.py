@@ -34,6 +34,10 @@ class ReplyWriter(ABC):
         """The id that the client was given, in a protocol whose later requests can name it."""
         return None
 
+    def passes(self, event: JsonObject) -> bool:
+        """Follow a stream that is not held back, and tell whether this event is for the client."""
+        return True
+
     def relay(self, event: JsonObject) -> list[JsonObject]:
         """Return what the client may have now of one event of the model's stream."""
         passed = list(self._relay(event))
@@ -66,6 +70,11 @@ class ReplyWriter(ABC):
         """Return the document of a reply that no model wrote."""
 
     @staticmethod
+    def without_echoes(reply: JsonObject) -> JsonObject:
+        """Take out of a reply whose calls were changed what may repeat them as they were."""
+        return reply
+
+    @staticmethod
     def error_body(kind: str, code: str, message: str) -> JsonObject:
         """Return an error as this protocol's clients read it. `kind` is OpenAI's word for it."""
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
@@ -76,7 +85,8 @@ class ReplyWriter(ABC):
 
     def _begin_reply(self) -> None:
         self.relayed = self.reader()
-        self._has_met_a_call = False
+        self.is_holding_back = False
+        """Whether a call has begun, or the stream is too odd to relay any further."""
 
     @abstractmethod
     def _relay(self, event: JsonObject) -> Events: ...

@@ -1,7 +1,7 @@
 """What the console must know of a wire protocol. Each folder beside this file fills one in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sessions_app.llm.history import HistoryFormat
@@ -41,6 +41,8 @@ class Protocol:
     """The keys of `extra_body` that limit a reply. The first that is set counts."""
     own_fields: tuple[str, ...] = ()
     """What `extra_body` may not set, besides the fields that are reserved in every protocol."""
+    done_event: JsonObject | None = field(default=None, compare=False)
+    """What `[DONE]` stands for, in a protocol whose streams may end with nothing else."""
 
 
 def bearer(key: str) -> dict[str, str]:

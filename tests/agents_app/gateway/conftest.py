@@ -12,7 +12,9 @@ from sessions_app.access.tokens import create_token
 from sessions_app.log.read import find_session
 from sessions_app.models import Role
 from tests.agents_app.gateway.sdks import Chat, Messages, Responses
+from tests.agents_app.gateway.streams import PATHS
 from tests.support.agents import apply_text
+from tests.support.model_dialects import DIALECTS
 
 PATH = "/gateway/support/v1"
 
@@ -50,6 +52,11 @@ class Gateway:
         named = {"x-harness-session": session} if session else {}
         body = {"model": "any", "messages": messages, **parameters}
         return self.send(json=body, headers=named | dict(headers))
+
+    def post(self, protocol, body, *, session="s", headers=()):
+        """Send any body in any protocol."""
+        named = {"x-harness-session": session} if session else {}
+        return self.send(path=PATH + PATHS[protocol], json=body, headers=named | dict(headers))
 
     def customer(self, system="Be kind.", **options):
         return Customer(self, [{"role": "system", "content": system}], options)
@@ -93,6 +100,13 @@ def runner():
 @pytest.fixture
 def gateway(db, model, runner):
     return Gateway(model, runner)
+
+
+@pytest.fixture
+def lenient(monkeypatch):
+    """A server that takes what providers take and the console itself never sends."""
+    for dialect in DIALECTS.values():
+        monkeypatch.setattr(dialect, "violations", lambda body: [])
 
 
 @pytest.fixture(params=[Chat, Messages, Responses], ids=lambda kind: kind.protocol)

@@ -3,18 +3,26 @@
 import asyncio
 import json
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import anthropic
 import openai
+import pytest
 
 from agents_app.gateway.client import in_thread
 from agents_app.models import HeldRequest
 from agents_app.oversight.approvals import decide, pending
+from sessions_app.context.rebuild import rebuild
+from sessions_app.llm.writer import WAITING
 from sessions_app.log.read import find_session
-from tests.support.agents import OPERATOR
+from tests.support.agents import OPERATOR, events, types
+from tests.support.model_server import call
 
 SCHEMA = {"type": "object", "properties": {"table": {"type": "string"}}}
 TOOL_NAMES = ("drop_table", "count_rows")
+ASK = 'rules = [{ tool = "drop_table", then = "ask", reason = "It cannot be undone." }]'
+DENY = 'rules = [{ tool = "drop_table", then = "deny", reason = "Never." }]'
+DROP, COUNT = call("drop_table", table="customers"), call("count_rows", table="customers")
 
 
 @dataclass
@@ -23,6 +31,7 @@ class Sdk:
     streams: bool = True
     name: str = "s"
     history: list = field(default_factory=list)
+    headers: dict = field(default_factory=dict)
     text: str = ""
     calls: list = field(default_factory=list)
     """Of the latest reply: (id, name, arguments)."""
@@ -37,7 +46,7 @@ class Sdk:
             api_key=self.gateway.token,
             http_client=self.gateway.http,
             max_retries=0,
-            default_headers={"X-Harness-Session": self.name} if self.name else {},
+            default_headers=self.headers | ({"X-Harness-Session": self.name} if self.name else {}),
         )
 
     def say(self, text, *answers, meanwhile=()):
@@ -90,12 +99,13 @@ class Chat(Sdk):
 
 class Messages(Sdk):
     protocol = "anthropic"
+    options = {}
 
     async def ask(self):
         api = self.connect(anthropic.AsyncAnthropic).messages
         tools = [{"name": name, "input_schema": SCHEMA} for name in TOOL_NAMES]
         request = {"model": "scripted", "messages": self.history, "tools": tools}
-        request |= {"max_tokens": 100, "system": "Look after the database."}
+        request |= {"max_tokens": 100, "system": "Look after the database.", **self.options}
         if self.streams:
             async with api.stream(**request) as stream:
                 reply = await stream.get_final_message()
@@ -134,6 +144,31 @@ class Responses(Sdk):
         return [
             {"type": "function_call_output", "call_id": each, "output": "Done."} for each in ids
         ]
+
+
+in_any_protocol = pytest.mark.parametrize("sdk", [Messages], indirect=True, ids=["anthropic"])
+"""For behaviour that does not depend on the protocol."""
+
+
+def history(request):
+    return request.get("messages") or request["input"]
+
+
+def assert_sound(sdk, model):
+    """The model's history only grew, the log rebuilds it, and nothing is there twice."""
+    sent = [json.dumps(history(request)) for request in model.requests]
+    for earlier, later in pairwise(model.requests):
+        assert history(later)[: len(history(earlier))] == history(earlier)
+    assert not any(WAITING in each for each in sent)
+    rebuilt = [rebuild(sdk.session, event.body) for event in events(sdk.session, "MODEL_CALL")]
+    assert [each.body for each in rebuilt if each.verdict == "matches"] == model.requests
+    assert "SYSTEM_ACTION" not in types(sdk.session)
+    ids = [event.body.call_id for event in events(sdk.session, "TOOL_CALL")]
+    assert len(ids) == len(set(ids))
+
+
+def held():
+    return HeldRequest.objects.first()
 
 
 async def until(look, asking=None):

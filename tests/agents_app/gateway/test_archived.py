@@ -4,6 +4,7 @@ from django.core.management import call_command
 
 from sessions_app.actions.feedback import give_feedback
 from sessions_app.context.checkpoints import reset_context
+from tests.agents_app.gateway.sdks import ASK, DROP, assert_sound, deciding, hanging_up
 from tests.support.agents import OPERATOR
 from tests.support.archives import archive, archived, never_reading_the_archive
 from tests.support.model_server import say
@@ -26,3 +27,16 @@ def test_conversations_go_on_without_the_archive(gateway, monkeypatch):
         assert early.say("Back again", say("Welcome")).is_success
         assert early.history[1] in gateway.forwarded
     call_command("verify")
+
+
+def test_an_unseen_exchange_and_a_held_reply_outlast_archiving(sdk, model, monkeypatch):
+    sdk.define(ASK)
+    sdk.say("Tidy up.", DROP, say("As you wish."), meanwhile=[deciding("deny")])
+    sdk.say("Now do.", DROP, meanwhile=[hanging_up])
+    reset_context(sdk.session, actor=OPERATOR)
+    archive()
+
+    with never_reading_the_archive(monkeypatch):
+        assert len(sdk.send(meanwhile=[deciding("approve")])) == 1
+        sdk.give_results(say("Done."))
+    assert_sound(sdk, model)

@@ -7,6 +7,8 @@ import threading
 import httpx2
 import openai
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from tests.support.console import Console, eventually
 from tests.support.model_server import ModelServer, call, fail, say, stream
@@ -258,3 +260,22 @@ def test_the_sdks_own_retry_is_the_only_one_and_logs_no_message_twice(access, up
     session = response.headers["x-harness-session"]
     assert response.retries_taken == 1
     assert (len(logged("USER_MSG", session)), len(logged("MODEL_CALL", session))) == (1, 2)
+
+
+def test_a_token_in_x_api_key_lifts_the_limit_on_anonymous_bodies(access, upstream):
+    def status_with(key):
+        body = {"messages": [{"role": "user", "content": "Long. " * 200_000}]}
+        url, headers = f"{access['base_url']}/chat/completions", {"x-api-key": key}
+        return httpx2.post(url, json=body, headers=headers, trust_env=False, timeout=60).status_code
+
+    assert (status_with(access["api_key"]), status_with("wrong")) == (200, 401)
+
+
+def test_a_websocket_is_told_to_fall_back_to_http(access):
+    url = access["base_url"].replace("http", "ws") + "/responses"
+    headers = {"authorization": f"Bearer {access['api_key']}"}
+
+    with pytest.raises(InvalidStatus) as refused:
+        connect(url, additional_headers=headers, proxy=None)
+
+    assert refused.value.response.status_code == 426

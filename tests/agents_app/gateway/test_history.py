@@ -15,7 +15,6 @@ from sessions_app.context.rebuild import rebuild
 from sessions_app.log.read import find_session
 from sessions_app.masking.mask import mask_value
 from tests.support.agents import OPERATOR, events, said, types
-from tests.support.model_dialects import DIALECTS
 from tests.support.model_server import call, calls, fail, openai_violations, say
 from tests.support.transfers import records
 
@@ -35,12 +34,6 @@ def rebuilt_requests(session):
     rebuilt = [rebuild(session, event.body) for event in events(session, "MODEL_CALL")]
     assert {each.verdict for each in rebuilt} == {"matches"}
     return [each.body for each in rebuilt]
-
-
-@pytest.fixture
-def lenient(monkeypatch):
-    """A server that takes what OpenAI takes and the console itself never sends."""
-    monkeypatch.setattr(DIALECTS["/v1/chat/completions"], "violations", lambda body: [])
 
 
 def test_each_message_is_logged_once_and_a_turn_is_one_run(gateway):

@@ -11,41 +11,29 @@ from agents_app.oversight.inbox import request_of
 from agents_app.oversight.pausing import pause_agent, resume_agent
 from sessions_app.access.tokens import revoke_token
 from sessions_app.actions.feedback import give_feedback
-from sessions_app.context.rebuild import rebuild
 from sessions_app.errors import Conflict
-from sessions_app.llm.writer import WAITING
 from sessions_app.log.read import read_events
-from tests.agents_app.gateway.sdks import deciding, doing, hanging_up
-from tests.support.agents import OPERATOR, events, skip_ahead, types, work
+from tests.agents_app.gateway.sdks import (
+    ASK,
+    COUNT,
+    DENY,
+    DROP,
+    assert_sound,
+    deciding,
+    doing,
+    hanging_up,
+    held,
+    history,
+    in_any_protocol,
+)
+from tests.support.agents import OPERATOR, events, skip_ahead, work
 from tests.support.model_server import call, calls, fail, interleaved, say, think
 
-ASK = 'rules = [{ tool = "drop_table", then = "ask", reason = "It cannot be undone." }]'
-DENY = 'rules = [{ tool = "drop_table", then = "deny", reason = "Never." }]'
-DROP, COUNT = call("drop_table", table="customers"), call("count_rows", table="customers")
 DROPPED = [("drop_table", {"table": "customers"})]
 SECRET = "sk-" + "a1" * 20
 
-both_ways = pytest.mark.parametrize("streams", [True, False], ids=["streamed", "plain"])
 
-
-def history(request):
-    return request.get("messages") or request["input"]
-
-
-def assert_sound(sdk, model):
-    """The model's history only grew, the log rebuilds it, and nothing is there twice."""
-    sent = [json.dumps(history(request)) for request in model.requests]
-    for earlier, later in zip(model.requests, model.requests[1:], strict=False):
-        assert history(later)[: len(history(earlier))] == history(earlier)
-    assert not any(WAITING in each for each in sent)
-    rebuilt = [rebuild(sdk.session, event.body) for event in events(sdk.session, "MODEL_CALL")]
-    assert [each.body for each in rebuilt if each.verdict == "matches"] == model.requests
-    assert "SYSTEM_ACTION" not in types(sdk.session)
-    ids = [event.body.call_id for event in events(sdk.session, "TOOL_CALL")]
-    assert len(ids) == len(set(ids))
-
-
-@both_ways
+@pytest.mark.parametrize("streams", [True, False], ids=["streamed", "plain"])
 def test_a_denied_call_never_arrives_and_the_model_goes_on_from_the_note(sdk, model, streams):
     sdk.streams = streams
     sdk.define(ASK)
@@ -81,9 +69,7 @@ def test_an_allowed_call_passes_at_once_and_leaves_no_hold(sdk, model):
     assert_sound(sdk, model)
 
 
-@both_ways
-def test_the_client_runs_the_edit_and_the_model_is_told(sdk, model, streams):
-    sdk.streams = streams
+def test_the_client_runs_the_edit_and_the_model_is_told(sdk, model):
     sdk.define(ASK)
 
     made = sdk.say("Tidy up.", DROP, meanwhile=[deciding("approve", arguments={"table": "old"})])
@@ -105,6 +91,7 @@ def test_one_denied_call_keeps_back_the_others_of_its_reply(sdk, model):
     assert "Another call of this reply was denied" in json.dumps(model.requests[1])
 
 
+@in_any_protocol
 def test_a_limit_counts_the_calls_of_one_reply_and_of_earlier_ones(sdk, model):
     sdk.define('rules = [{ tool = "count_rows", max_per_run = 2 }]')
 
@@ -113,9 +100,7 @@ def test_a_limit_counts_the_calls_of_one_reply_and_of_earlier_ones(sdk, model):
     assert sdk.give_results(COUNT, say("That is my limit.")) == []
 
 
-@both_ways
-def test_three_denials_end_the_turn_with_the_reason(sdk, model, streams):
-    sdk.streams = streams
+def test_three_denials_end_the_turn_with_the_reason(sdk, model):
     sdk.define(DENY)
 
     made = sdk.say("Tidy up.", *[interleaved(say("Trying."), DROP)] * 3)
@@ -139,6 +124,7 @@ def test_a_client_that_comes_back_without_streaming_joins_the_same_approval(sdk,
     assert_sound(sdk, model)
 
 
+@in_any_protocol
 def test_a_client_with_no_session_of_its_own_finds_its_hold_again(sdk, model):
     sdk.name = ""
     sdk.define(ASK)
@@ -148,6 +134,7 @@ def test_a_client_with_no_session_of_its_own_finds_its_hold_again(sdk, model):
     assert (len(model.requests), Approval.objects.count()) == (1, 1)
 
 
+@in_any_protocol
 def test_a_request_that_comes_again_after_its_delivery_asks_again(sdk, model):
     sdk.define(ASK)
     sdk.say("Tidy up.", DROP, meanwhile=[deciding("approve")])
@@ -159,6 +146,7 @@ def test_a_request_that_comes_again_after_its_delivery_asks_again(sdk, model):
     assert (len(model.requests), Approval.objects.count()) == (1, 2)
 
 
+@in_any_protocol
 def test_a_client_that_moves_on_takes_its_card_with_it(sdk, model):
     sdk.define(ASK)
     sdk.say("Tidy up.", DROP, meanwhile=[hanging_up])
@@ -169,6 +157,7 @@ def test_a_client_that_moves_on_takes_its_card_with_it(sdk, model):
     assert not HeldRequest.objects.exists()
 
 
+@in_any_protocol
 def test_an_approval_that_expires_is_a_denial(sdk, model):
     sdk.define(ASK)
 
@@ -217,6 +206,7 @@ def test_an_error_after_a_denial_reaches_the_client_as_an_error(sdk, model):
     assert model.requests[2] == model.requests[1]
 
 
+@in_any_protocol
 def test_a_revoked_token_is_not_sent_what_was_approved(sdk):
     sdk.define(ASK)
 
@@ -228,13 +218,7 @@ def test_a_revoked_token_is_not_sent_what_was_approved(sdk):
         sdk.say("Tidy up.", DROP, meanwhile=[doing(revoke_and_approve)])
 
 
-def held():
-    return HeldRequest.objects.first()
-
-
-@both_ways
-def test_a_pause_can_hold_a_request_until_it_is_lifted(sdk, model, streams):
-    sdk.streams = streams
+def test_a_pause_can_hold_a_request_until_it_is_lifted(sdk, model):
     agent = sdk.define('on_pause = "hold"')
     pause_agent(agent, actor=OPERATOR)
 
@@ -252,6 +236,7 @@ def test_a_pause_can_hold_a_request_until_it_is_lifted(sdk, model, streams):
 
 @pytest.mark.parametrize("held_by", ["pause", "rule"])
 def test_an_operator_can_answer_in_the_models_place(sdk, model, held_by):
+    sdk.streams = held_by == "rule"
     agent = sdk.define(f'on_pause = "hold"\n{ASK}')
     if held_by == "pause":
         pause_agent(agent, actor=OPERATOR)
@@ -274,6 +259,7 @@ def test_an_operator_can_answer_in_the_models_place(sdk, model, held_by):
     assert_sound(sdk, model)
 
 
+@in_any_protocol
 def test_a_hold_that_no_client_comes_back_for_is_erased(sdk):
     sdk.define(ASK)
     sdk.say("Tidy up.", DROP, meanwhile=[hanging_up])
@@ -285,3 +271,33 @@ def test_a_hold_that_no_client_comes_back_for_is_erased(sdk):
 
     assert not HeldRequest.objects.exists()
     assert events(sdk.session, "TOOL_RESULT")[0].body.outcome == "refused"
+
+
+@in_any_protocol
+def test_a_provider_that_gives_every_call_one_id_evades_no_rule(sdk, model, lenient):
+    sdk.define("""rules = [
+        { tool = "drop_table", requires = "count_rows", resource = "args.table" },
+        { tool = "drop_table", cooldown = "1h", resource = "args.table" },
+        { tool = "count_rows", max_calls = 3, per = "1h" },
+    ]""")
+
+    def same_id(name, table):
+        return calls((name, {"table": table}, "call_0"))
+
+    def failed(*answers):
+        [results] = sdk.results(["call_0"])
+        sdk.history.append(results | {"content": [results["content"][0] | {"is_error": True}]})
+        return sdk.send(*answers)
+
+    sdk.say("Tidy up.", same_id("count_rows", "a"))
+    assert failed(same_id("drop_table", "a"), same_id("count_rows", "b")) == [
+        ("count_rows", {"table": "b"})
+    ]
+    assert sdk.give_results(same_id("drop_table", "a"), same_id("drop_table", "b")) == [
+        ("drop_table", {"table": "b"})
+    ]
+    sdk.name, sdk.history = "another", []
+    assert len(sdk.say("Tidy up.", same_id("count_rows", "b"))) == 1
+    assert not sdk.give_results(same_id("drop_table", "b"), same_id("count_rows", "c"), say("No."))
+    told = json.dumps(model.requests[-1])
+    assert "b is cooling down" in told and "The limit is 3 per" in told

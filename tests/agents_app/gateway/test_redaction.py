@@ -1,17 +1,21 @@
+import json
 from contextlib import closing
 
 import pytest
 from django.core.management import call_command
 from django.db import connections
 
-from agents_app.models import Waypoint
+from agents_app.models import HeldRequest, Waypoint
+from agents_app.oversight.approvals import pending
 from harness_site.redaction.actions import forget, redact
+from sessions_app.actions.sessions import open_session
 from sessions_app.context.checkpoints import reset_context
 from sessions_app.context.rebuild import rebuild
+from tests.agents_app.gateway.sdks import ASK, COUNT, DENY, doing, hanging_up, in_any_protocol
 from tests.support.agents import OPERATOR, events, work
 from tests.support.archives import archive, never_reading_the_archive
 from tests.support.leaks import holders_of
-from tests.support.model_server import say
+from tests.support.model_server import call, interleaved, say
 from tests.support.transfers import imported, records
 
 LEAK = "zq7leak46x"
@@ -78,3 +82,57 @@ def test_a_reply_that_is_under_way_reaches_a_forgotten_user_and_is_erased(gatewa
 
     assert holders_of(LEAK) == set()
     assert not Waypoint.objects.exists()
+
+
+def redact_all_that_holds(session, text):
+    places = [(session.name, e.seq) for e in events(session) if text in json.dumps(e.payload)]
+    redact(places[:1], actor=OPERATOR)
+
+
+def test_a_redacted_message_stays_out_in_every_protocol(sdk, model):
+    sdk.say(f"It is {LEAK}, and that is all there is to it.", say("Noted."))
+
+    redact_all_that_holds(sdk.session, LEAK)
+    sdk.say("Go on.", say("Going."))
+
+    assert LEAK in json.dumps(model.requests[-1]) and holders_of(LEAK) == set()
+    assert len(events(sdk.session, "USER_MSG")) == 2
+    call_command("verify")
+
+
+def test_a_redacted_call_that_was_denied_is_no_longer_sent_to_the_model(sdk, model):
+    sdk.define(DENY)
+    sdk.say("Tidy up.", interleaved(say("Trying."), call("drop_table", table=LEAK)), COUNT)
+
+    redact_all_that_holds(sdk.session, LEAK)
+    sdk.give_results(say("Nine."))
+
+    assert LEAK not in json.dumps(model.requests[-1]) and holders_of(LEAK) == set()
+    assert len(events(sdk.session, "TOOL_CALL")) == 2
+    call_command("verify")
+
+
+@in_any_protocol
+def test_redacting_a_held_call_ends_its_hold(sdk):
+    sdk.define(ASK)
+    erase = doing(lambda approval: redact_all_that_holds(sdk.session, LEAK))
+
+    with pytest.raises(Exception, match="hold has ended") as ended:
+        sdk.say("Tidy up.", call("drop_table", table=LEAK), meanwhile=[erase])
+
+    assert LEAK not in str(ended.value) and holders_of(LEAK) == set()
+    assert not HeldRequest.objects.exists() and not pending().exists()
+    assert len(sdk.send(COUNT)) == 1
+
+
+@in_any_protocol
+def test_forgetting_a_user_erases_the_reply_that_is_held_for_them(sdk, gateway, model):
+    sdk.define(ASK)
+    open_session(sdk.name, agent="support", user="zq7user48x")
+    sdk.options = {"metadata": {"user_id": "zq7user48x"}}
+    sdk.say("Tidy up.", call("drop_table", table=LEAK), meanwhile=[hanging_up])
+
+    forget("user:zq7user48x", actor=OPERATOR)
+
+    assert holders_of(LEAK) == holders_of("zq7user48x") == set()
+    assert not HeldRequest.objects.exists() and not pending().exists()

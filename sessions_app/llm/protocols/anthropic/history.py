@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from sessions_app.errors import Invalid
 from sessions_app.llm.history import HistoryFormat, listed
 from sessions_app.llm.protocols.anthropic import parse
 from sessions_app.llm.protocols.anthropic.reader import AnthropicReader, is_call
@@ -17,11 +18,13 @@ from sessions_app.values import JsonObject
 class AnthropicHistory(HistoryFormat):
     def split(self, body: JsonObject) -> tuple[list[Any], JsonObject]:
         messages, rest = listed(body, "messages")
+        if _is_prompt(messages[0]):
+            raise Invalid("The first message has no `content`.")
         system = [{"role": "system", "system": rest.pop("system")}] if rest.get("system") else []
         return system + [_without_waiting(message) for message in messages], rest
 
     def join(self, messages: Sequence[JsonObject], parameters: JsonObject) -> JsonObject:
-        if messages and "system" in messages[0] and "content" not in messages[0]:
+        if messages and _is_prompt(messages[0]):
             return parameters | {"system": messages[0]["system"], "messages": list(messages[1:])}
         return parameters | {"messages": list(messages)}
 
@@ -59,6 +62,10 @@ class AnthropicHistory(HistoryFormat):
             if isinstance(json.loads(user or ""), dict):
                 return None
         return user
+
+
+def _is_prompt(message: Any) -> bool:
+    return isinstance(message, dict) and "system" in message and "content" not in message
 
 
 def _without_waiting(message: Any) -> Any:

@@ -27,7 +27,7 @@ class AnthropicWriter(ReplyWriter):
 
     def keep_alive(self, *, visibly: bool) -> Events:
         """Claude Code waits past ten minutes only for deltas of a block that has some text."""
-        yield from self._open(self.document_of("", self.model, uuid4().hex))
+        yield from self._open()
         if self._waiting_at is not None:
             yield _delta(self._waiting_at, {"type": "text_delta", "text": ""})
         elif visibly:
@@ -78,16 +78,18 @@ class AnthropicWriter(ReplyWriter):
         """From the model's index of each block that is being relayed to the client's."""
 
     def _relay(self, event: JsonObject) -> Events:
+        """What is relayed must be the first blocks of the document, since `finish` counts them."""
         index = event.get("index")
         match event.get("type"):
             case "message_start":
+                self.is_holding_back |= bool(event["message"].get("content"))
                 yield from self._open(event["message"])
             case "content_block_start":
-                self._has_met_a_call |= is_call(event["content_block"])
+                self.is_holding_back |= is_call(event["content_block"])
                 if index in self._open_at:
                     yield _stop(self._open_at.pop(index))
-                if not self._has_met_a_call:
-                    yield from self._open(self.document_of("", self.model, uuid4().hex))
+                if not self.is_holding_back:
+                    yield from self._open()
                     yield from self._stop_waiting()
                     self._open_at[index] = self._blocks
                     self._relayed_blocks += 1
@@ -95,13 +97,17 @@ class AnthropicWriter(ReplyWriter):
             case "content_block_delta" if index in self._open_at:
                 yield event | {"index": self._open_at[index]}
             case "content_block_stop" if index in self._open_at:
+                self._relayed_blocks -= bool(event.get("incomplete"))
                 yield event | {"index": self._open_at.pop(index)}
+            case "content_block_delta" | "message_stop":
+                self.is_holding_back = True
             case "ping":
                 yield {"type": "ping"}
 
-    def _open(self, message: JsonObject) -> Events:
+    def _open(self, message: JsonObject | None = None) -> Events:
         if not self._has_opened:
             self._has_opened = True
+            message = message or self.document_of("", self.model, uuid4().hex)
             begun: JsonObject = message | {"content": [], "stop_reason": None}
             yield {"type": "message_start", "message": begun}
 

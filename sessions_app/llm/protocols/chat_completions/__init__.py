@@ -19,4 +19,5 @@ PROTOCOL = Protocol(
     family="openai",
     history=history.ChatCompletionsHistory(),
     writer=writer.ChatCompletionsWriter,
+    done_event={"choices": [{"finish_reason": "stop"}]},
 )

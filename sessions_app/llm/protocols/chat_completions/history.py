@@ -32,3 +32,9 @@ class ChatCompletionsHistory(HistoryFormat):
             results.append({"role": "function", "name": older_form["name"]})
         pairs = zip(results, refusals, strict=True)
         return [message, *(result | {"content": text} for result, text in pairs)]
+
+    def asking_for_usage(self, parameters: JsonObject) -> JsonObject:
+        options = parameters.get("stream_options") or {}
+        if not isinstance(options, dict):
+            return parameters
+        return parameters | {"stream_options": options | {"include_usage": True}}

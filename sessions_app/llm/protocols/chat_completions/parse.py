@@ -85,7 +85,8 @@ def payloads_of_reply(reply: Reply) -> list[Payload]:
 def tools_of(request: JsonObject) -> tuple[ToolSpec, ...]:
     """The functions that a request offers, in `tools` or the older `functions`."""
     specs = []
-    for tool in _objects(request.get("tools") or request.get("functions"), "tools"):
+    offered = _objects(request.get("tools") or request.get("functions"), "tools")
+    for tool in (tool for each in offered for tool in _members_of(each)):
         function = tool.get("function") or tool.get("custom") or tool
         if not isinstance(function, dict):
             raise Invalid("A tool's `function` is an object")
@@ -99,6 +100,10 @@ def tools_of(request: JsonObject) -> tuple[ToolSpec, ...]:
         except ValidationError as error:
             raise Invalid(explain(error.errors(), f"tools[{len(specs)}]")) from error
     return tuple(specs)
+
+
+def _members_of(tool: JsonObject) -> list[JsonObject]:
+    return _objects(tool.get("tools"), "tools") if tool.get("type") == "namespace" else [tool]
 
 
 class CallIds:

@@ -10,6 +10,8 @@ from sessions_app.llm.sse import DONE
 from sessions_app.llm.writer import Events, ReplyWriter
 from sessions_app.values import JsonObject
 
+_ENVELOPE = ("id", "object", "created", "model", "usage")
+
 
 def wants_usage(given: JsonObject) -> bool:
     options = given.get("stream_options")
@@ -21,6 +23,11 @@ class ChatCompletionsWriter(ReplyWriter):
     _envelope: JsonObject | None = None
     """That of the first chunk, whose id all the others keep."""
 
+    def passes(self, event: JsonObject) -> bool:
+        """The gateway asks for the usage, which would surprise a client that did not."""
+        is_usage = event.get("usage") and not event.get("choices")
+        return not is_usage or wants_usage(self.parameters)
+
     def keep_alive(self, *, visibly: bool) -> Events:
         yield self._chunk({})
 
@@ -29,20 +36,23 @@ class ChatCompletionsWriter(ReplyWriter):
         message, sent = choice["message"], self.relayed.document()["choices"][0]["message"]
         delta: JsonObject = {}
         for key, value in message.items():
-            before = sent.get(key) or ""
             if key == "tool_calls":
                 delta[key] = [call | {"index": index} for index, call in enumerate(value)]
-            elif key != "role" and value and (rest := _beyond(before, value)):
+            elif key != "role" and (rest := _beyond(sent.get(key), value)):
                 delta[key] = rest
         yield self._chunk(delta, reply)
-        ending: JsonObject = {
-            "index": 0,
-            "delta": {},
-            "finish_reason": choice.get("finish_reason") or "stop",
-        }
-        yield self._chunk({}) | {"choices": [ending]}
+        envelope = {key: value for key, value in reply.items() if key != "usage"} | self._chunk({})
+        ending = {key: value for key, value in choice.items() if key != "message"}
+        yield envelope | {"choices": [{"delta": {}, "finish_reason": "stop"} | ending]}
         if wants_usage(self.parameters) and reply.get("usage"):
-            yield self._chunk({}) | {"choices": [], "usage": reply["usage"]}
+            yield envelope | {"choices": [], "usage": reply["usage"]}
+
+    @staticmethod
+    def without_echoes(reply: JsonObject) -> JsonObject:
+        """`logprobs` spell out a call token by token, and some servers add other such fields."""
+        [choice] = reply["choices"]
+        kept = {key: choice.get(key) for key in ("index", "message", "finish_reason")}
+        return {key: reply[key] for key in _ENVELOPE if key in reply} | {"choices": [kept]}
 
     @staticmethod
     def document_of(text: str, model: str, reply_id: str) -> JsonObject:
@@ -61,40 +71,30 @@ class ChatCompletionsWriter(ReplyWriter):
         return "".join(f"data: {line}\n\n" for line in lines).encode()
 
     def _relay(self, event: JsonObject) -> Events:
+        """Relay deltas alone. What is beside them, such as `logprobs`, may run ahead of a call."""
         for choice in event.get("choices") or ():
             delta = choice.get("delta") or {}
-            self._has_met_a_call |= any(delta.get(field) for field in CALL_FIELDS)
-            if not (self._has_met_a_call or choice.get("index")):
-                chunk = self._chunk({k: v for k, v in delta.items() if k != "role"}, event)
-                # A choice's `message`, like its finish, would give away what is held back.
-                beside = choice.keys() - {"index", "delta", "message", "finish_reason"}
-                chunk["choices"][0] |= {key: choice[key] for key in beside}
-                yield chunk
+            self.is_holding_back |= any(delta.get(field) for field in CALL_FIELDS)
+            if not (self.is_holding_back or choice.get("index")):
+                yield self._chunk({k: v for k, v in delta.items() if k != "role"}, event)
 
     def _close(self) -> Events:
         if self.relayed.text:
             yield self._chunk({"content": "\n\n"})
 
     def _chunk(self, delta: JsonObject, source: JsonObject | None = None) -> JsonObject:
-        given = {k: v for k, v in (source or {}).items() if k not in ("choices", "usage")}
         if self._envelope is None:
-            own = {
-                "id": f"chatcmpl-{uuid4().hex}",
-                "created": int(time.time()),
-                "model": self.model,
+            own = self.document_of("", self.model, uuid4().hex)
+            self._envelope = {
+                k: (source or {}).get(k) or own[k] for k in ("id", "created", "model")
             }
-            self._envelope = {key: given.get(key) or value for key, value in own.items()}
             delta = {"role": "assistant"} | delta
         choice = {"index": 0, "delta": delta, "finish_reason": None}
-        return given | self._envelope | {"object": "chat.completion.chunk", "choices": [choice]}
+        return self._envelope | {"object": "chat.completion.chunk", "choices": [choice]}
 
 
 def _beyond(sent: object, whole: object) -> object:
     """Return the part of a field that has not been sent."""
-    if isinstance(sent, str) and isinstance(whole, str):
+    if isinstance(sent, str | list) and isinstance(whole, str | list):
         return whole[len(sent) :]
-    return (
-        whole[len(sent) :]
-        if isinstance(sent, list) and isinstance(whole, list)
-        else not sent and whole
-    )
+    return None if sent else whole

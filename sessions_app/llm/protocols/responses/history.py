@@ -55,6 +55,15 @@ class ResponsesHistory(HistoryFormat):
             kept.pop()
         return [message | {"items": kept}, {"role": "tool", "items": results + others}]
 
+    def tools_in(self, messages: Sequence[JsonObject], parameters: JsonObject) -> Any:
+        """Codex offers some tools, or all, in an item of its input."""
+        held = (item for message in messages for item in message.get("items", ()))
+        more = (item for item in held if item.get("type") == "additional_tools")
+        lists = [each for holder in (parameters, *more) if (each := holder.get("tools"))]
+        if not all(isinstance(each, list) for each in lists):
+            raise Invalid("`tools` is a list of objects.")
+        return [tool for each in lists for tool in each]
+
     def continues(self, parameters: JsonObject) -> str:
         named = parameters.get("previous_response_id") or parameters.get("conversation") or ""
         return str(named.get("id") if isinstance(named, dict) else named)

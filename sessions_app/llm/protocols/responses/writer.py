@@ -29,6 +29,13 @@ class ResponsesWriter(ReplyWriter):
     def reply_id(self) -> str | None:
         return self._opening.get("id") if self._opening else None
 
+    def passes(self, event: JsonObject) -> bool:
+        """Should the stream break, its error must name the same response, and number on."""
+        if event.get("type") == "response.created":
+            self._opening = event["response"]
+        next(self._numbers)
+        return True
+
     def keep_alive(self, *, visibly: bool) -> Events:
         """Codex waits past five minutes only for real events."""
         yield from self._open()
@@ -36,10 +43,9 @@ class ResponsesWriter(ReplyWriter):
 
     def finish(self, reply: JsonObject) -> Events:
         yield from self._open(reply)
-        first = len(self._output) - self._relayed_items
-        self._output[first:] = reply["output"][: self._relayed_items]
-        yield from self._close()
-        for item in reply["output"][self._relayed_items :]:
+        unsent = self._complete_relayed(reply["output"])
+        yield from self._end_open_items()
+        for item in unsent:
             yield from self._whole(item)
         whole = reply | {"id": self.reply_id, "output": self._output}
         ending = "incomplete" if reply.get("status") == "incomplete" else "completed"
@@ -73,30 +79,56 @@ class ResponsesWriter(ReplyWriter):
 
     def _begin_reply(self) -> None:
         super()._begin_reply()
-        self._relayed_items = 0
+        self._first = len(self._output)
+        """The client's index of this reply's first item."""
         self._open_at: dict[object, int] = {}
         """From the model's index of each item that is being relayed to the client's."""
 
     def _relay(self, event: JsonObject) -> Events:
         kind, place = str(event.get("type")), event.get("output_index")
-        if "item" in event and items.is_call(event["item"]):
-            self._has_met_a_call = True
-        elif kind == "response.created":
+        self.is_holding_back |= kind.startswith(_ABOUT_CALLS) or (
+            "item" in event and items.is_call(event["item"])
+        )
+        if kind == "response.created":
             yield from self._open(event["response"])
         elif kind == "response.in_progress":
             yield from self.keep_alive(visibly=False)
-        elif kind == _ADDED and not self._has_met_a_call and place not in self._open_at:
-            yield from self._open()
-            self._open_at[place] = len(self._output)
-            self._output.append(event["item"])
-            self._relayed_items += 1
+        elif self.is_holding_back or "response" in event:
+            return
+        elif kind == _ADDED:
+            yield from self._relay_added(event, place)
+        elif kind == _DONE and place in self._open_at:
+            self._output[self._open_at[place]] = event["item"]
+            yield event | {"output_index": self._open_at.pop(place)}
+        elif place in self._open_at:
             yield event | {"output_index": self._open_at[place]}
-        elif place in self._open_at and not (self._has_met_a_call or kind.startswith(_ABOUT_CALLS)):
-            if kind == _DONE:
-                self._output[self._open_at[place]] = event["item"]
-                yield event | {"output_index": self._open_at.pop(place)}
-            elif kind != _ADDED and "response" not in event:
-                yield event | {"output_index": self._open_at[place]}
+
+    def _relay_added(self, event: JsonObject, place: object) -> Events:
+        sent = {item.get("id") for item in self._output[self._first :]} - {None}
+        if place in self._open_at or event["item"].get("id") in sent:
+            self.is_holding_back = True  # The reader will tell whether it is a repeat.
+            return
+        yield from self._open()
+        self._open_at[place] = len(self._output)
+        self._output.append(event["item"])
+        yield event | {"output_index": self._open_at[place]}
+
+    def _complete_relayed(self, output: list[JsonObject]) -> list[JsonObject]:
+        """Bring the items that were relayed up to date, and return those that were not.
+
+        The list that ends a stream may have them in another order, or under new ids.
+        """
+        relayed, unsent = list(range(self._first, len(self._output))), output
+        for label in (lambda item: (items.kind_of(item), item.get("id")), items.kind_of):
+            unpaired, unsent = unsent, []
+            for item in unpaired:
+                alike = (n for n in relayed if label(self._output[n]) == label(item))
+                if items.is_call(item) or (index := next(alike, None)) is None:
+                    unsent.append(item)
+                else:
+                    relayed.remove(index)
+                    self._output[index] = item
+        return unsent
 
     def _open(self, response: JsonObject | None = None) -> Events:
         if self._opening is None:
@@ -105,6 +137,10 @@ class ResponsesWriter(ReplyWriter):
             yield {"type": "response.created", "response": self._opening}
 
     def _close(self) -> Events:
+        self._complete_relayed(self.relayed.document()["output"])
+        yield from self._end_open_items()
+
+    def _end_open_items(self) -> Events:
         for index in self._open_at.values():
             yield {"type": _DONE, "output_index": index, "item": self._output[index]}
         self._open_at.clear()
