@@ -93,5 +93,11 @@ STARTER_RULES = (
           r'{_CREDENTIALS}')))
         """,
     ),
+    Rule(
+        tool="exec",
+        when="'input' in args && args.input.matches('exec_command|shell|write_stdin')",
+        then="ask",
+        reason="This reaches the shell from JavaScript, where no rule can read the command.",
+    ),
 )
 """Their reasons identify them, so that adding the set again skips one that was edited."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 SESSION_HEADER = "X-Harness-Session"
 TOKEN_HEADER = "X-Harness-Token"
 
+TITLES = "titles"
 _KEYS = ("authorization", "x-api-key", "api-key")
 _OWN_SESSIONS = ("x-claude-code-session-id", "session-id", "session_id")
 _PROTOCOL = (
@@ -43,6 +44,9 @@ class Caller:
         token = given.get(TOKEN_HEADER.lower(), "").strip()
         session = next(filter(None, map(given.get, _OWN_SESSIONS)), "")
         thread = given.get("thread-id", session)
+        if '"thread_title"' in given.get("x-codex-turn-metadata", ""):
+            # Codex asks for each title under a new id, and need not say whose title it is.
+            session = thread = given.get("x-codex-parent-thread-id", TITLES)
         own_keys = tuple(key for key in keys if key != token) if token else ()
         token = token or next(iter(keys), "")
         given = {name: value for name, value in given.items() if not (token and token in value)}

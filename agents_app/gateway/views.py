@@ -17,7 +17,7 @@ from agents_app.gateway import passthrough
 from agents_app.gateway.admit import Admitted, admit, authorise
 from agents_app.gateway.client import Client, in_thread, start
 from agents_app.gateway.errors import error_response, protocol_at, refusal_response
-from agents_app.gateway.headers import SESSION_HEADER, Caller
+from agents_app.gateway.headers import SESSION_HEADER, TITLES, Caller
 from agents_app.gateway.passthrough import Passthrough
 from agents_app.gateway.proxy import ProxiedCall
 from agents_app.gateway.request import fingerprint, read_request
@@ -122,7 +122,8 @@ def _session_name(request: HttpRequest, agent: Agent, caller: Caller, in_path: s
     given = request.headers.get(SESSION_HEADER, "").encode("latin-1").decode(errors="replace")
     if (name := given.strip() or in_path) or not (own := caller.own_session):
         return name or ""
-    return f"{agent.name}-{own if re.fullmatch('[0-9a-f-]{1,40}', own) else fingerprint(own)}"
+    is_plain = own == TITLES or re.fullmatch("[0-9a-f-]{1,40}", own)
+    return f"{agent.name}-{own if is_plain else fingerprint(own)}"
 
 
 def _content(request: HttpRequest) -> bytes:

@@ -9,8 +9,10 @@ import pytest
 from agents_app.oversight.approvals import decide_all, pending
 from sessions_app.actions.feedback import give_feedback
 from sessions_app.log.read import find_session
+from tests.agents_app.gateway.conftest import PATH
 from tests.agents_app.gateway.sdks import ASK, COUNT, DROP, Messages, doing, until
 from tests.support.agents import OPERATOR, events, types
+from tests.support.model_dialects import DIALECTS
 from tests.support.model_server import fail, say
 
 OWN = {"x-claude-code-session-id": "0a-1b"}
@@ -131,3 +133,22 @@ def test_codexs_threads_are_lines_of_its_session(gateway, headers, aside):
     gateway.post("responses", body, session=None, headers={"session-id": "ab"} | headers)
 
     assert asides("support-ab") == [aside]
+
+
+def test_the_task_of_a_codex_sub_agent_is_a_message_and_no_call(gateway, model, monkeypatch):
+    monkeypatch.setattr(DIALECTS["/v1/responses"], "violations", lambda body: [])
+    content = [{"type": "input_text", "text": "Clean up."}]
+    task = {"type": "agent_message", "author": "/root", "content": content}
+
+    gateway.send(path=f"{PATH}/responses", json={"input": [task]}, headers={"session-id": "a1"})
+
+    assert model.requests[0]["input"] == [task]
+    assert [e.body.text for e in events(find_session("support-a1"), "USER_MSG")] == ["Clean up."]
+
+
+def test_codexs_requests_for_titles_share_one_session(gateway):
+    for own in ("a1", "a2"):
+        headers = {"session-id": own, "x-codex-turn-metadata": '{"thread_source":"thread_title"}'}
+        gateway.send(path=f"{PATH}/responses", json={"input": f"Name {own}."}, headers=headers)
+
+    assert len(events(find_session("support-titles"), "MODEL_CALL")) == 2

@@ -18,13 +18,20 @@ TABLE = {
 
 
 def reasons(tool, **arguments):
-    return " ".join(judge(STARTER_RULES, Facts(tool, arguments, {})).reasons)
+    return " ".join(
+        judge([r for r in STARTER_RULES if r.covers(tool)], Facts(tool, arguments, {})).reasons
+    )
 
 
 @pytest.mark.parametrize("heading", [each for each in TABLE if each != "ordinary"])
 def test_a_dangerous_command_asks_for_its_own_reason(heading):
     given = {line: reasons("Bash", command=line) for line in TABLE[heading]}
     assert {line: why for line, why in given.items() if heading not in why} == {}
+
+
+def test_a_shell_command_inside_javascript_asks():
+    assert "JavaScript" in reasons("exec", input='await tools.exec_command({cmd: "ls"})')
+    assert reasons("exec", input="text(1 + 1)") == ""
 
 
 def test_ordinary_work_is_left_alone():

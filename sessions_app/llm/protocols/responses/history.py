@@ -90,7 +90,7 @@ def _grouped(given: list[Any]) -> list[JsonObject]:
         if is_reply:
             messages.append({"role": "assistant", "items": list(run)})
         else:
-            messages += [{"role": item.get("role", "tool"), "items": [item]} for item in run]
+            messages += [{"role": parse.role_of(item), "items": [item]} for item in run]
     return messages
 
 

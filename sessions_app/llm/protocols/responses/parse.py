@@ -22,7 +22,7 @@ def payloads_of(item: Any) -> list[Payload]:
         return chat.payloads_of({"role": "tool", "tool_call_id": call_id, "content": output})
     if is_from_model(item):
         return payloads_of([item])
-    return chat.payloads_of({"role": item.get("role"), "content": _content(item.get("content"))})
+    return chat.payloads_of({"role": role_of(item), "content": _content(item.get("content"))})
 
 
 def is_result(item: JsonObject) -> bool:
@@ -31,9 +31,15 @@ def is_result(item: JsonObject) -> bool:
 
 
 def is_from_model(item: JsonObject) -> bool:
+    return role_of(item) == "assistant"
+
+
+def role_of(item: JsonObject) -> Any:
+    if items.kind_of(item) == "agent_message":  # Codex gives a sub-agent its task so.
+        return "user"
     if "role" in item or items.kind_of(item) == "message":
-        return item.get("role") == "assistant"
-    return not is_result(item)
+        return item.get("role")
+    return "tool" if is_result(item) else "assistant"
 
 
 def _content(content: Any) -> Any:
