@@ -28,9 +28,8 @@ from sessions_app.masking import vault
 from sessions_app.models import Job, Session
 from sessions_app.values import JsonObject, checked_message
 from sessions_app.work import jobs
-from sessions_app.work.leases import leased, shared_now
+from sessions_app.work.leases import leased, next_expiry
 
-LEASE = timedelta(seconds=30)
 KEPT_FOR = timedelta(hours=1)
 """How long a hold outlasts its approval's deadline with no client, in case one comes back."""
 MAY_HAVE_RUN = (
@@ -69,7 +68,7 @@ def keep(agent: Agent, held: HeldRequest, reply: JsonObject | None = None) -> He
     if reply is not None:
         held.encrypted_reply = vault.encrypt(json.dumps(reply))
     held.due_at = timezone.now() + timedelta(seconds=agent.definition.approval_timeout) + KEPT_FOR
-    held.lease_until = None if held.is_delivered else shared_now() + LEASE
+    held.lease_until = None if held.is_delivered else next_expiry()
     held.save()
     jobs.enqueue("drop-hold", held.pk, at=held.due_at)
     return held
@@ -110,7 +109,7 @@ def disconnect(held: HeldRequest) -> None:
 
 def renew(keys: Iterable[int]) -> None:
     connected = HeldRequest.objects.filter(pk__in=list(keys)).exclude(lease_until=None)
-    connected.update(lease_until=shared_now() + LEASE)
+    connected.update(lease_until=next_expiry())
 
 
 def reply_of(held: HeldRequest) -> JsonObject:

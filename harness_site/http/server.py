@@ -6,6 +6,7 @@ Importing this module installs Twisted's reactor.
 
 import asyncio
 import logging
+import resource
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -15,6 +16,7 @@ from channels.db import database_sync_to_async
 from daphne.http_protocol import HTTPFactory, WebRequest
 
 from agents_app.gateway.views import PREFIX as GATEWAY
+from agents_app.gateway.waiting import wake_every_hold
 from harness_site.http import body_limits
 from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
 from sessions_app.errors import Refusal
@@ -24,17 +26,24 @@ logger = logging.getLogger(__name__)
 
 LINGER_SECONDS = 30
 """Many clients read no answer until they have sent everything, so the rest is read and dropped."""
+OPEN_FILES = 65_536
+"""Each viewer and each held request is a socket, and a shell's usual limit is 256 or 1,024."""
 
 
 class Server(daphne.server.Server):
+    def run(self) -> None:
+        _allow_more_open_files()
+        super().run()
+
     def listen_success(self, port: Any) -> None:
         port.factory = _Factory(self)
         self._port = port
         super().listen_success(port)
 
     def stop_accepting(self) -> None:
-        """Stop listening for connections. Any thread may call this."""
+        """Stop listening for connections, and send held requests away. Any thread may call this."""
         daphne.server.twisted_loop.call_soon_threadsafe(self._port.stopListening)
+        daphne.server.twisted_loop.call_soon_threadsafe(wake_every_hold)
 
     def is_answering(self) -> bool:
         """Whether a request is under way. Sockets and streams never end, so they do not count."""
@@ -44,6 +53,16 @@ class Server(daphne.server.Server):
             and not (request.path or b"").endswith(b"/stream")
             for request, details in self.connections.copy().items()
         )
+
+
+def _allow_more_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        except (OSError, ValueError) as error:
+            logger.warning("The limit on open files stays at %d: %s", soft, error)
 
 
 class _Factory(HTTPFactory):

@@ -49,7 +49,7 @@ class Lease(Generic[Row]):
         self.update(lease_until=None, **changes)
 
     def renew(self) -> bool:
-        return bool(self._mine().update(lease_until=_next_expiry()))
+        return bool(self._mine().update(lease_until=next_expiry()))
 
     def _mine(self) -> QuerySet[Row]:
         rows = type(self.row)._default_manager
@@ -124,7 +124,7 @@ def _take(rows: QuerySet[Row], pk: int | str, changes: dict[str, Any]) -> Lease[
         # Conditions on a join go in a subquery, which is not read again after a lock wait.
         before = _locking(rows.model)(pk)
         if not before or not claimable(rows.filter(pk=pk)).update(
-            generation=before[0].generation + 1, lease_until=_next_expiry(), **changes
+            generation=before[0].generation + 1, lease_until=next_expiry(), **changes
         ):
             return None
         if before[0].lease_until is not None:
@@ -137,7 +137,7 @@ def _locking(model: type[Any]) -> Callable[[int | str], list[Leased]]:
     return prepared(lambda pk: model._default_manager.select_for_update(no_key=True).filter(pk=pk))
 
 
-def _next_expiry() -> Any:
+def next_expiry() -> Any:
     return shared_now() + timedelta(seconds=settings.HARNESS_LEASE_SECONDS)
 
 
