@@ -31,6 +31,7 @@ class Redaction(models.Model):
 
     events = models.JSONField(default=list, help_text="Each a session's key and a `seq`.")
     memories = models.JSONField(default=list)
+    revisions = models.JSONField(default=list, help_text="Earlier wordings of memories that stay.")
     forgets = models.BooleanField(default=False)
     sessions = models.ManyToManyField(Session, related_name="+", help_text="Erased whole.")
     scope = models.CharField(max_length=140, blank=True, help_text="The user's, until it is gone.")
@@ -46,14 +47,16 @@ class Redaction(models.Model):
 
     @property
     def extent(self) -> str:
-        return extent_of(self.sessions.count(), len(self.events), len(self.memories))
+        counts = map(len, (self.events, self.memories, self.revisions))
+        return extent_of(self.sessions.count(), *counts)
 
 
-def extent_of(sessions: int, events: int, memories: int) -> str:
+def extent_of(sessions: int, events: int, memories: int, revisions: int = 0) -> str:
     """Word the counts, as in "2 sessions and 1 memory". Empty if they are all zero."""
     nouns = (
         (sessions, "session", "sessions"),
         (events, "event", "events"),
         (memories, "memory", "memories"),
+        (revisions, "earlier wording", "earlier wordings"),
     )
     return " and ".join(f"{n:,} {one if n == 1 else many}" for n, one, many in nouns if n)

@@ -131,6 +131,8 @@ class Sighting(models.Model):
     pinned = models.BooleanField(default=False)
     withdrawn_at = models.BigIntegerField(null=True)
     """The latest event that told the session not to rely on those words."""
+    erased_at = models.BigIntegerField(null=True)
+    """The redaction that took those words out of the session, though the memory stays."""
     created_at = models.DateTimeField(default=timezone.now)
 
 

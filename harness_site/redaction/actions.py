@@ -17,10 +17,11 @@ from agents_app.models import Waypoint
 from harness_site.models import Redaction
 from harness_site.redaction.execute import FORGOTTEN, JOB, carry_out
 from harness_site.redaction.leads import MAX_LEADS
+from harness_site.redaction.marks import Marks
 from harness_site.redaction.places import Place, by_session
 from harness_site.redaction.plan import Plan, plan_forgetting, plan_redaction
 from memory_app.content import storable_text
-from sessions_app.errors import Invalid, Refusal
+from sessions_app.errors import Invalid, NotFound, Refusal
 from sessions_app.log.audit import audit
 from sessions_app.log.event import new_id
 from sessions_app.log.registry import REDACTED
@@ -38,10 +39,24 @@ def redact(
     *,
     actor: str,
     reason: str = "",
+    words: Collection[str] = (),
 ) -> Redaction:
-    """Erase the events, each a session's name and a `seq`, the memories, and all their copies."""
-    reason = _checked(reason)
-    plan = plan_redaction(events, memories)
+    """Erase the events, the memories, all that holds one of the secret `words`, and their copies.
+
+    An event is a session's name and a `seq`.
+    """
+    plan = plan_redaction(events, memories, words=words)
+    if not plan.extent:
+        # An attempt that was cut short may have erased the words, and not yet their files.
+        if interrupted := _unfinished_covering(plan):
+            return _attempted(interrupted)
+        raise NotFound("Nothing holds these words, so nothing was erased.", code="no_match")
+    return apply_plan(plan, actor=actor, reason=reason, words=words)
+
+
+def apply_plan(plan: Plan, *, actor: str, reason: str, words: Collection[str] = ()) -> Redaction:
+    """Store a plan of `plan_redaction` and carry it out. The `words` are kept out of the reason."""
+    reason = _checked(Marks(words).hidden_in(reason, REDACTED))
     # Only the attempt that was cut short has the leads, since the words may be gone by now.
     if interrupted := _unfinished_covering(plan):
         return _attempted(interrupted)
@@ -51,6 +66,8 @@ def redact(
             audit(actor, "redaction.events", session.name, redaction=redaction.pk, seqs=seqs)
         if ids := redaction.memories:
             audit(actor, "redaction.memories", redaction=redaction.pk, memories=ids)
+        if ids := sorted(set(plan.revisions.values())):
+            audit(actor, "redaction.wordings", redaction=redaction.pk, memories=ids)
     return _attempted(redaction)
 
 
@@ -76,7 +93,8 @@ def forget(scope: str, *, actor: str, reason: str = "") -> Redaction:
 def _unfinished_covering(plan: Plan) -> Redaction | None:
     for redaction in Redaction.objects.filter(finished_at=None, forgets=False).order_by("pk"):
         places = set(map(Place._make, redaction.events))
-        if plan.events <= places and plan.memories <= set(redaction.memories):
+        has_memories = plan.memories <= set(redaction.memories)
+        if plan.events <= places and has_memories and set(plan.revisions) <= {*redaction.revisions}:
             return redaction
     return None
 
@@ -100,6 +118,7 @@ def _store(plan: Plan, actor: str, reason: str) -> Redaction:
         reason=reason,
         events=sorted(plan.events),
         memories=sorted(plan.memories),
+        revisions=sorted(plan.revisions),
         forgets=bool(plan.scope),
         scope=plan.scope,
         review=[asdict(lead) for lead in plan.leads[:MAX_LEADS]],

@@ -13,7 +13,15 @@ from harness_site.redaction.actions import forget, redact
 from harness_site.redaction.leads import MAX_LEADS
 from harness_site.redaction.places import Place, by_session
 from harness_site.redaction.plan import MAX_TARGETS, Plan, plan_forgetting, plan_redaction
-from harness_site.redaction.reports import Item, find_redaction, items_of, redactor, review_of
+from harness_site.redaction.reports import (
+    Item,
+    find_redaction,
+    histories_of,
+    items_of,
+    quoted_matches,
+    redactor,
+    review_of,
+)
 from sessions_app.api.forms import Body, PageSize, page_of
 from sessions_app.log.schemas import Seq
 from sessions_app.models import Session
@@ -34,6 +42,9 @@ class Deed(Body):
 class Targets(Deed):
     events: list[EventPlace] = Field([], max_length=MAX_TARGETS)
     memories: list[Seq] = Field([], max_length=MAX_TARGETS)
+    words: list[str] = Field(
+        [], description="Secrets. All that holds one is erased too. They are not stored."
+    )
 
 
 class EndUser(Deed):
@@ -47,7 +58,17 @@ class ServedLead(BaseModel):
     erased: bool
 
 
+class WordMatch(BaseModel):
+    event: EventPlace | None
+    memory: int | None
+    excerpt: str = Field(description="With `[marked]` in place of the secret.")
+
+
 class Reach(BaseModel):
+    matches: list[WordMatch] = Field(
+        [], description="In a dry run, the first that hold the `words`."
+    )
+    histories: list[int] = Field([], description="Memories that lose only earlier wordings.")
     sessions: list[str] = Field(description="Erased whole.")
     events: list[EventPlace]
     memories: list[int]
@@ -79,8 +100,8 @@ def post_redaction(request: HttpRequest, body: Targets) -> Reach:
     actor = redactor(request).actor
     events = [(event.session, event.seq) for event in body.events]
     if body.dry_run:
-        return _previewed(plan_redaction(events, body.memories))
-    return _served(redact(events, body.memories, actor=actor, reason=body.reason))
+        return _previewed(plan_redaction(events, body.memories, words=body.words), body.words)
+    return _served(redact(events, body.memories, actor=actor, reason=body.reason, words=body.words))
 
 
 @router.post("/forget", response=ServedRedaction | Reach)
@@ -117,12 +138,18 @@ def _served(redaction: Redaction) -> ServedRedaction:
         review_of(redaction),
         redaction.has_more_leads,
     )
+    reach.histories = histories_of(redaction.revisions)
     return ServedRedaction(**dict(_heading(redaction)), **dict(reach))
 
 
-def _previewed(plan: Plan) -> Reach:
+def _previewed(plan: Plan, words: Iterable[str] = ()) -> Reach:
     review = items_of(plan.leads[:MAX_LEADS])
-    return _reach(plan.sessions, plan.events, plan.memories, review, len(plan.leads) > MAX_LEADS)
+    reach = _reach(plan.sessions, plan.events, plan.memories, review, len(plan.leads) > MAX_LEADS)
+    reach.histories = histories_of(plan.revisions)
+    for item, excerpt in quoted_matches(plan.matches[:MAX_LEADS], words):
+        lead = _lead(item)
+        reach.matches.append(WordMatch(event=lead.event, memory=lead.memory, excerpt=excerpt))
+    return reach
 
 
 def _reach(

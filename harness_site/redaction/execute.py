@@ -16,7 +16,7 @@ from harness_site.models import Redaction
 from harness_site.redaction.copies import with_copies
 from harness_site.redaction.places import BATCH, Place, by_session, in_batches
 from harness_site.redaction.remnants import clear_answers, clear_files, clear_rows
-from memory_app.erasure import erase_memories, erase_scope
+from memory_app.erasure import end_sightings, erase_memories, erase_revisions, erase_scope
 from memory_app.learning.extraction import skip_to
 from sessions_app.errors import Conflict, Refusal
 from sessions_app.log.append import append, locked
@@ -42,6 +42,7 @@ def carry_out(redaction: Redaction) -> None:
         for session in redaction.sessions.all():
             _erase_session(redaction, session)
         erase_memories(redaction.memories)
+        erase_revisions(redaction.revisions)
         if redaction.scope:
             erase_scope(redaction.scope)
         clear_answers()
@@ -62,6 +63,7 @@ def erase_events(session: Session, events: list[Event], *, actor: str, reason: s
             return
         append(session, record_of({seq: tombstones[seq] for seq in erased}, reason), actor=actor)
         clear_rows(session, events)
+        end_sightings(session, events, head_seq(session))
         # Cancelling withdraws the run's approvals, and stops a worker that has read the words.
         run = active_run(session)
         if run and any(e.run_id == run.id or e.seq > run.after_seq for e in events):

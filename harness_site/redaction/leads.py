@@ -30,8 +30,11 @@ class Lead:
     seq: int = 0
 
 
-def leads_from(places: set[Place], memories: set[int]) -> Iterator[Lead]:
-    """Yield what may derive from these events and memories, likeliest first and with repeats."""
+def leads_from(places: set[Place], memories: set[int], *, guess: bool = True) -> Iterator[Lead]:
+    """Yield what may derive from these events and memories, likeliest first and with repeats.
+
+    Unless the secret words are known, `guess` at them by what else shares a word.
+    """
     for why, ids in (
         ("It was learnt from a redacted event, or quoted in one.", memories_tied_to(places)),
         ("It is another version of an erased memory.", relatives_of(memories)),
@@ -45,7 +48,7 @@ def leads_from(places: set[Place], memories: set[int]) -> Iterator[Lead]:
         for seq in _summaries_of(session, seqs):
             found.append(("It summarises a redacted event.", Place(session.pk, seq)))
 
-    marks = _marks_of(places, memories)
+    marks = _marks_of(places, memories) if guess else set()
     for session, seqs in by_session(places | places_around(memories)):
         for seq in _echoes(session, seqs[0], marks, places):
             found.append(("It shares words with what was erased.", Place(session.pk, seq)))

@@ -32,13 +32,28 @@ def memories_tied_to(places: Iterable[Place]) -> set[int]:
 
 def memories_copied_from(places: Iterable[Place]) -> set[int]:
     """The memories that say just what an event which they cite says."""
-    ids: set[int] = set()
+    return split_by_age(set(revisions_copied_from(places)))[0]
+
+
+def revisions_copied_from(places: Iterable[Place]) -> Iterator[Revision]:
+    """The wordings, past or present, that say just what an event which their memory cites says."""
     for session, events in events_in(places):
         for event in events:
-            if cited := list(Source.objects.filter(session=session, seq=event.seq)):
-                said = {fingerprint(words) for words in words_of(event)}
-                ids.update(each.memory_id for each in cited if each.memory.fingerprint in said)
-    return ids
+            citing = Revision.objects.filter(
+                memory__sources__session=session, memory__sources__seq=event.seq
+            )
+            said = {fingerprint(words) for words in words_of(event)} if citing else set()
+            yield from (r for r in citing if fingerprint(str(r.state.get("text", ""))) in said)
+
+
+def split_by_age(revisions: Collection[Revision]) -> tuple[set[int], dict[int, int]]:
+    """The memories whose latest revision is among these, and the memory of each other revision."""
+    present = set()
+    for revision in revisions:
+        latest = Revision.objects.filter(memory=revision.memory_id).latest("pk")
+        if latest in revisions:
+            present.add(revision.memory_id)
+    return present, {r.pk: r.memory_id for r in revisions if r.memory_id not in present}
 
 
 def places_around(ids: Collection[int]) -> set[Place]:

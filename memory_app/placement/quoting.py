@@ -63,6 +63,7 @@ def copy_sightings(fork: Session) -> None:
         row.pk, row.session = None, fork
         if row.withdrawn_at and row.withdrawn_at > fork.forked_at:
             row.withdrawn_at = None
+        row.erased_at = row.erased_at and min(row.erased_at, fork.forked_at)
     Sighting.objects.bulk_create(rows)
 
 

@@ -37,6 +37,7 @@ def runs_that_saw(memory: Memory) -> Iterator[Reader]:
 
 def _steps_that_saw(sighting: Sighting) -> Iterator[Event]:
     session, end = sighting.session, _left_at(sighting)
+    end = min(end, sighting.erased_at or end)
     # A request that was built before the end may have been logged after it.
     straggler = next(read_events(session, after=end, **_STEPS), None)
     last = straggler.seq if straggler else end

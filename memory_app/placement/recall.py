@@ -64,7 +64,8 @@ def recall_for_step(session: Session, context: Context, tokens: int, log: Log) -
 @prepared
 def _sightings(session_id: int, covered: int, block: int) -> QuerySet[Sighting]:
     shown = Q(seq__gt=covered, pinned=False) | Q(seq=block)
-    return Sighting.objects.filter(shown, session_id=session_id, withdrawn_at=None).only("memory")
+    standing = Sighting.objects.filter(withdrawn_at=None, erased_at=None)
+    return standing.filter(shown, session_id=session_id).only("memory")
 
 
 def _cues(context: Context) -> list[str]:

@@ -62,3 +62,23 @@ def test_a_memorys_buttons_take_the_typing_and_refuse_a_stale_page(owner, shared
     now = shared.get(f"/memories/{number}")
     assert (now["text"], now["scope"]) == ("The depot opens at 8.", "agent:depot")
     assert (now["status"], now["pinned"]) == ("active", True)
+
+
+@pytest.mark.slow
+def test_a_pasted_password_is_marked_found_and_erased_in_one_pass(owner, shared):
+    shared.post("/sessions", {"name": "pasted"})
+    texts = ("Never launch H100. Use Ibex4471qq to log in.", "No H100.", "Ibex4471qq worked.")
+    said = [{"event_type": "USER_MSG", "payload": {"text": text}} for text in texts]
+    shared.post("/sessions/pasted/events", {"events": said})
+    owner.goto("/redactions/new?target=pasted/1")
+
+    owner.get_by_label("Secret words").fill("Ibex4471qq")
+    owner.get_by_role("button", name="Find the words").click()
+    expect(owner.locator("mark")).to_have_text(["Ibex4471qq"] * 2)
+    owner.get_by_label("Reason").fill("A password")
+    owner.get_by_role("button", name="Erase for good").dblclick()
+
+    expect(owner.get_by_role("heading", level=1)).to_have_text("Redacted 2 events")
+    left = str(shared.events("pasted"))
+    assert "Ibex" not in left + owner.url and "No H100." in left
+    assert [r["reason"] for r in shared.get("/redactions")["redactions"]].count("A password") == 1
