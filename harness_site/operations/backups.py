@@ -1,12 +1,14 @@
 """A consistent copy of an embedded installation, as one zip file, and its return."""
 
+import gc
+import logging
 import os
 import shutil
 import sqlite3
 import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
@@ -15,6 +17,7 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 
+from harness_site.operations.since_backup import repeat_removals
 from memory_app.models import Memory
 from sessions_app.errors import Conflict, Invalid
 from sessions_app.log.audit import audit
@@ -23,6 +26,8 @@ from sessions_app.log.files.orphans import keeping_files
 from sessions_app.log.files.stores import ARCHIVE, BLOBS, STORES, Store
 from sessions_app.management.base import COMMAND_LINE
 from sessions_app.models import Blob, ModelConnection, Segment, Session, Token
+
+logger = logging.getLogger(__name__)
 
 DATABASE = "harness.sqlite3"
 BESIDE_IT = ("secret_key", "demo")
@@ -41,8 +46,7 @@ def write_backup(path: Path, *, actor: str) -> list[str]:
         # A file is written before its row, and none is deleted meanwhile: the snapshot's are there.
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch, keeping_files():
             snapshot, partial = Path(scratch, DATABASE), Path(scratch, "backup.zip")
-            with connection.cursor() as cursor:
-                cursor.execute("VACUUM INTO %s", [str(snapshot)])
+            _snapshot(snapshot)
             partial.touch(mode=0o600)
             with partial.open("wb") as file:
                 with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as backup:
@@ -55,12 +59,35 @@ def write_backup(path: Path, *, actor: str) -> list[str]:
             partial.replace(path)
     except OSError as error:
         raise Invalid(f"Cannot write {path}: {error.strerror}.") from error
-    audit(actor, "export.backup", path.name)
+    try:
+        audit(actor, "export.backup", path.name)
+    except DatabaseError as error:
+        # A full disk is just when a backup is needed.
+        logger.warning("The backup is whole, but the audit log cannot record it: %s.", error)
     return missing
 
 
-def restore_backup(path: Path, *, replace: bool) -> Path | None:
-    """Restore a backup into a stopped console. Return where any data that it replaced went."""
+def _snapshot(path: Path) -> None:
+    with suppress(DatabaseError), connection.cursor() as cursor:
+        cursor.execute("VACUUM INTO %s", [str(path)])
+        return
+    # On a full disk, a stopped console's database has no room for the index of its write-ahead
+    # log. A connection that has the file to itself keeps that in memory.
+    connection.close()
+    gc.collect()  # Django drops a connection that fails to start without closing it.
+    path.unlink(missing_ok=True)
+    with closing(sqlite3.connect(connection.settings_dict["NAME"])) as database:
+        database.execute("PRAGMA locking_mode=EXCLUSIVE")
+        database.execute("VACUUM INTO ?", [str(path)])
+
+
+def restore_backup(
+    path: Path, *, replace: bool, tell: Callable[[str], None] = logger.warning
+) -> Path | None:
+    """Restore a backup into a stopped console. Return where any data that it replaced went.
+
+    That data's later redactions and revocations are repeated, and `tell` hears of each.
+    """
     _require_sqlite()
     home: Path = settings.HARNESS_HOME
     has_data = _has_data()
@@ -89,6 +116,9 @@ def restore_backup(path: Path, *, replace: bool) -> Path | None:
             if Path(scratch, name).exists():
                 shutil.move(Path(scratch, name), home / name)
     call_command("migrate", verbosity=0, skip_checks=True)  # The backup may be an older release's.
+    if has_data:
+        for sentence in repeat_removals(aside / DATABASE):
+            tell(sentence)
     audit(COMMAND_LINE, "import.backup", path.name, set_aside=aside.name if has_data else "")
     return aside if has_data else None
 

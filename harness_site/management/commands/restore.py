@@ -19,5 +19,5 @@ class Command(ConsoleCommand):
 
     def handle(self, *, file: Path, replace: bool, **options: Any) -> None:
         with lock_home("Stop it first."):
-            aside = restore_backup(file, replace=replace)
+            aside = restore_backup(file, replace=replace, tell=self.tell)
         self.tell(f"Restored {file}." + (f" The earlier data is in {aside}." if aside else ""))

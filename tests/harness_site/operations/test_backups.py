@@ -1,7 +1,11 @@
 """Backups, and the settings of masking, through real processes."""
 
+import shutil
+import sqlite3
 import stat
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from zipfile import ZipFile
 
 import pytest
@@ -9,14 +13,23 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 
 from harness_site.operations import backups
+from harness_site.redaction.actions import forget, redact
+from memory_app import store
+from sessions_app.access.groups import save_group
+from sessions_app.access.tokens import create_token, revoke_token
+from sessions_app.access.users import add_user, change_user
+from sessions_app.actions.sessions import open_session
 from sessions_app.errors import Conflict
+from sessions_app.log.append import append
 from sessions_app.log.erasure import overwrite, purge
 from sessions_app.log.files import orphans
 from sessions_app.log.payloads import UserMsg
 from sessions_app.log.read import get_event
 from sessions_app.log.tombstones import tombstone
+from sessions_app.models import Role, Token
 from tests.support.archives import after_first, archive, files, finished
-from tests.support.console import Console
+from tests.support.console import HARNESS, Console
+from tests.support.memories import keep
 
 
 @pytest.mark.slow
@@ -101,3 +114,67 @@ def test_a_backup_holds_the_files_of_its_moment_while_they_are_archived_and_eras
     console.run("restore", backup)
     assert console.run("verify").stdout.startswith("OK")
     assert not (console.home / "archive").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("db")
+def test_a_restore_repeats_what_was_redacted_and_revoked_since_the_backup(console, tmp_path):
+    if connection.vendor != "sqlite":
+        pytest.skip("Backups are for embedded installations.")
+    append(open_session("notes"), UserMsg(text="It is Ibex4471qq."), UserMsg(text="Keep this."))
+    append(open_session("chat", user="u4711"), UserMsg(text="I live in Oslo."))
+    edited = keep("Log in with Ibex4471qq.")
+    create_token("ci", Role.OPERATOR)
+    add_user("leaver", Role.OPERATOR, actor="test")
+    call_command("backup", backup := tmp_path / "backup.zip")
+    store.revise(edited, actor="test", text="Log in with the password.")
+    redact([], words=["Ibex4471qq"], actor="test", reason="A password")
+    forget("user:u4711", actor="test")
+    revoke_token("ci")
+    change_user("leaver", active=False, actor="test")
+    save_group("support", ["USER_MSG"], actor="test")
+    console.home.mkdir(exist_ok=True)
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM INTO %s", [str(console.home / "harness.sqlite3")])
+
+    told = console.run("restore", backup, "--replace").stderr
+
+    for line in (
+        "Repeated redaction 1",
+        "token ci again",
+        "leaver inactive",
+        "Not repeated: group",
+    ):
+        assert line in told
+    data = (console.home / "harness.sqlite3").read_bytes().lower()
+    assert [w for w in (b"ibex4471qq", b"oslo", b"u4711", b"keep this") if w in data] == [
+        b"keep this"
+    ]
+    with closing(sqlite3.connect(console.home / "harness.sqlite3")) as restored:
+        live = f"SELECT name FROM {Token._meta.db_table} WHERE revoked_at IS NULL"
+        assert restored.execute(live).fetchall() == []
+
+
+@pytest.mark.slow
+def test_a_console_on_a_full_disk_is_backed_up_to_another(console, tmp_path):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-Urm", "true"]).returncode:
+        pytest.skip("A small disk needs a mount namespace.")
+    console.run("token", "create", "ci", "--role", "viewer")
+    (small := tmp_path / "small").mkdir()
+    script = """
+        mount -t tmpfs -o size=8m none "$HARNESS_HOME" && cp -a "$0/." "$HARNESS_HOME" || exit 9
+        head -c 9M /dev/zero > "$HARNESS_HOME/filler"
+        exec "$@"
+    """
+    command = [console.home, *HARNESS, "backup", tmp_path / "backup.zip"]
+    done = subprocess.run(
+        ["unshare", "-Urm", "sh", "-c", script, *command],
+        env=console.env | {"HARNESS_HOME": str(small)},
+        capture_output=True,
+        text=True,
+    )
+
+    assert done.returncode == 0, done.stderr
+    assert "audit log cannot record" in done.stderr
+    with closing(sqlite3.connect(ZipFile(command[-1]).extract("harness.sqlite3", small))) as copy:
+        assert copy.execute(f"SELECT name FROM {Token._meta.db_table}").fetchall() == [("ci",)]
