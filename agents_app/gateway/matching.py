@@ -58,6 +58,12 @@ class HistoryHashes:
         answered = fingerprint(asked, said[last]) if replies else ""
         return cls(scope, gists, marks[1:], replies, agent, spoken, answered)
 
+    @property
+    def is_periodic(self) -> bool:
+        """Whether it ends just as it did one reply ago, as a window over heartbeats does."""
+        reply = self.gists[self.replies[0]] if self.replies else ""
+        return self.last_spoken_reply == fingerprint(self.spoken, reply)
+
     def named(self, provider_id: str) -> QuerySet[Waypoint]:
         """Select the requests whose reply or conversation has this id, newest first."""
         return Waypoint.objects.filter(mark=fingerprint(self.agent, provider_id)).order_by("-pk")
@@ -95,7 +101,7 @@ def find_conversation(trail: HistoryHashes, request: ClientRequest) -> Session |
     # This may as well be a new customer, who must not inherit what was meant for the last one.
     if (session := _only_session(failed)) and (request.user or not _is_steered(session)):
         return session
-    if trail.last_spoken_reply and (len(trail.gists) > TAIL or not trail.attempts().exists()):
+    if trail.last_spoken_reply and (trail.is_periodic or not trail.attempts().exists()):
         ending_alike = Waypoint.objects.filter(mark=trail.last_spoken_reply)
         if session := _only_session(ending_alike.filter(state=Waypoint.State.OPEN)):
             return session

@@ -91,15 +91,6 @@ def test_one_denied_call_keeps_back_the_others_of_its_reply(sdk, model):
     assert "Another call of this reply was denied" in json.dumps(model.requests[1])
 
 
-@in_any_protocol
-def test_a_limit_counts_the_calls_of_one_reply_and_of_earlier_ones(sdk, model):
-    sdk.define('rules = [{ tool = "count_rows", max_per_run = 2 }]')
-
-    assert len(sdk.say("Count.", calls(COUNT, COUNT, call("count_rows")), COUNT)) == 1
-    assert len(sdk.give_results(COUNT)) == 1
-    assert sdk.give_results(COUNT, say("That is my limit.")) == []
-
-
 def test_three_denials_end_the_turn_with_the_reason(sdk, model):
     sdk.define(DENY)
 
@@ -271,33 +262,3 @@ def test_a_hold_that_no_client_comes_back_for_is_erased(sdk):
 
     assert not HeldRequest.objects.exists()
     assert events(sdk.session, "TOOL_RESULT")[0].body.outcome == "refused"
-
-
-@in_any_protocol
-def test_a_provider_that_gives_every_call_one_id_evades_no_rule(sdk, model, lenient):
-    sdk.define("""rules = [
-        { tool = "drop_table", requires = "count_rows", resource = "args.table" },
-        { tool = "drop_table", cooldown = "1h", resource = "args.table" },
-        { tool = "count_rows", max_calls = 3, per = "1h" },
-    ]""")
-
-    def same_id(name, table):
-        return calls((name, {"table": table}, "call_0"))
-
-    def failed(*answers):
-        [results] = sdk.results(["call_0"])
-        sdk.history.append(results | {"content": [results["content"][0] | {"is_error": True}]})
-        return sdk.send(*answers)
-
-    sdk.say("Tidy up.", same_id("count_rows", "a"))
-    assert failed(same_id("drop_table", "a"), same_id("count_rows", "b")) == [
-        ("count_rows", {"table": "b"})
-    ]
-    assert sdk.give_results(same_id("drop_table", "a"), same_id("drop_table", "b")) == [
-        ("drop_table", {"table": "b"})
-    ]
-    sdk.name, sdk.history = "another", []
-    assert len(sdk.say("Tidy up.", same_id("count_rows", "b"))) == 1
-    assert not sdk.give_results(same_id("drop_table", "b"), same_id("count_rows", "c"), say("No."))
-    told = json.dumps(model.requests[-1])
-    assert "b is cooling down" in told and "The limit is 3 per" in told

@@ -64,6 +64,21 @@ def test_feedback_waits_for_the_main_line_and_orders_reach_sub_agents_too(gatewa
     assert types(session).count("TOOL_CALL") == 2 and "SYSTEM_ACTION" not in types(session)
 
 
+def test_a_side_call_about_the_conversation_lacks_the_feedback_for_its_next_step(
+    gateway, model, coder
+):
+    main = coder()
+    main.say("Hello.", say("Hi."))
+    give_feedback(find_session(NAME), "Use words.", actor=OPERATOR)
+    main.say("Count.", COUNT)
+
+    messages = [*main.history[:2], {"role": "user", "content": "Sum that up."}]
+    gateway.post("anthropic", {"messages": messages, "max_tokens": 9}, session=None, headers=OWN)
+
+    assert asides() == [None, None, "side call"]
+    assert have_read(model, "Use words.") == [False, True, False]
+
+
 def test_sub_agents_with_the_same_task_have_a_hold_each(gateway, model, coder):
     twins = [sub_agent(coder, name) for name in ("a1", "a2")]
     model.script(DROP, DROP)

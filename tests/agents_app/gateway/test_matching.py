@@ -150,3 +150,19 @@ def test_the_header_reaches_no_session_of_another_user_or_agent(gateway, model):
 
     assert [response.status_code for response in refusals] == [409] * 4
     assert len(model.requests) == 1
+
+
+def test_long_examples_in_common_do_not_put_a_customer_in_a_strangers_session(gateway):
+    ann, bob = gateway.customer(), gateway.customer()
+    for customer in (ann, bob):
+        for number in range(12):
+            example = [("user", f"Question {number}"), ("assistant", f"Answer {number}")]
+            customer.history += [{"role": role, "content": text} for role, text in example]
+    bob.say("Hi.", say("Hello."))
+    bob.say("My order?", say("Late."))
+    ann.say("Hi.", say("Hello."))
+
+    bob.history.pop()
+    bob.send(say("Still late."))
+
+    assert bob.session != ann.session

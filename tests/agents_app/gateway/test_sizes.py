@@ -61,7 +61,7 @@ def test_of_300_identical_heartbeats_only_the_new_ones_are_logged(gateway, model
         model.script(say(answer))
         history.append(BEAT[0])
         kept = history[-window:] if window else history
-        gateway.ask([{"role": "system", "content": clock(minute)}, *kept], session=session)
+        gateway.ask([{"role": "system", "content": clock(minute // 2)}, *kept], session=session)
         history.append({"role": "assistant", "content": answer})
         counts.append(Session.objects.exclude(name="support").get().last_seq)
 
