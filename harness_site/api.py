@@ -27,6 +27,7 @@ from agents_app.api import (
     approvals,
     clients,
     definitions,
+    held,
     models,
     rules,
     runs,
@@ -137,7 +138,7 @@ api = Api(
 )
 for module in (
     *(sessions, events, stream, actions, context, search, tracing, transfer, memories),
-    *(agents, clients, definitions, models, rules, runs, approvals, alerts, analytics),
+    *(agents, clients, definitions, models, rules, runs, approvals, held, alerts, analytics),
     *(audit, redactions, metrics),
 ):
     api.add_router("", module.router)

@@ -14,7 +14,7 @@ export function foldQuietRuns(thread) {
   }
   for (const piece of [...thread.children]) {
     if (isLine(piece) && !lines.has(piece)) piece.remove();
-    else if (piece.hidden !== hidden.has(piece)) piece.hidden = hidden.has(piece);
+    else if (!piece.dataset.aside && piece.hidden !== hidden.has(piece)) piece.hidden = hidden.has(piece);
   }
 }
 

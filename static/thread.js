@@ -1,5 +1,6 @@
 // The live thread: puts rows in their place, and follows the end only while the reader is there.
 
+import { foldAsides, isFolded, revealAside, toggleAside } from "./asides.js";
 import { parse, update } from "./dom.js";
 import { foldQuietRuns, reveal, toggle } from "./folds.js";
 import { follow } from "./socket.js";
@@ -27,7 +28,7 @@ function place(fresh, cursor) {
   } else if (seqOf(fresh) > cursor) {
     thread.append(fresh);
     htmx.process(fresh);
-    if (fresh.matches(".row")) unread += 1;
+    if (fresh.matches(".row") && !isFolded(fresh)) unread += 1;
   } else {
     early.set(fresh.id, fresh);
   }
@@ -43,6 +44,11 @@ function trim() {
   gap.elements.through.value = gap.dataset.seq = first - 1;
   thread.prepend(gap);
   htmx.process(gap);
+}
+
+function fold() {
+  foldAsides(thread);
+  foldQuietRuns(thread);
 }
 
 function settle() {
@@ -83,8 +89,9 @@ thread.addEventListener("click", ({ target }) => {
   const line = target.closest(".quiet-runs");
   if (!line) return;
   following = false;
-  toggle(line);
-  foldQuietRuns(thread);
+  if (line.parentElement === thread) toggle(line);
+  else toggleAside(line.parentElement);
+  fold();
 });
 // Someone who answers a card near the end wants to see what comes of it.
 thread.addEventListener("htmx:afterRequest", ({ detail }) => {
@@ -119,7 +126,7 @@ thread.addEventListener("htmx:afterSwap", () => {
   for (const [id, fresh] of early) {
     if (document.getElementById(id) && early.delete(id)) place(fresh);
   }
-  foldQuietRuns(thread);
+  fold();
   restorePlace();
   restorePlace = () => {};
 });
@@ -161,8 +168,9 @@ if (thread.dataset.at) {
   const target = thread.querySelector(asked) ?? [...thread.children].findLast((piece) => seqOf(piece) <= at);
   target?.setAttribute("aria-current", "true");
   reveal(thread, target);
+  revealAside(target);
 }
-foldQuietRuns(thread);
+fold();
 const linked = thread.querySelector("[aria-current]");
 linked?.scrollIntoView({ block: linked.offsetHeight > scroller.clientHeight ? "start" : "center" });
 settle();
@@ -184,6 +192,7 @@ follow(
     thread.dataset.cursor = message.cursor;
     needsFolding ||= "pieces" in message;
     if (following) trim();
+    if ("pieces" in message) foldAsides(thread);
     settle();
   },
   (connected) => {

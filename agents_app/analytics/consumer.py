@@ -120,11 +120,15 @@ def _note_head(session: Session) -> None:
 def _read(cursor: RollupCursor, through: int) -> Reading:
     pending = Pending(**orjson.loads(cursor.pending))
     minutes: dict[int, Tally] = defaultdict(Tally)
+
+    def tally_at(timestamp: int) -> Tally:
+        seconds = timestamp // 10**9
+        return minutes[seconds - seconds % rollups.MINUTE]
+
     for event in read_events(
         cursor.session, cursor.seq, through, origin="live", event_type__in=COUNTED_TYPES
     ):
-        seconds = event.timestamp // 10**9
-        count_event(event, minutes[seconds - seconds % rollups.MINUTE], pending)
+        count_event(event, tally_at(event.timestamp), pending, tally_at)
     return Reading(cursor, through, pending, minutes)
 
 

@@ -5,11 +5,13 @@ A label is a name that outlives a redaction, a fixed word or a digest, so no tal
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 from agents_app.analytics.tally import PEAK, Tally
 from agents_app.events import ApprovalRequested
+from agents_app.gateway.request_log import REBUILDER
 from agents_app.oversight.budgets import tokens_of
 from sessions_app.context.size import reported_input
 from sessions_app.log.event import Event
@@ -41,6 +43,10 @@ class Pending:
     """The tool of each call that has no result yet, by the call's id."""
     feedback: list[tuple[int, int]] = field(default_factory=list)
     """The `seq` and timestamp of what no step has read yet."""
+    forwarded: str = ""
+    """The event id of the latest model call that the gateway made."""
+    counted: dict[str, int] = field(default_factory=dict)
+    """When each of the gateway's `calls` was counted, since a client need never send a result."""
 
 
 def rule_digest(rule: JsonObject) -> str:
@@ -48,10 +54,15 @@ def rule_digest(rule: JsonObject) -> str:
     return sha256(json.dumps(rule, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def count_event(event: Event, tally: Tally, pending: Pending) -> None:
+def count_event(
+    event: Event, tally: Tally, pending: Pending, tally_at: Callable[[int], Tally] | None = None
+) -> None:
+    """Add an event to its tally. `tally_at` gives an earlier timestamp's, to take a count back."""
     match body := event.body:
         case ModelCall():
             _count_model_call(body, tally)
+            if body.inputs.get("rebuilder") == REBUILDER:
+                pending.forwarded = event.event_id
             if body.is_answered_step:
                 _count_step(event, body, tally, pending)
         case RunEnded():
@@ -69,12 +80,15 @@ def count_event(event: Event, tally: Tally, pending: Pending) -> None:
         case Observation(is_error=True):
             tally.add("marks", "failed_observations")
         case ToolCall():
-            is_named = _TOOL_NAME.fullmatch(body.name)
-            pending.calls[body.call_id] = body.name if is_named else OTHER_TOOL
-            if len(pending.calls) > MAX_PENDING:
-                del pending.calls[next(iter(pending.calls))]
+            _count_call(event, body, tally, pending)
         case ToolResult():
-            _count_result(body, pending.calls.pop(body.call_id, OTHER_TOOL), tally)
+            tool = pending.calls.pop(body.call_id, OTHER_TOOL)
+            counted_at = pending.counted.pop(body.call_id, None)
+            if counted_at is None and body.outcome != "refused":
+                tally.add("tool_calls", tool)
+            elif counted_at is not None and body.outcome == "refused":
+                (tally_at(counted_at) if tally_at else tally).add("tool_calls", tool, -1)
+            _count_result(body, tool, tally)
             _count_rules("denied", body.rules, tally)
         case ApprovalRequested():
             _count_rules("asked", body.rules, tally)
@@ -113,11 +127,22 @@ def _count_step(event: Event, step: ModelCall, tally: Tally, pending: Pending) -
     pending.feedback = [(seq, given) for seq, given in pending.feedback if seq > step.built_at]
 
 
+def _count_call(event: Event, call: ToolCall, tally: Tally, pending: Pending) -> None:
+    tool = call.name if _TOOL_NAME.fullmatch(call.name) else OTHER_TOOL
+    pending.calls[call.call_id] = tool
+    pending.counted.pop(call.call_id, None)
+    if event.caused_by == pending.forwarded:
+        tally.add("tool_calls", tool)
+        pending.counted[call.call_id] = event.timestamp
+    if len(pending.calls) > MAX_PENDING:
+        del pending.calls[oldest := next(iter(pending.calls))]
+        pending.counted.pop(oldest, None)
+
+
 def _count_result(result: ToolResult, tool: str, tally: Tally) -> None:
     if result.outcome == "refused":
         tally.add("marks", "refused_calls")  # Not by name, which the model may have made up.
         return
-    tally.add("tool_calls", tool)
     if result.is_error:
         tally.add("tool_errors", tool)
     if result.latency_ms is not None:

@@ -95,7 +95,9 @@ class Tools(BaseModel):
 
     @classmethod
     def of(cls, tally: Tally, *, in_detail: bool) -> Self:
-        names = sorted(tally["tool_calls"])
+        names = sorted(
+            {name for name, n in tally["tool_calls"].items() if n} | {*tally["tool_errors"]}
+        )
         return cls(
             total=ToolUse.of(tally),
             by_name={name: ToolUse.of(tally, name) for name in names} if in_detail else None,

@@ -7,6 +7,7 @@ from ninja import Router, Status
 from pydantic import BaseModel, Field, JsonValue
 
 from agents_app.access import agent_for, agents_for, run_for
+from agents_app.api.gateway_runs import GatewayRun, find_gateway_run
 from agents_app.events import Trigger
 from agents_app.loop.end import cancel_run
 from agents_app.models import Run
@@ -14,6 +15,7 @@ from agents_app.runs.queue import run_now
 from agents_app.triggers.watch import fire_trigger
 from sessions_app.access.policy import Principal, principal_of
 from sessions_app.api.forms import Body, Cursor, PageSize, page_of
+from sessions_app.errors import Conflict
 from sessions_app.log.event import Draft, new_id
 from sessions_app.log.schemas import Identifier, ServedEvent, check_id, served
 from sessions_app.models import Role
@@ -38,6 +40,7 @@ class ServedRun(BaseModel):
     status: Run.Status
     agent: str
     session: str
+    user: str | None = Field(None, description="The end user of its session.")
     trigger: str
     error: str | None
     created_at: datetime
@@ -50,8 +53,23 @@ class ServedRun(BaseModel):
             status=Run.Status(run.status),
             agent=run.agent.name,
             session=run.session.name,
+            user=run.session.user or None,
             trigger=run.trigger,
             error=run.error if run.error and principal.may_read("RUN_ENDED") else None,
+            created_at=run.created_at,
+            finished_at=run.finished_at,
+        )
+
+    @classmethod
+    def of_gateway(cls, principal: Principal, run_id: str, run: GatewayRun) -> "ServedRun":
+        return cls(
+            id=run_id,
+            status=run.status,
+            agent=run.session.agent,
+            session=run.session.name,
+            user=run.session.user or None,
+            trigger="gateway",
+            error=run.error if run.error and principal.may_read("MODEL_CALL") else None,
             created_at=run.created_at,
             finished_at=run.finished_at,
         )
@@ -93,13 +111,20 @@ def list_runs(
 
 @router.get("/runs/{run_id}", response=ServedRun)
 def get_run(request: HttpRequest, run_id: str) -> ServedRun:
+    """Also gives an external agent's run, which the list leaves out."""
     principal = principal_of(request)
+    if run := find_gateway_run(principal, run_id):
+        return ServedRun.of_gateway(principal, run_id, run)
     return ServedRun.of(principal, run_for(principal, run_id))
 
 
 @router.post("/runs/{run_id}/cancel", response=ServedRun)
 def cancel(request: HttpRequest, run_id: str) -> ServedRun:
     principal = principal_of(request)
+    principal.require(Role.OPERATOR)
+    if find_gateway_run(principal, run_id):
+        advice = "Its client runs it, so it cannot be cancelled here. Pause its session instead."
+        raise Conflict(advice, code="run_is_external")
     cancel_run(run_for(principal, run_id, Role.OPERATOR), actor=principal.actor)
     return ServedRun.of(principal, run_for(principal, run_id))
 

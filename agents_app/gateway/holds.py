@@ -171,22 +171,17 @@ def drop_abandoned(waiting: list[HeldRequest], line: str) -> None:
             drop_hold(held, "The client went on without it.")
 
 
-def waiting_in(session: Session) -> HeldRequest | None:
-    """Return the held request that an operator may answer: the main line's, if it has one."""
-    return min(_unanswered(session), key=lambda held: bool(held.line), default=None)
-
-
-def _unanswered(session: Session) -> list[HeldRequest]:
-    return [held for held in holds_in(session) if not held.is_delivered and held.answer_seq is None]
+def waiting_in(session: Session) -> list[HeldRequest]:
+    """Return the holds that an operator may answer, the main line's first. This needs no lock."""
+    unanswered = (h for h in holds_in(session) if not h.is_delivered and h.answer_seq is None)
+    return sorted(unanswered, key=lambda held: (bool(held.line), held.request_seq))
 
 
 def take_over(session: Session, request_seq: int, text: str, *, actor: str) -> Event:
     """Answer a held request in the model's place. None of the model's calls is then run."""
     text = checked_message(text)
     with locked(session):
-        held = next(
-            (each for each in _unanswered(session) if each.request_seq == request_seq), None
-        )
+        held = next((each for each in waiting_in(session) if each.request_seq == request_seq), None)
         if held is None:
             raise Conflict("That request is no longer held, so nothing was sent.", code="not_held")
         _, calls = reply_events(held)

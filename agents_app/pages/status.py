@@ -1,10 +1,12 @@
 """What an agent is doing in one of its sessions, as the pages say it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 from agents_app.models import Agent, Run
+from agents_app.pages.held import Held, held_in
 from agents_app.runs.queue import active_run, latest_runs
 from sessions_app.errors import NotFound
 from sessions_app.llm.connections import read_spec
@@ -40,6 +42,12 @@ class AgentStatus:
     """What a reader must know about the model, such as that it is a stand-in."""
     trouble: str
     next_run_at: datetime | None
+    held: Sequence[Held] = ()
+    """The requests that wait at the gateway."""
+
+    @property
+    def connected(self) -> int:
+        return sum(held.is_connected for held in self.held)
 
     @cached_property
     def run(self) -> Run | None:
@@ -72,11 +80,16 @@ def status_of(agent: Agent, session: Session) -> AgentStatus:
     paused = agent.paused or session.paused
     state, tone = _WHILE.get(run.status if run else "", ("Idle", "idle"))
     trouble = run.error if run and run.status == Run.Status.FAILED else ""
+    is_external = agent.definition.can.use_gateway
+    held = held_in(session, is_agent_paused=agent.paused) if is_external else []
     if agent.retired:
         state, tone, trouble = "Retired", "waiting", ""
     elif paused:
         state, tone = "Paused", "waiting"
         trouble = (agent.paused and agent.pause_reason) or trouble
+    elif held:
+        is_asking = any(each.waits_for == "approval" for each in held)
+        state, tone = "Waiting for approval" if is_asking else "Held", "waiting"
 
     model, label = session.model or agent.definition.model, ""
     try:
@@ -88,4 +101,4 @@ def status_of(agent: Agent, session: Session) -> AgentStatus:
     scheduled = session.name == agent.name and tone != "waiting"
     times = [agent.next_run_at if scheduled else None, None if paused else retry_at]
     next_run_at = min(filter(None, times), default=None)
-    return AgentStatus(agent, session, state, tone, model, label, trouble, next_run_at)
+    return AgentStatus(agent, session, state, tone, model, label, trouble, next_run_at, held)

@@ -5,6 +5,7 @@ from django.http import QueryDict
 
 from agents_app.definition.fields import spoken
 from agents_app.pages.agent_list import AgentList
+from agents_app.pages.forwarded import read_forwarded
 from agents_app.pages.status import AgentStatus, status_of
 from agents_app.runs.queue import find_agent
 from agents_app.setup.edit import missing_starter_rules
@@ -13,6 +14,7 @@ from sessions_app.models import Session
 
 register = template.Library()
 register.filter("spoken", spoken)
+register.simple_tag(read_forwarded)
 register.filter("missing_starter_rules", missing_starter_rules)
 
 

@@ -6,6 +6,7 @@ from django.utils.http import urlencode
 from harness_site.tracing.graph import Graph, Node
 from harness_site.tracing.links import Links, PlacedEvent, RunOf
 from memory_app.models import Memory, Status
+from sessions_app.log.forwarded import GATEWAY_REQUEST
 from sessions_app.log.payloads import RunEnded
 from sessions_app.log.preview import preview
 from sessions_app.templatetags.prose import one_line
@@ -56,6 +57,8 @@ class Sketch:
         ends = self._links.events_of(run, 1, event_type=RunEnded.event_type)
         ending = ends[0].event.body if ends else None
         words = [preview(end.event) for end in ends] or ["No end is logged yet"]
+        if not ends and self._links.events_of(run, 1, event_type=GATEWAY_REQUEST):
+            words = ["Through the gateway"]  # Its client never says that it has ended.
         if isinstance(ending, RunEnded) and ending.trigger in _STARTED_BY:
             words.insert(0, _STARTED_BY[ending.trigger])
         node = Node(

@@ -19,6 +19,8 @@ class RunHeading:
     undecided: set[str] = field(default_factory=set)
     """The ids of the requests for a permission that nobody has given or refused yet."""
     version: int = 0
+    aside: str = ""
+    """What the run is, unless it is on the main line: a sub-agent, a branch or a side call."""
 
     def add(self, event: Event) -> None:
         """Take in the run's next event of the types `IN_HEADINGS`."""
@@ -52,6 +54,10 @@ class RunHeading:
     def is_ours(self) -> bool:
         """Whether this console runs it, and will therefore log its end."""
         return self.first.origin == "live" and not self.first.actor.startswith("token:")
+
+    @property
+    def awaits_approval(self) -> bool:
+        return bool(self.undecided) and self.first.origin == "live"
 
     @property
     def steps(self) -> int:

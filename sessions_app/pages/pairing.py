@@ -1,10 +1,11 @@
 """Puts each event in a row with what answers it: a call with its result, say. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import Feedback, ModelCall, ToolCall, ToolResult
+from sessions_app.log.forwarded import GATEWAY_REPLY, GATEWAY_REQUEST
+from sessions_app.log.payloads import AssistantMsg, Feedback, ModelCall, ToolCall, ToolResult
 from sessions_app.log.withheld import Withheld
 from sessions_app.pages.headings import is_drawn_in_heading
 
@@ -15,8 +16,10 @@ class ThreadRow:
     version: int
     started: Event | None = None
     answer: Event | None = None
-    """A call's result, a person's answer, or the model call that first read a piece of feedback."""
+    """A call's result, a person's answer, or the model call that read feedback or a request."""
     out_of_reach: bool = False
+    aside: str = ""
+    """What its run is, unless that is on the main line."""
 
     @property
     def seq(self) -> int:
@@ -39,10 +42,17 @@ class ThreadRow:
         return [event.seq for event in (self.event, *parts) if event]
 
 
-def paired(events: Sequence[Event], head: int, reach: int) -> list[ThreadRow]:
-    """The rows of consecutive events. None looks for its answer more than `reach` events ahead."""
+def paired(
+    events: Sequence[Event], head: int, reach: int, asides: Container[str | None] = ()
+) -> list[ThreadRow]:
+    """The rows of consecutive events. None looks for its answer more than `reach` events ahead.
+
+    `asides` are the runs off the main line, which are not sent feedback.
+    """
     rows = _with_results(events, reach)
-    _mark_delivery([row for row in rows if isinstance(row.event.body, Feedback)], events, reach)
+    main_line = [event for event in events if event.run_id not in asides]
+    _mark_delivery([row for row in rows if isinstance(row.event.body, Feedback)], main_line, reach)
+    _mark_answering_models(rows, reach)
     for row in rows:
         waits = isinstance(row.event.body, ToolCall | Feedback) and row.answer is None
         if waits and head >= row.seq + reach:
@@ -74,7 +84,7 @@ def _with_results(events: Sequence[Event], reach: int) -> list[ThreadRow]:
             call.answer, call.version = event, event.seq
         elif event.event_type == "TOOL_STARTED" and (call := call_for(event)) and not call.started:
             call.started, call.version = event, event.seq
-        elif not (is_drawn_in_heading(event) or _is_drawn_on_its_request(event)):
+        elif not (is_drawn_in_heading(event) or _is_drawn_on_its_request(event) or _is_mute(event)):
             rows.append(row)
     return rows
 
@@ -87,6 +97,23 @@ def _mark_delivery(feedback: list[ThreadRow], events: Sequence[Event], reach: in
                 if event.seq - reach <= row.seq <= step.built_at:
                     row.answer, row.version = event, event.seq
             feedback = [row for row in feedback if row.seq > step.built_at]
+
+
+def _mark_answering_models(rows: list[ThreadRow], reach: int) -> None:
+    """Answer each request that named one model with the call that another one took."""
+    requests = {row.event.event_id: row for row in rows if row.event.event_type == GATEWAY_REQUEST}
+    for call in (row.event for row in rows if isinstance(row.event.body, ModelCall)):
+        if (row := requests.pop(str(call.caused_by), None)) and call.seq - row.seq <= reach:
+            row.answer, row.version = call, call.seq
+
+
+def _is_mute(event: Event) -> bool:
+    """Whether the event is only the bookkeeping of a request or of a reply's blocks."""
+    if isinstance(body := event.body, AssistantMsg):
+        has_words = body.text or any(piece.text for piece in body.thinking)
+        return bool(body.layout or body.thinking) and not (has_words or body.providers_blocks)
+    is_bookkeeping = event.event_type in (GATEWAY_REQUEST, GATEWAY_REPLY)
+    return is_bookkeeping and not event.payload.get("asked_for")
 
 
 def _is_a_result(event: Event) -> bool:

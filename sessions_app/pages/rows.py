@@ -11,6 +11,7 @@ from typing import Any
 
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
+from sessions_app.log.forwarded import asides_among
 from sessions_app.log.read import (
     PAGE,
     events_at,
@@ -63,23 +64,25 @@ class Thread:
         events = self._read(after - REACH, through + REACH)
         runs = {event.run_id for event in events if after < event.seq <= through}
         pieces = _in_order(self._headings(runs), self._closed(self._rows(events)))
-        return [piece for piece in pieces if after < piece.seq <= through]
+        return self._placed([piece for piece in pieces if after < piece.seq <= through], events)
 
     def holding(self, seqs: Sequence[int]) -> list[Piece]:
         """The rows in which these events are drawn, under the headings of their runs."""
         rows: list[ThreadRow] = []
         wanted: dict[int, Event] = {}
+        near: list[Event] = []
         for after, through in _surroundings(seqs):
             events = self._read(after, through)
             wanted |= {event.seq: event for event in events if event.seq in seqs}
             rows += self._rows(events)
+            near += events
         rows = [row for row in self._closed(rows) if not wanted.keys().isdisjoint(row.holds)]
         headings = self._headings({event.run_id for event in wanted.values()})
 
         # An answer may come long after the card that it is drawn on, and then stands alone.
         drawn = {seq for piece in _in_order(headings, rows) for seq in piece.holds}
         rows += [ThreadRow(event, seq) for seq, event in wanted.items() if seq not in drawn]
-        return [*_in_order(headings, rows)]
+        return self._placed(_in_order(headings, rows), near)
 
     def changed_since(self, cursor: int, through: int) -> list[Piece]:
         """The rows up to event `through` that events after `cursor` have added or changed."""
@@ -92,7 +95,8 @@ class Thread:
         if through < self.head or any(event.event_type in CLOSING for event in later):
             rows += self._closed_from_afar(cursor)
         pieces = _in_order(self._headings(runs), self._closed(rows))
-        return [piece for piece in pieces if piece.seq <= through and piece.version > cursor]
+        changed = [piece for piece in pieces if piece.seq <= through and piece.version > cursor]
+        return self._placed(changed, events)
 
     def _read(self, after: int, through: int) -> list[Event]:
         after, through = max(after, 0), min(through, self.head)
@@ -103,7 +107,17 @@ class Thread:
         return self.principal.visible(self.session, events)
 
     def _rows(self, events: list[Event]) -> list[ThreadRow]:
-        return paired(events, self.head, REACH)
+        has_feedback = any(event.event_type == "FEEDBACK" for event in events)
+        runs = {event.run_id for event in events} if has_feedback else set()
+        return paired(events, self.head, REACH, asides_among(self.session, runs, events))
+
+    def _placed(self, pieces: list[ThreadRow | RunHeading], near: list[Event]) -> list[Piece]:
+        """Tell each piece whether its run is an aside, since its heading may be on another page."""
+        runs = [(p.first if isinstance(p, RunHeading) else p.event).run_id for p in pieces]
+        asides = asides_among(self.session, set(runs), near)
+        for piece, run_id in zip(pieces, runs, strict=True):
+            piece.aside = asides.get(run_id, "")
+        return [*pieces]
 
     def _closed(self, rows: list[ThreadRow]) -> list[ThreadRow]:
         """Give each row that asks something of a person its answer."""

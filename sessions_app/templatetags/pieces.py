@@ -1,15 +1,19 @@
-"""Chooses the template that draws each piece of a thread."""
+"""Chooses the template that draws each piece of a thread, and tells it who wrote what."""
 
 from django import template
 from django.template.loader import select_template
 
 from sessions_app.log.event import Event
+from sessions_app.log.forwarded import is_in_models_place
 from sessions_app.log.withheld import Withheld
 from sessions_app.pages.headings import RunHeading
+from sessions_app.pages.injected import split_user_text
 from sessions_app.pages.pairing import ThreadRow
 from sessions_app.pages.rows import Gap, Piece
 
 register = template.Library()
+register.filter("user_text", split_user_text)
+register.filter("has_in_models_place", is_in_models_place)
 
 PLAIN = "events/plain.html"
 _TEMPLATES = {ThreadRow: "thread/row.html", RunHeading: "thread/run.html", Gap: "thread/gap.html"}

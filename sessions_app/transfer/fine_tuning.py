@@ -7,8 +7,10 @@ from itertools import chain
 from sessions_app.access.policy import Principal
 from sessions_app.context.entries import Entry
 from sessions_app.context.turns import Turn, arrange
+from sessions_app.log.append import CONSOLE
 from sessions_app.log.event import Event
 from sessions_app.log.files import blobs
+from sessions_app.log.forwarded import is_in_models_place
 from sessions_app.log.payloads import (
     AssistantMsg,
     Checkpoint,
@@ -34,16 +36,17 @@ History = list[tuple[Event, Entry | None]]
 
 
 def write(principal: Principal, session: Session) -> Iterator[str]:
-    return _Example().line(whole_log(principal, session))
+    return _Example(session).line(whole_log(principal, session))
 
 
 def write_good_runs(principal: Principal, session: Session) -> Iterator[str]:
     for events in good_runs(principal, session):
-        yield from _Example().line(events)
+        yield from _Example(session).line(events)
 
 
 class _Example:
-    def __init__(self) -> None:
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._system = ""
         self._instructions = ""
         self._has_replied = False
@@ -54,7 +57,7 @@ class _Example:
         kept = map(blobs.whole, _without_replaced_replies(events))
         history = ((event, self._entry(event)) for event in kept)
         turns = (turn for part in _stretches(history) for turn in arrange(part, 0, whole=True))
-        messages = (message for turn in turns for message in _messages(turn))
+        messages = (message for turn in turns for message in _messages(self._session, turn))
         if (first := next(messages, None)) is None:
             return
         system = [{"role": "system", "content": self._system}] if self._system.strip() else []
@@ -146,7 +149,7 @@ def _stretches(history: Iterable[tuple[Event, Entry | None]]) -> Iterator[Histor
     yield stretch
 
 
-def _messages(turn: Turn) -> Iterator[JsonObject]:
+def _messages(session: Session, turn: Turn) -> Iterator[JsonObject]:
     said = turn.said.message if turn.said else Message("assistant")
     if turn.said and said.role == "user":
         yield _input(turn.said)
@@ -154,6 +157,9 @@ def _messages(turn: Turn) -> Iterator[JsonObject]:
     reply: JsonObject = {"role": "assistant", "content": said.text or None}
     if reasoning := "".join(piece.text for piece in said.thinking):
         reply["reasoning_content"] = reasoning
+    if (event := turn.said and turn.said.event) and is_in_models_place(session, event):
+        # Later replies answer to it, so it stays, but with no weight in training.
+        reply |= {"name": "console" if event.actor == CONSOLE else "operator", "weight": 0}
     calls = _calls(turn)
     yield reply | ({"tool_calls": calls} if calls else {})
     for call, result in zip(calls, turn.results, strict=True):

@@ -11,6 +11,7 @@ from sessions_app.access.policy import Principal
 from sessions_app.actions.ratings import RunRated
 from sessions_app.log.event import Event
 from sessions_app.log.files import blobs
+from sessions_app.log.forwarded import GATEWAY_REPLY, GATEWAY_REQUEST, is_in_models_place
 from sessions_app.log.payloads import (
     AssistantMsg,
     Feedback,
@@ -23,7 +24,7 @@ from sessions_app.log.payloads import (
 from sessions_app.log.token_count import clip
 from sessions_app.log.withheld import Withheld
 from sessions_app.models import Session
-from sessions_app.transfer.selection import GATEWAY_REQUEST, whole_log
+from sessions_app.transfer.selection import whole_log
 from sessions_app.values import inert
 
 MAX_SHOWN_CHARS = 20_000
@@ -37,7 +38,8 @@ def write(principal: Principal, session: Session) -> Iterator[str]:
         overview.add(event)
     paragraphs = (*_heading(session, overview), *overview.notable_list())
     yield from (f"{paragraph}\n\n" for paragraph in paragraphs)
-    yield from (f"{paragraph}\n\n" for paragraph in _timeline(whole_log(principal, session)))
+    timeline = _timeline(session, whole_log(principal, session))
+    yield from (f"{paragraph}\n\n" for paragraph in timeline)
 
 
 @dataclass
@@ -92,12 +94,12 @@ def _heading(session: Session, overview: _Overview) -> list[str]:
     return [f"# Session {_code(session.name)}", listed]
 
 
-def _timeline(events: Iterable[Event]) -> Iterator[str]:
+def _timeline(session: Session, events: Iterable[Event]) -> Iterator[str]:
     yield "## Timeline"
     run_id = None
     tools: dict[str, str] = {}
     for event in map(blobs.whole, events):
-        if event.event_type == GATEWAY_REQUEST:
+        if event.event_type in (GATEWAY_REQUEST, GATEWAY_REPLY):
             continue  # Bookkeeping: its messages are events of their own.
         body = event.body
         if event.run_id not in (None, run_id) and not isinstance(body, RunRated):
@@ -106,7 +108,10 @@ def _timeline(events: Iterable[Event]) -> Iterator[str]:
         if isinstance(body, ToolCall):
             tools[body.call_id] = body.name
         tool = tools.pop(body.call_id, "") if isinstance(body, ToolResult) else ""
-        yield " · ".join((_caption(event), *filter(None, _facts(event, tool))))
+        facts = _facts(event, tool)
+        if is_in_models_place(session, event):
+            facts.append(f"**written by {_code(event.actor)}, in the model's place**")
+        yield " · ".join((_caption(event), *filter(None, facts)))
         yield from _blocks(event)
 
 

@@ -12,12 +12,12 @@ from sessions_app.context.window import in_force, load_window
 from sessions_app.errors import Invalid
 from sessions_app.llm.protocols.chat_completions.parse import tools_of
 from sessions_app.log.event import Event
+from sessions_app.log.forwarded import GATEWAY_REQUEST
 from sessions_app.log.payloads import RunEnded
 from sessions_app.log.read import PAGE, read_backwards, read_events, rows_of
 from sessions_app.messages import ToolSpec
 from sessions_app.models import Session
 
-GATEWAY_REQUEST = "GATEWAY_REQUEST"
 TOOLS_REACH = 5_000
 _ANSWERING = ("ASSISTANT_MSG", "TOOL_CALL", "TOOL_RESULT", "RUN_ENDED")
 

@@ -108,6 +108,7 @@ readers    GET       /sessions/<name>/inspect/<seq>/
 readers    GET       /sessions/<name>/inspect/<seq>/request.json
 operators  POST      /sessions/<name>/say
 operators  POST      /sessions/<name>/deny-and-send
+operators  GET,POST  /sessions/<name>/held/<seq>/answer
 operators  POST      /sessions/<name>/run
 operators  POST      /sessions/<name>/orders/<order_id>/retire
 operators  GET,POST  /sessions/<name>/state
@@ -212,6 +213,8 @@ readers    GET     /approvals
 operators  POST    /approvals                               {"decision": "approve", "ids": ["1"]}
 readers    GET     /approvals/<approval_id>
 operators  POST    /approvals/<approval_id>                 {"decision": "approve"}
+readers    GET     /sessions/<name>/held
+operators  POST    /sessions/<name>/held/<seq>/answer       {"text": "Done."}
 readers    GET     /alerts
 operators  POST    /alerts/<alert_id>/acknowledge
 """

@@ -52,6 +52,12 @@ class AssistantMsg(Payload):
     thinking: tuple[Thinking, ...] = ()
     layout: Layout | None = None
 
+    @property
+    def providers_blocks(self) -> list[JsonObject]:
+        """What the provider did by itself within this reply, such as a web search."""
+        blocks = self.layout.blocks if self.layout else ()
+        return [block.data for block in blocks if block.kind == "other" and block.data]
+
     def preview_text(self) -> str:
         return self.text.replace("**", "").replace("`", "")
 
