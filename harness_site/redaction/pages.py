@@ -155,12 +155,13 @@ def _confirmation(
     if plan:
         marks, shown = Marks(words), plan.matches[:MOST_SHOWN]
         places = sorted(plan.events - {Place(each.session_id, each.seq) for each in shown})
-        memories = sorted(plan.memories - {each.memory for each in shown})
+        matched = {each.memory for each in shown}
+        memories = sorted(plan.memories - matched)
         page |= {
             "end_user": plan.scope.removeprefix("user:"),
             "matches": [(item, item.excerpt(marks)) for item in items_of(shown)],
             "sessions": plan.sessions[:MOST_SHOWN],
             "erased": items_at(places[:MOST_SHOWN], memories[:MOST_SHOWN]),
-            "histories": histories_of(plan.revisions)[:MOST_SHOWN],
+            "histories": sorted(set(plan.revisions.values()) - matched)[:MOST_SHOWN],
         }
     return render(request, "redaction/confirm.html", page)

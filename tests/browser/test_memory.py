@@ -1,6 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.agents import agent_file
+from tests.support.console import eventually
+
 
 @pytest.mark.slow
 def test_an_operator_remembers_a_message_and_pins_it_in_the_admin(page, console):
@@ -82,3 +85,27 @@ def test_a_pasted_password_is_marked_found_and_erased_in_one_pass(owner, shared)
     left = str(shared.events("pasted"))
     assert "Ibex" not in left + owner.url and "No H100." in left
     assert [r["reason"] for r in shared.get("/redactions")["redactions"]].count("A password") == 1
+
+
+@pytest.mark.slow
+def test_an_operator_reads_a_linked_memory_and_traces_a_short_run_id(owner, shared, model):
+    shared.apply(agent_file(model, name="porter"))
+    lore = {"text": "The porter keeps the gate keys.", "scope": "agent:porter"}
+    shared.post("/memories", {"memories": [lore]})
+    shared.post("/sessions/porter/feedback", {"text": "Who keeps the gate keys?"})
+    eventually(lambda: "RUN_ENDED" in str(shared.events("porter")))
+    shared.run("user", "add", "reader", "--role", "operator")
+    owner.context.clear_cookies()  # Signing in over the owner's cookie would end it for all tests.
+    owner.goto(shared.run("login", "reader").stdout.split()[-1])
+
+    owner.goto("/sessions/porter/")
+    owner.locator("a[href^='/memories/']").first.dispatch_event("click")
+    expect(owner.locator(".statement")).to_have_text(lore["text"])
+    expect(owner.locator("main").get_by_role("button")).to_have_count(0)
+    short = owner.locator("main .mono").first.inner_text()
+    owner.goto("/trace/")
+    owner.get_by_label("Run id").fill(short)
+    owner.get_by_label("Run id").press("Enter")
+
+    assert len(short) == 8
+    expect(owner.locator("main")).to_contain_text("Who keeps the gate keys?")
