@@ -54,8 +54,15 @@ def lock_head(session_id: int) -> Head:
 
 
 def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
+    """Insert the rows, and move the session's head to `head`."""
     db = connections["default"]
-    if db.vendor == "postgresql" and len(rows) >= LEAST_ROWS_TO_COPY:
+    # To set it again would write a page of its index.
+    grown = "" if head.grown else ", grown = TRUE"
+    move = f"UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s{grown}"
+    move, values = f"{move} WHERE id = %s", [head.seq, head.timestamp, head.hash, session_id]
+    if db.vendor == "postgresql" and len(rows) == 1:  # One statement saves a round trip.
+        move, values = f"WITH inserted AS ({_INSERT}) {move}", [*rows[0], *values]
+    elif db.vendor == "postgresql" and len(rows) >= LEAST_ROWS_TO_COPY:
         _copy(db, rows)
     else:
         in_bulk = len(rows) - len(rows) % ROWS_IN_A_STATEMENT
@@ -63,14 +70,7 @@ def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
             _insert_at_once(db, rows[start : start + ROWS_IN_A_STATEMENT])
         for row in rows[in_bulk:]:
             _execute(db, _INSERT, row)
-    # To set it again would write a page of its index.
-    grown = "" if head.grown else ", grown = TRUE"
-    _execute(
-        db,
-        f"UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s{grown}"
-        " WHERE id = %s",
-        [head.seq, head.timestamp, head.hash, session_id],
-    )
+    _execute(db, move, values)
 
 
 def _execute(db: BaseDatabaseWrapper, statement: str, values: Sequence[Any]) -> list[Row]:
