@@ -9,7 +9,8 @@ from agents_app.definition.rules import Rule
 
 
 def _ask(reason: str, when: str) -> Rule:
-    return Rule(tool="*", when=dedent(when).strip(), then="ask", reason=reason)
+    """Build a rule unchecked, since a check would load the CEL engine at every start-up."""
+    return Rule.model_construct(tool="*", when=dedent(when).strip(), then="ask", reason=reason)
 
 
 _CREDENTIALS = (

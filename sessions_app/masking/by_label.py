@@ -16,7 +16,8 @@ _FOREIGN = re.compile(
     rf"(?i:({FOREIGN_NAMES}))(?:{_QUOTE}|\*\*)?[ \t]{{0,8}}[:=：](?:\*\*)?[ \t]{{0,8}}"
     rf"""(?:{_QUOTE}([^"'\\\n]++)|([!#-&(-\[\]-~]++))"""
 )
-_CUES = ("passwort", "kennwort", "contrase", "senha", "de passe", "wachtwoord", "has?o")
+_CUES = FOREIGN_NAMES.replace("mot[ _]de[ _]passe", "de passe|de_passe").split("|")
+_ASCII_CUES = [cue for cue in _CUES if cue.isascii()]
 _ONLY_A_WORD = re.compile(r"[A-Za-z][a-z]*+[.,]? ")
 
 
@@ -36,9 +37,15 @@ def _values(text: str, folded: str) -> Iterator[tuple[str, int, int]]:
     if "value" in folded:
         for pair in _PAIR.finditer(folded):
             yield text[slice(*pair.span(1))], *pair.span(pair.lastindex or 0)
-    if not text.isascii() or any(cue in folded for cue in _CUES):
+    if _has_a_foreign_name(text, folded):
         for found in _FOREIGN.finditer(text):
             start, end = found.span(found.lastindex or 0)
             is_prose = found[3] and _ONLY_A_WORD.match(text, start)
             if not (is_prose or is_placeholder(text[start:end])):
                 yield found[1], start, end
+
+
+def _has_a_foreign_name(text: str, folded: str) -> bool:
+    """Look for the bare words, which is many times quicker than a search with `_FOREIGN`."""
+    lowered, cues = (folded, _ASCII_CUES) if text.isascii() else (text.casefold(), _CUES)
+    return any(map(lowered.__contains__, cues))
