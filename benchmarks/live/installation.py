@@ -6,17 +6,22 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 from socket import create_server
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.db import connection
+from django.test import Client
 
 from agents_app.runs.queue import runs_under_way
+from sessions_app.access.users import add_user
 from sessions_app.errors import Conflict, Invalid
+from sessions_app.log.append import CONSOLE
+from sessions_app.models import Role
 from sessions_app.work.jobs import backlog
 
 HARNESS = Path(sys.executable).with_name("harness")
@@ -33,6 +38,15 @@ class Installation:
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
+
+    def load(self, path: str, cookie: str) -> None:
+        client = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        with closing(client):
+            client.request("GET", path, headers={"cookie": cookie})
+            answer = client.getresponse()
+            answer.read()
+        if answer.status != 200:
+            raise Conflict(f"The page {path} answered with status {answer.status}.")
 
     def cpu_seconds(self) -> float:
         """Of every thread of every process, in the kernel and out of it."""
@@ -57,28 +71,28 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 @contextmanager
-def running(options: Namespace, **settings: str) -> Iterator[Installation]:
-    """Embedded, or scaled out if the options name a Redis. `settings` are HARNESS_* variables."""
+def running(options: Namespace, **variables: str) -> Iterator[Installation]:
+    """Embedded, or scaled out if the options name a Redis. `variables` are HARNESS_* settings."""
     if options.postgres:
         own_database = urlsplit(options.postgres)._replace(path=connection.settings_dict["NAME"])
-        settings["HARNESS_DATABASE_URL"] = own_database.geturl()
+        variables["HARNESS_DATABASE_URL"] = own_database.geturl()
     if redis := getattr(options, "redis", ""):
         if not options.postgres:
             raise Invalid("--redis needs --postgres.")
-        settings["HARNESS_REDIS_URL"] = redis
-    with started(settings) as installation:
+        variables["HARNESS_REDIS_URL"] = redis
+    with started(variables) as installation:
         yield installation
 
 
 @contextmanager
-def started(settings: Mapping[str, str]) -> Iterator[Installation]:
+def started(variables: Mapping[str, str]) -> Iterator[Installation]:
     """From the moment that it answers."""
     with create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     commands = [["up", "--port", str(port)]]
-    if "HARNESS_REDIS_URL" in settings:
+    if "HARNESS_REDIS_URL" in variables:
         commands = [["web", "--port", str(port)], ["worker"], ["beat"]]
-    environment = {**os.environ, **settings}
+    environment = {**os.environ, **variables}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles the project anew.
 
     installation = Installation(port, [])
@@ -92,6 +106,13 @@ def started(settings: Mapping[str, str]) -> Iterator[Installation]:
             installation.processes.append(process)
         _await_an_answer(installation)
         yield installation
+
+
+def sign_in(name: str, role: Role) -> str:
+    """Add a user, and return the cookie that their browser would send."""
+    browser = Client()
+    browser.force_login(add_user(name, role, actor=CONSOLE))
+    return f"{settings.SESSION_COOKIE_NAME}={browser.cookies[settings.SESSION_COOKIE_NAME].value}"
 
 
 def settle() -> None:

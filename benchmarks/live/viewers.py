@@ -13,10 +13,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from itertools import cycle
 
-import httpx2
-from django.conf import settings
 from django.db import connection
-from django.test import Client
 from websockets.asyncio.client import connect
 from websockets.typing import Origin
 
@@ -27,8 +24,7 @@ from benchmarks.live.installation import Installation
 from benchmarks.live.outside import REMARK, outside
 from benchmarks.results import percentile, report, tell
 from sessions_app.access.tokens import create_token
-from sessions_app.access.users import add_user
-from sessions_app.log.append import CONSOLE, append
+from sessions_app.log.append import append
 from sessions_app.log.payloads import AssistantMsg
 from sessions_app.models import Role, Session
 
@@ -53,11 +49,14 @@ def run(options: Namespace) -> None:
 
 def _watch(agents: list[Agent], options: Namespace) -> None:
     numbers = range(options.viewers)
-    cookies = [_sign_in(number) for number in numbers]
+    cookies = [
+        installation.sign_in(f"person-{n}", (Role.VIEWER, Role.OPERATOR)[n % 2]) for n in numbers
+    ]
     tokens = [create_token(f"reader-{number}", Role.VIEWER) for number in numbers]
 
     with installation.running(options) as console:
-        _load_page(console, agents[0].main_session, cookies[-1])
+        # A socket is opened by its page, so the server has always drawn one first.
+        console.load(agents[0].main_session.get_absolute_url(), cookies[-1])
         for follow, secrets in ((_page, cookies), (_stream, tokens)):
             installation.settle()
             seats = zip(cycle([agent.main_session for agent in agents]), secrets, strict=False)
@@ -71,25 +70,11 @@ def _watch(agents: list[Agent], options: Namespace) -> None:
                 report(f"Commit to client, {len(feeds)} streams of the API", figure)
 
 
-def _sign_in(number: int) -> str:
-    browser = Client()
-    role = Role.OPERATOR if number % 2 else Role.VIEWER
-    browser.force_login(add_user(f"person-{number}", role, actor=CONSOLE))
-    return browser.cookies[settings.SESSION_COOKIE_NAME].value
-
-
-def _load_page(console: Installation, session: Session, cookie: str) -> None:
-    """A socket is opened by its page, so the server has always drawn one first."""
-    headers = {"cookie": f"{settings.SESSION_COOKIE_NAME}={cookie}"}
-    address = console.url + session.get_absolute_url()
-    httpx2.get(address, headers=headers, timeout=None, trust_env=False).raise_for_status()
-
-
 async def _page(console: Installation, session: Session, cookie: str) -> AsyncIterator[str]:
     async with connect(
         f"ws://127.0.0.1:{console.port}/sessions/{session.name}/live?after={session.last_seq}",
         origin=Origin(console.url),
-        additional_headers={"cookie": f"{settings.SESSION_COOKIE_NAME}={cookie}"},
+        additional_headers={"cookie": cookie},
         open_timeout=None,
         proxy=None,
     ) as socket:

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 REST_SECONDS_PER_STREAM = 0.003
-MAX_REST_SECONDS = 0.15
+MAX_REST_SECONDS = 0.05
 
 
 def start_event_loop() -> asyncio.AbstractEventLoop:
@@ -17,7 +17,7 @@ def start_event_loop() -> asyncio.AbstractEventLoop:
 
 
 class _Unhurried(selectors.DefaultSelector):
-    """Reading several chunks costs little more than reading one, so they are left to gather.
+    """Waits a moment before each poll, as reading several chunks costs little more than one.
 
     The fewer the streams, the shorter the wait, since there is then CPU to spare.
     """
