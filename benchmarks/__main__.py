@@ -28,6 +28,7 @@ TABLE = {
 BENCHMARKS = TABLE | {
     "archive": ("archive", "How fast, and how small, imported transcripts are archived."),
     "drill": ("drill.command", "Whether anything is lost or doubled while processes fail."),
+    "holds": ("live.holds", "What 500 requests cost while they wait for a person."),
     "history-search": ("history_search", "How much of LoCoMo's evidence history search finds."),
     "memory-recall": ("memory_recall", "How much of LoCoMo's evidence memory search finds."),
     "memory-scale": ("memory_scale", "Search time and memory use with many memories."),

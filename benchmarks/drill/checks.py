@@ -19,6 +19,14 @@ class Evidence:
     """By ticket, as the tools counted them."""
     streams: dict[str, list[Json]]
     pages: dict[str, list[int]]
+    cards: list[Json]
+    """The approvals of the gateway's calls, as the API serves them at the end."""
+    received: Counter[str]
+    """By ticket, the responses in which the gateway's clients saw it."""
+    illegal_requests: list[str]
+    """Why the model refused what the gateway forwarded."""
+    holds: list[str]
+    """The session of each hold that is still stored, with its encrypted reply."""
     verify_status: int
     verify_output: str
 
@@ -103,6 +111,32 @@ def viewers(evidence: Evidence) -> Iterator[str]:
             yield f"the page of {session} draws {len(shown)} of {len(logged)}, without {missing}"
 
 
+def unapproved_calls(evidence: Evidence) -> Iterator[str]:
+    for ticket in evidence.received.keys() - _approvals(evidence).keys():
+        yield f"{ticket} reached its client, but was never approved"
+
+
+def repeated_releases(evidence: Evidence) -> Iterator[str]:
+    for ticket, approvals in _approvals(evidence).items():
+        if (times := evidence.received[ticket]) > approvals:
+            yield f"{ticket} reached its client {times} times, on {approvals} approvals"
+
+
+def _approvals(evidence: Evidence) -> Counter[str]:
+    approved = (card for card in evidence.cards if card["status"] == "approved")
+    return Counter(card["arguments"]["ticket"] for card in approved)
+
+
+def forwarded_requests(evidence: Evidence) -> Iterator[str]:
+    for reason in evidence.illegal_requests:
+        yield f"the model refused a request: {reason}"
+
+
+def holds_left(evidence: Evidence) -> Iterator[str]:
+    for session in evidence.holds:
+        yield f"{session} still has a hold"
+
+
 def verification(evidence: Evidence) -> Iterator[str]:
     if evidence.verify_status != 0:
         yield evidence.verify_output
@@ -115,6 +149,10 @@ PROMISES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "Calls that the log misreports": accounts_of_calls,
     "Runs stuck, or ended wrongly": stuck_runs,
     "Viewers that differ from the log": viewers,
+    "Held calls that reached a client unapproved": unapproved_calls,
+    "Approvals that released a call twice": repeated_releases,
+    "Forwarded requests that a provider would refuse": forwarded_requests,
+    "Holds or encrypted replies left behind": holds_left,
     "Complaints from `harness verify`": verification,
 }
 

@@ -13,6 +13,7 @@ from benchmarks.drill.checks import Evidence, breaches
 from benchmarks.drill.clients import Failed
 from benchmarks.drill.exercise import Exercise, Record
 from benchmarks.drill.installation import installed
+from benchmarks.drill.outsiders import OutsideModel
 from benchmarks.drill.world import World
 from benchmarks.results import HEADING, report, tell
 
@@ -56,8 +57,12 @@ def run(options: Namespace) -> None:
 
 def drill(folder: Path, *, faults: int, seed: int, scaled_out: bool) -> tuple[Evidence, Record]:
     world = World(Random(seed))
-    with world.serving(), installed(folder, scaled_out=scaled_out) as installation:
-        exercise = Exercise(installation, world, seed)
+    with (
+        world.serving(),
+        OutsideModel(world) as model,
+        installed(folder, scaled_out=scaled_out) as installation,
+    ):
+        exercise = Exercise(installation, world, model, seed)
         return exercise.run(faults), exercise.record
 
 
@@ -73,6 +78,9 @@ def _report(evidence: Evidence, record: Record) -> list[str]:
         "Writes executed": len(evidence.executions),
         "Decisions": len(evidence.events("APPROVAL_DECIDED")),
         "Summaries": len(evidence.events("SUMMARY")),
+        "Cards for held calls": len(evidence.cards),
+        "Held calls denied": sum(card["status"] == "denied" for card in evidence.cards),
+        "Held calls that reached a client": len(evidence.received),
     }
     for measure, count in (work | record.disturbed).items():
         report(measure, f"{count:,}")

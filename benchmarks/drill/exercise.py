@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from agents_app.gateway.holds import MAY_HAVE_RUN
+from agents_app.models import HeldRequest
 from benchmarks.drill.checks import Evidence
 from benchmarks.drill.clients import (
     LEDGER,
@@ -23,9 +25,14 @@ from benchmarks.drill.clients import (
 )
 from benchmarks.drill.faults import Fault, deal, possible_faults
 from benchmarks.drill.installation import Installation, at_once
+from benchmarks.drill.outsiders import SPOKEN, OutsideModel, Outsider
 from benchmarks.drill.viewers import PageViewer, StreamViewer
 from benchmarks.drill.world import AGENTS, World
 from benchmarks.results import tell
+
+_SESSIONS_WITH_HOLDS = (
+    f"SELECT name FROM session JOIN {HeldRequest._meta.db_table} ON session.id = session_id"
+)
 
 
 @dataclass
@@ -41,9 +48,12 @@ class Record:
 
 
 class Exercise:
-    def __init__(self, installation: Installation, world: World, seed: int) -> None:
+    def __init__(
+        self, installation: Installation, world: World, model: OutsideModel, seed: int
+    ) -> None:
         self.installation = installation
         self.world = world
+        self.model = model
         self.record = Record()
         # Threads draw in no fixed order, so the faults have a generator to themselves.
         self._chance, shared = Random(seed), Random(seed)
@@ -51,6 +61,11 @@ class Exercise:
         token = installation.output_of("token", "create", "drill", "--role", "admin")
         self.api = Api(installation.urls, token, shared)
         self.clients = Clients(self.api, world, shared)
+        self.outsiders = [
+            Outsider(self.api, protocol, streams=streams, chance=shared)
+            for protocol in SPOKEN
+            for streams in (True, False)
+        ]
         self._leaving = threading.Event()
         cookie = self._sign_in()
         self.streams = [StreamViewer(self.api, name, self._leaving) for name in SESSIONS]
@@ -58,14 +73,15 @@ class Exercise:
 
     def run(self, count: int) -> Evidence:
         self.api.post("/sessions", {"name": LEDGER})
-        self.installation.apply(self.world.agent_file(scheduled=True))
+        self.installation.apply(self.world.agent_file(scheduled=True) + self.model.agent_file())
         clients, errors = self.clients, self.record.errors
         watching = [(viewer.follow, 0.25) for viewer in (*self.streams, *self.pages)]
         writing = [(clients.write_events, 0.7)] * 2
+        conversing = [(outsider.converse, 1) for outsider in self.outsiders]
 
         with repeating(errors, *watching, (clients.work_the_inbox, 0.6)):
             try:
-                with repeating(errors, *writing, (clients.give_feedback, 2)):
+                with repeating(errors, *writing, *conversing, (clients.give_feedback, 2)):
                     self._await_recovery()
                     faults = possible_faults(self.installation, self.world)
                     for together in deal(faults, count, self._chance):
@@ -100,9 +116,14 @@ class Exercise:
     def _await_recovery(self) -> None:
         """Before the next restart or cancellation, which could cure what this fault broke."""
         since, acknowledged = time.time_ns(), len(self.clients.acknowledged)
+        replies = {outsider: outsider.replies for outsider in self.outsiders}
         self._await("A write", lambda: len(self.clients.acknowledged) > acknowledged)
         for stream in self.streams[: len(AGENTS)]:
             self._await(f"Work by {stream.session}", partial(stream.saw_a_run_advance, since))
+        self._await(
+            "A reply to each of the gateway's clients",
+            lambda: all(each.replies > before for each, before in replies.items()),
+        )
 
     def _wind_down(self) -> None:
         self.installation.apply(self.world.agent_file(scheduled=False))
@@ -126,6 +147,7 @@ class Exercise:
             "The last event's arrival at every viewer",
             lambda: all(each.cursor >= len(logs[each.session]) for each in viewers),
         )
+        approvals = self.api.everything("/approvals", "approvals")
         verified = self.installation.run("verify")
         evidence = Evidence(
             logs=logs,
@@ -134,6 +156,10 @@ class Exercise:
             executions=self.world.executions,
             streams={each.session: each.events for each in self.streams},
             pages={each.session: each.shown for each in self.pages},
+            cards=[each for each in approvals if each["agent"] not in AGENTS],
+            received=sum((each.received for each in self.outsiders), Counter[str]()),
+            illegal_requests=self.model.violations,
+            holds=[name for (name,) in self.installation.query(_SESSIONS_WITH_HOLDS)],
             verify_status=verified.returncode,
             verify_output=(verified.stdout + verified.stderr).strip(),
         )
@@ -145,6 +171,12 @@ class Exercise:
             "Writes with an unknown outcome": outcomes.count("unknown"),
             "Runs that timed out on the model": sum(r["status"] == "failed" for r in evidence.runs),
             "API writes that were sent again": self.api.writes_repeated,
+            "Gateway requests that were sent again": sum(
+                each.requests_repeated for each in self.outsiders
+            ),
+            "Cards that said that a call may have run": sum(
+                MAY_HAVE_RUN in card["reasons"] for card in evidence.cards
+            ),
             "Viewers' reconnections": sum(each.connections - 1 for each in viewers),
         }
         return evidence

@@ -3,16 +3,20 @@
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from operator import call
 from pathlib import Path
 from select import select
+from typing import Any
 from urllib.parse import urlsplit
+
+import psycopg
 
 from benchmarks.drill.clients import PATIENCE_SECONDS, Failed
 from tests.support.servers import Postgres, Redis, postgres_programs
@@ -98,6 +102,15 @@ class Installation:
     def apply(self, agent_file: str) -> None:
         (path := self.folder / "agents.toml").write_text(agent_file)
         self.output_of("apply", str(path))
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        """Read the database itself, for what no route shows."""
+        if url := self.environment.get("HARNESS_DATABASE_URL"):
+            with psycopg.connect(url) as server:
+                return server.execute(sql).fetchall()
+        [file] = Path(self.environment["HARNESS_HOME"]).glob("*.sqlite3")
+        with closing(sqlite3.connect(file)) as database:
+            return database.execute(sql).fetchall()
 
     def times_logged(self, words: str) -> int:
         return sum(log.read_text().count(words) for log in self.folder.glob("*.log"))

@@ -57,6 +57,9 @@ class Installation:
         pages = sum(int(text.split()[1]) for text in self._read("statm"))
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
+    def threads(self) -> int:
+        return sum(int(text.rpartition(")")[2].split()[17]) for text in self._read("stat"))
+
     def _read(self, name: str) -> list[str]:
         return [Path(f"/proc/{process.pid}/{name}").read_text() for process in self.processes]
 

@@ -24,7 +24,7 @@ def test_nothing_is_lost_or_doubled_by_a_fault_of_each_kind(tmp_path, needs, sca
     assert breaches(evidence) == {promise: [] for promise in PROMISES}
     assert record.errors == []
     assert len(record.faults) == kinds
-    assert evidence.acknowledged and evidence.executions
+    assert evidence.acknowledged and evidence.executions and evidence.received
     assert record.disturbed["Viewers' reconnections"] > 0
 
 
@@ -39,7 +39,7 @@ def test_a_seed_fixes_the_faults_and_no_round_strikes_a_victim_twice():
 
 @pytest.fixture
 def evidence():
-    """Of one run that made one approved write."""
+    """Of one run that made one approved write, and one held call that was approved."""
     call = {"call_id": "c1", "arguments": {"ticket": "t1"}}
     happened = [
         ("FEEDBACK", {"text": "Go."}),
@@ -60,6 +60,10 @@ def evidence():
         executions=Counter(["t1"]),
         streams={"alpha": list(log)},
         pages={"alpha": [1, 2, 3, 4, 5, 6]},
+        cards=[{"status": "approved", "arguments": {"ticket": "h1"}}],
+        received=Counter(["h1"]),
+        illegal_requests=[],
+        holds=[],
         verify_status=0,
         verify_output="OK",
     )
@@ -93,6 +97,10 @@ HARMS = {
     "r1 failed": fail_the_run,
     "events streamed from alpha": lambda e: e.streams["alpha"].reverse(),
     "without ['TOOL_RESULT 5']": lambda e: e.pages["alpha"].remove(5),
+    "h1 reached its client, but": lambda e: e.cards[0].update(status="denied"),
+    "h1 reached its client 2 times": lambda e: e.received.update(["h1"]),
+    "refused a request: No result.": lambda e: e.illegal_requests.append("No result."),
+    "outside still has a hold": lambda e: e.holds.append("outside"),
     "does not verify": lambda e: vars(e).update(verify_status=1, verify_output="does not verify"),
 }
 
