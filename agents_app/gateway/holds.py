@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents_app.events import ApprovalDecided, ApprovalRequested
-from agents_app.models import Agent, Approval, HeldRequest
+from agents_app.models import Agent, Approval, HeldRequest, Waypoint
 from agents_app.oversight.gate import refusal_of
 from agents_app.oversight.inbox import record_decision, request_approval
 from agents_app.oversight.rules import Judgement
@@ -100,6 +100,16 @@ def join(agent: Agent, held: HeldRequest) -> None:
 def end(held: HeldRequest | None) -> None:
     if held and held.pk and not _mine(held).delete()[0]:
         raise Superseded
+
+
+def leave(held: HeldRequest, attempt: Waypoint) -> None:
+    """Disconnect, and drop a hold that was made too late for the client's retry to join it."""
+    disconnect(held)
+    same = Waypoint.objects.filter(session_id=held.session_id, mark=attempt.mark)
+    if same.filter(pk__gt=attempt.pk).exists():
+        with locked(held.session):
+            for unjoined in _mine(held).filter(is_delivered=False):
+                drop_hold(unjoined, "The client had sent the request again.")
 
 
 def disconnect(held: HeldRequest) -> None:

@@ -60,7 +60,7 @@ class ProxiedCall:
         finally:
             self.client.close()
         if self.call.held:
-            await in_thread(holds.disconnect, self.call.held)
+            await in_thread(holds.leave, self.call.held, self.call.attempt)
 
     async def _serve(self) -> None:
         outcome = Wait(self.call.held) if self.call.held else await self._ask_the_model()

@@ -5,8 +5,9 @@ import threading
 
 import pytest
 
-from agents_app.gateway import waiting
+from agents_app.gateway import proxy, waiting
 from agents_app.gateway.client import in_thread
+from agents_app.models import Approval, HeldRequest
 from agents_app.oversight.approvals import decide_all, pending
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
@@ -80,3 +81,36 @@ def test_a_rule_that_now_denies_ends_the_holds_that_it_asked_for(gateway, agent,
 
     assert all("I may not." in response.text for response in gateway.runner.run(forbid()))
     assert not pending().exists()
+
+
+def test_a_reply_that_is_logged_after_its_request_came_again_leaves_no_second_card(
+    gateway, agent, monkeypatch
+):
+    stalled, go_on, record_answer = threading.Event(), threading.Event(), proxy.record_answer
+
+    def stall_once(*arguments):
+        if not stalled.is_set():
+            stalled.set()
+            go_on.wait(60)
+        return record_answer(*arguments)
+
+    monkeypatch.setattr(proxy, "record_answer", stall_once)
+
+    def ask():
+        body = {"messages": [{"role": "user", "content": "Tidy up."}]}
+        return asyncio.create_task(gateway.request(json=body, headers={"x-harness-session": "s"}))
+
+    async def retry():
+        first = ask()
+        await until(stalled.is_set)
+        first.cancel()
+        second = ask()
+        await until(lambda: pending().exists(), second)
+        go_on.set()
+        await until(lambda: Approval.objects.filter(status="withdrawn").exists(), second)
+        return await approve([second])
+
+    [response] = gateway.runner.run(asyncio.wait_for(retry(), 60))
+
+    assert "drop_table" in response.text
+    assert [each.is_delivered for each in HeldRequest.objects.all()] == [True]
