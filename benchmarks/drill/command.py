@@ -85,7 +85,7 @@ def _report(evidence: Evidence, record: Record) -> list[str]:
     for measure, count in (work | record.disturbed).items():
         report(measure, f"{count:,}")
     typical, longest = median(record.recoveries), max(record.recoveries)
-    report("Until every agent is at work again", f"{typical:.1f} s, at most {longest:.1f} s")
+    report("Until all are at work again", f"{typical:.1f} s, at most {longest:.1f} s")
 
     found = breaches(evidence) | {"Errors other than 503 or a lost connection": record.errors}
     for promise, problems in found.items():
