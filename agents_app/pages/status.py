@@ -7,6 +7,7 @@ from functools import cached_property
 
 from agents_app.models import Agent, Run
 from agents_app.pages.held import Held, held_in
+from agents_app.runs.model_choice import model_of
 from agents_app.runs.queue import active_run, latest_runs
 from sessions_app.errors import NotFound
 from sessions_app.llm.connections import read_spec
@@ -91,7 +92,7 @@ def status_of(agent: Agent, session: Session) -> AgentStatus:
         is_asking = any(each.waits_for == "approval" for each in held)
         state, tone = "Waiting for approval" if is_asking else "Held", "waiting"
 
-    model, label = session.model or agent.definition.model, ""
+    model, label = model_of(agent.definition, session), ""
     try:
         spec = read_spec(model)
         model, label = spec.model, spec.label

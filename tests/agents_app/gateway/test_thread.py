@@ -99,6 +99,18 @@ def test_asides_are_marked_alike_live_reloaded_and_on_any_page(gateway, monkeypa
     assert [kind for kind, _ in asides(pieces(alone))] == ["Sub-agent"]
 
 
+def test_a_fine_tuning_export_holds_no_sub_agent_or_side_call(gateway, api):
+    main = gateway.customer("You tidy.", session="s", tools=TOOLS)
+    main.say("Tidy up.", call("delegate"))
+    ask(gateway, "You search.", "Find old tables.", say("Found two."), tools=TOOLS)
+    ask(gateway, "Write a title.", "A title, please.", say("Tidying"))
+    main.give_results(say("All tidy."))
+
+    messages = json.loads(exported(api, "openai"))["messages"]
+    assert [m["role"] for m in messages] == ["system", "user", "assistant", "tool", "assistant"]
+    assert [messages[n]["content"] for n in (0, 1, 4)] == ["You tidy.", "Tidy up.", "All tidy."]
+
+
 def test_feedback_is_not_seen_by_a_step_that_was_never_sent_it(gateway, operator):
     main = gateway.customer(session="s", tools=TOOLS)
     main.say("Tidy up.", call("delegate"))
