@@ -154,6 +154,7 @@ sessions_app.access.reception sessions_app.access.rate_limit
 sessions_app.access.signing_in sessions_app.access.login
 sessions_app.api.filters sessions_app.search.filters
 sessions_app.api.forms:Seq sessions_app.log.schemas:
+sessions_app.api.idempotency:KEPT_FOR sessions_app.models.access:ANSWERS_KEPT_FOR
 sessions_app.api.steering sessions_app.api.actions
 sessions_app.archiving.fetching sessions_app.archiving.prefetch
 sessions_app.archiving.moving sessions_app.archiving.archive

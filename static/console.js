@@ -1,6 +1,8 @@
 // What every page does: local times, refusals, the dialog and refreshing.
 
 import { localiseTimes, parse, update } from "./dom.js";
+import "./drafts.js";
+import "./posts.js";
 
 const dialog = document.getElementById("dialog");
 const toast = document.getElementById("toast");
@@ -9,10 +11,6 @@ let toastTimer;
 
 localiseTimes(document);
 setInterval(() => document.hidden || localiseTimes(document), 1000);
-
-on("htmx:configRequest", ({ detail }) => {
-  detail.headers["X-CSRFToken"] = document.querySelector("meta[name=csrf-token]").content;
-});
 
 on("htmx:afterSwap", ({ target }) => {
   localiseTimes(document);
@@ -23,44 +21,36 @@ on("htmx:beforeRequest", (event) => {
   if (document.hidden && event.target.matches("[data-refreshes]")) event.preventDefault();
 });
 
-on("htmx:afterRequest", ({ detail: { requestConfig, xhr, successful } }) => {
-  const { elt, verb } = requestConfig;
-  if (elt.matches("[data-refreshes]")) {
-    const fresh = successful && parse(xhr.responseText).getElementById(elt.id);
-    if (fresh) update(elt, fresh);
-    else if (elt.dataset.refreshes !== "quietly") showRefusal(elt, "The console does not answer, so this page may be out of date.");
+on("answered", ({ detail: { control, xhr, isPost, successful } }) => {
+  if (control.matches("[data-refreshes]")) {
+    const fresh = successful && parse(xhr.responseText).getElementById(control.id);
+    if (fresh) update(control, fresh);
+    else if (control.dataset.refreshes !== "quietly") showRefusal(control, "The console does not answer, so this page may be out of date.");
     return;
   }
   if (successful) {
-    elt.closest("form")?.querySelector(".refusal")?.setAttribute("hidden", "");
-    if (elt.matches("[data-keeps-draft]")) elt.reset();
-    if (xhr.status === 204) elt.closest("dialog")?.close();
+    const [notice, backTo] = ["Harness-Notice", "Harness-Back-To"].map((name) => xhr.getResponseHeader(name));
+    control.querySelector(".refusal")?.setAttribute("hidden", "");
+    if (xhr.status === 204) control.closest("dialog")?.close();
+    if (notice) showToast(decodeURIComponent(notice), "notice");
+    else if (backTo && control.closest("[data-sheet]")) location.assign(backTo);
+  } else {
+    showRefusal(control, whyItFailed(xhr, isPost));
   }
-  if (verb === "post") refresh();
+  if (isPost) refresh();
 });
+
+function whyItFailed(xhr, isPost) {
+  if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) return xhr.responseText;
+  if (xhr.status && xhr.status < 502) return `That failed (HTTP ${xhr.status}). Reload the page and try again.`;
+  return `The console did not answer. Try again in a moment${isPost ? ": it will not be done twice" : ""}.`;
+}
 
 on("visibilitychange", refresh);
 
 function refresh() {
   for (const part of document.querySelectorAll("[data-refreshes]")) htmx.trigger(part, "refresh");
 }
-
-// A form that holds someone's words outlives the card that it is on. See `discard` in dom.js.
-on("input", ({ target }) => target.closest("[data-keeps-draft]")?.setAttribute("data-draft", ""));
-on("reset", ({ target }) => {
-  delete target.dataset.draft;
-  if ("leftOver" in target.dataset) setTimeout(() => target.remove());
-});
-
-on("htmx:sendError", ({ target }) => {
-  if (!target.matches("[data-refreshes]")) showRefusal(target, "The console cannot be reached. Try again in a moment.");
-});
-
-on("htmx:responseError", ({ target, detail: { xhr } }) => {
-  if (target.matches("[data-refreshes]")) return;
-  const isSentence = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
-  showRefusal(target, isSentence ? xhr.responseText : `That failed (HTTP ${xhr.status}). Reload the page and try again.`);
-});
 
 // When a card comes or goes, another's button may slide under a finger that is on its way down.
 let shiftTimer;
@@ -72,11 +62,18 @@ new MutationObserver((changes) => {
   shiftTimer = setTimeout(() => document.body.classList.remove("shifting"), 600);
 }).observe(document.body, { childList: true, subtree: true });
 
-function showRefusal(source, sentence) {
-  const place = source.closest("form")?.querySelector(".refusal") ?? toast;
+/** In the form if the reader can see it there, and otherwise over the page. */
+function showRefusal(control, sentence) {
+  const place = control.matches("form") && control.checkVisibility() && control.querySelector(".refusal");
+  if (!place) return showToast(sentence, "refused");
   place.textContent = sentence;
-  if (place !== toast) return void (place.hidden = false);
+  place.hidden = false;
+}
+
+function showToast(sentence, kind) {
+  toast.textContent = sentence;
+  toast.dataset.kind = kind;
   toast.showPopover();
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => toast.hidePopover(), 6000);
+  toastTimer = setTimeout(() => toast.hidePopover(), Math.max(6000, 80 * sentence.length));
 }

@@ -1,6 +1,6 @@
 // Brings HTML from the server into the page without disturbing what the reader is doing.
 
-const READERS_OWN = new Set(["open", "aria-current", "data-draft"]);
+const READERS_OWN = new Set(["open", "aria-current", "data-draft", "data-changed"]);
 const DRAFT = "[data-draft]";
 const UNITS = [[86_400, "days"], [3600, "h"], [60, "min"]];
 const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };

@@ -17,10 +17,7 @@ export function follow(path, cursor, onMessage, onConnected) {
       clearTimeout(silence);
       socket.onclose = socket.onmessage = null;
       socket.close();
-      if (closing?.code === RELOAD) {
-        document.dispatchEvent(new Event("reloading"));
-        return location.reload();
-      }
+      if (closing?.code === RELOAD) return location.reload();
       onConnected(false);
       if (failures > 2) leaveIfSignedOut();
       setTimeout(connect, Math.min(250 * 2 ** failures++, LONGEST_WAIT_MS));

@@ -94,8 +94,8 @@ thread.addEventListener("click", ({ target }) => {
   fold();
 });
 // Someone who answers a card near the end wants to see what comes of it.
-thread.addEventListener("htmx:afterRequest", ({ detail }) => {
-  if (!detail.successful || detail.requestConfig.verb !== "post") return;
+thread.addEventListener("answered", ({ detail }) => {
+  if (!detail.successful || !detail.isPost) return;
   document.activeElement.blur();
   if (distanceToEnd() < scroller.clientHeight) followAgain();
 });
@@ -132,34 +132,14 @@ thread.addEventListener("htmx:afterSwap", () => {
 });
 
 if (composer) {
-  const { text, standing, feedback } = composer.elements;
-  let sent = "";
+  const { text } = composer.elements;
   text.addEventListener("keydown", (event) => {
     const onTouchScreen = matchMedia("(pointer: coarse)").matches;
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || onTouchScreen) return;
     event.preventDefault();
     composer.requestSubmit();
   });
-  composer.addEventListener("htmx:beforeRequest", () => (sent = text.value));
-  composer.addEventListener("htmx:afterRequest", ({ detail }) => {
-    if (!detail.successful || detail.requestConfig.verb !== "post") return;
-    // Whatever was typed while the message was on its way stays.
-    if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length);
-    standing.checked = false;
-    if (feedback) feedback.checked = false;
-    followAgain();
-  });
-
-  // A redaction reloads the page, which must not cost the reader what they were typing.
-  document.addEventListener("reloading", () => {
-    history.replaceState({ text: text.value, standing: standing.checked, feedback: feedback?.checked }, "");
-  });
-  if (history.state?.text) {
-    ({ text: text.value, standing: standing.checked } = history.state);
-    if (feedback) feedback.checked = history.state.feedback;
-    history.replaceState(null, "");
-    text.focus();
-  }
+  composer.addEventListener("answered", ({ detail }) => detail.successful && detail.isPost && followAgain());
 }
 
 if (thread.dataset.at) {

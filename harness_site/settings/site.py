@@ -41,6 +41,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "sessions_app.pages.responses.RefusalMiddleware",
+    "sessions_app.pages.once.OnceMiddleware",
 ]
 
 ROOT_URLCONF = "harness_site.urls"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from datetime import timedelta
 from functools import wraps
 from hashlib import sha256
 from typing import Any
@@ -10,14 +9,12 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.utils import timezone
 
 from sessions_app.access.tokens import find_token
 from sessions_app.errors import Conflict, Invalid
 from sessions_app.models import AnsweredRequest, Token
 
 HEADER = "Idempotency-Key"
-KEPT_FOR = timedelta(hours=24)
 MAX_KEY_CHARS = 200
 BRIEF_ROUTES = (
     *("/feedback", "/state", "/runs", "/triggers", "/cancel", "/acknowledge"),
@@ -41,7 +38,7 @@ def idempotent(view: View) -> View:
         if len(key) > MAX_KEY_CHARS:
             raise Invalid(f"An {HEADER} may have at most {MAX_KEY_CHARS} characters.")
 
-        AnsweredRequest.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+        AnsweredRequest.forget_old()
         assert request.resolver_match
         is_brief = request.resolver_match.route.endswith(BRIEF_ROUTES)
         with transaction.atomic() if is_brief else nullcontext():

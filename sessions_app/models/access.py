@@ -1,10 +1,13 @@
 """People, their sign-in links, and API tokens. Secrets are stored as hashes."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.models import AbstractUser, Group
 from django.db import models
 from django.utils import timezone
+
+ANSWERS_KEPT_FOR = timedelta(hours=24)
 
 
 class Role(models.TextChoices):
@@ -60,9 +63,10 @@ class Token(models.Model):
 
 
 class AnsweredRequest(models.Model):
-    """The answer to a write that came with an `Idempotency-Key`, kept for a retry."""
+    """The answer to a write that came with an idempotency key, kept for a retry."""
 
-    token = models.ForeignKey(Token, models.CASCADE, db_index=False, related_name="+")
+    token = models.ForeignKey(Token, models.CASCADE, null=True, db_index=False, related_name="+")
+    """None for a page's post, whose key covers the person."""
     key = models.CharField(max_length=64)
     request = models.CharField(max_length=64)
     status = models.PositiveSmallIntegerField(null=True, help_text="None while it is under way.")
@@ -70,4 +74,13 @@ class AnsweredRequest(models.Model):
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["token", "key"], name="answered_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["token", "key"], name="answered_once"),
+            models.UniqueConstraint(
+                fields=["key"], condition=models.Q(token=None), name="post_answered_once"
+            ),
+        ]
+
+    @classmethod
+    def forget_old(cls) -> None:
+        cls.objects.filter(created_at__lt=timezone.now() - ANSWERS_KEPT_FOR).delete()

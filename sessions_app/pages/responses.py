@@ -2,6 +2,7 @@
 
 import logging
 from typing import Any
+from urllib.parse import quote
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -16,14 +17,29 @@ from sessions_app.errors import Refusal
 
 logger = logging.getLogger(__name__)
 
+MAX_NOTICE_CHARS = 300
+"""It travels in a header, for which a proxy has little room."""
+
 
 def is_htmx(request: HttpRequest) -> bool:
     return bool(getattr(request, "htmx", False))
 
 
-def done(request: HttpRequest, back_to: str) -> HttpResponse:
-    """Answer an action: redirect, or send htmx nothing, as a live page learns from the log."""
-    return HttpResponse(status=204) if is_htmx(request) else redirect(back_to)
+def done(request: HttpRequest, back_to: str, notice: str = "") -> HttpResponse:
+    """Answer an action: redirect, or send htmx nothing, as a live page learns from the log.
+
+    `notice` tells the person that the action did nothing, only a part, or nothing yet.
+    """
+    if not is_htmx(request):
+        return redirect(back_to)
+    return with_notice(HttpResponse(status=204, headers={"Harness-Back-To": back_to}), notice)
+
+
+def with_notice(response: HttpResponse, notice: str) -> HttpResponse:
+    """Have the page that asked through htmx show a sentence."""
+    if notice:
+        response["Harness-Notice"] = quote(notice[:MAX_NOTICE_CHARS], errors="replace")
+    return response
 
 
 def go_to(request: HttpRequest, url: str) -> HttpResponse:
