@@ -43,7 +43,7 @@ on("answered", ({ detail: { control, xhr, isPost, successful } }) => {
 function whyItFailed(xhr, isPost) {
   if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) return xhr.responseText;
   if (xhr.status && xhr.status < 502) return `That failed (HTTP ${xhr.status}). Reload the page and try again.`;
-  return `The console did not answer. Try again in a moment${isPost ? ": it will not be done twice" : ""}.`;
+  return `The console cannot be reached. Try again in a moment${isPost ? ": it will not be done twice" : ""}.`;
 }
 
 on("visibilitychange", refresh);

@@ -57,7 +57,7 @@ def test_an_action_happens_once_and_a_draft_is_kept_until_it_is_sent(owner, shar
     # The console takes the order, but its answer is lost.
     owner.route("**/say", lambda route: (route.fetch(), route.abort()), times=1)
     box.press("Enter")
-    expect(owner.locator("#composer .refusal")).to_contain_text("did not answer")
+    expect(owner.locator("#composer .refusal")).to_contain_text("cannot be reached")
     owner.reload()
     box.press("Enter")
     expect(owner.locator("#toast")).to_contain_text("did not do it again")
