@@ -87,10 +87,20 @@ class Imported:
 
 def export_lines(memories: QuerySet[Memory], *, actor: str) -> Iterator[str]:
     audit(actor, "export.memories", count=memories.count())
+    return _lines_of(memories)
+
+
+def _in_batches(memories: QuerySet[Memory]) -> Iterator[Memory]:
+    """Yield them oldest first, with no cursor left open, since a download may stall."""
     rows = memories.select_related("scope", "replaces", "superseded_by").order_by("pk")
-    for memory in rows.prefetch_related("entities", "sources__session", "revisions").iterator(
-        _BATCH
-    ):
+    rows, after = rows.prefetch_related("entities", "sources__session", "revisions"), 0
+    while batch := list(rows.filter(pk__gt=after)[:_BATCH]):
+        yield from batch
+        after = batch[-1].pk
+
+
+def _lines_of(memories: QuerySet[Memory]) -> Iterator[str]:
+    for memory in _in_batches(memories):
         line = content_of(memory) | {
             "uid": memory.uid,
             "status": memory.status,

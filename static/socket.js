@@ -12,6 +12,7 @@ export function follow(path, cursor, onMessage, onConnected) {
     url.protocol = url.protocol.replace("http", "ws");
     const socket = new WebSocket(url);
     let silence = setTimeout(retry, SILENCE_MS);
+    let parts = []; // Of a message that is too long to come whole.
 
     function retry(closing) {
       clearTimeout(silence);
@@ -29,7 +30,13 @@ export function follow(path, cursor, onMessage, onConnected) {
       silence = setTimeout(retry, SILENCE_MS);
       failures = 0;
       onConnected(true);
-      const message = JSON.parse(data);
+      let message = JSON.parse(data);
+      if ("part" in message) {
+        parts.push(message.part);
+        if (message.more) return;
+        message = JSON.parse(parts.join(""));
+        parts = [];
+      }
       onMessage(message);
       cursor = message.cursor;
     };

@@ -9,6 +9,8 @@ from django.http import HttpResponseBase, StreamingHttpResponse
 
 T = TypeVar("T")
 KEEP_ALIVE_SECONDS = 5
+MAX_UNREAD_BYTES = 1_000_000
+"""How far a model may get ahead of the client. Most replies fit, and are logged regardless."""
 
 _under_way: set[asyncio.Task[None]] = set()
 """The event loop holds its tasks only weakly."""
@@ -32,6 +34,8 @@ class Client:
         self.on_hang_up: Callable[[], None] = lambda: None
         self._head: asyncio.Future[HttpResponseBase] = asyncio.get_running_loop().create_future()
         self._chunks: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self._unread = 0
+        self._has_read = asyncio.Event()
 
     @property
     def is_streaming(self) -> bool:
@@ -60,18 +64,27 @@ class Client:
 
     def send(self, chunk: bytes) -> None:
         if chunk and not self.has_hung_up:
+            self._unread += len(chunk)
             self._chunks.put_nowait(chunk)
+
+    async def wait_for_room(self) -> None:
+        while self._unread > MAX_UNREAD_BYTES and not self.has_hung_up:
+            self._has_read.clear()
+            await self._has_read.wait()
 
     def close(self) -> None:
         self._chunks.put_nowait(None)
 
     def hang_up(self) -> None:
         self.has_hung_up = True
+        self._has_read.set()
         self.on_hang_up()
 
     async def _stream(self) -> AsyncIterator[bytes]:
         try:
             while (chunk := await self._chunks.get()) is not None:
+                self._unread -= len(chunk)
+                self._has_read.set()
                 yield chunk
         finally:
             self.hang_up()

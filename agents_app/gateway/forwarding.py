@@ -126,6 +126,7 @@ class Forwarding:
                 self._showing = asyncio.get_running_loop().call_later(
                     SHOW_EVERY_SECONDS, self._show
                 )
+            await self.client.wait_for_room()
         # A server may ignore `n`, and may leave its last event unterminated.
         self.answer.expected = 1
         if data_of(rest := bytes(splitter.rest)) == DONE or self.answer.is_complete:

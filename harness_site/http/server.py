@@ -1,12 +1,12 @@
-"""Daphne, taught to refuse a body while it arrives, and to finish its answers before it stops.
+"""Daphne, taught to refuse a body early, to wait for readers, and to finish before it stops.
 
-Left alone it stores the whole of any body, from anyone, before the application sees the request.
+Left alone it stores the whole of any body, from anyone, before the application sees the request,
+and the whole of any answer that is not being read.
 Importing this module installs Twisted's reactor.
 """
 
 import asyncio
 import logging
-import resource
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -17,7 +17,8 @@ from daphne.http_protocol import HTTPFactory, WebRequest
 
 from agents_app.gateway.views import PREFIX as GATEWAY
 from agents_app.gateway.waiting import wake_every_hold
-from harness_site.http import body_limits
+from harness_site.http import body_limits, open_files
+from harness_site.http.back_pressure import FlowControl
 from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
 from sessions_app.errors import Refusal
 from sessions_app.work.leases import winding_down
@@ -26,19 +27,28 @@ logger = logging.getLogger(__name__)
 
 LINGER_SECONDS = 30
 """Many clients read no answer until they have sent everything, so the rest is read and dropped."""
-OPEN_FILES = 65_536
-"""Each viewer and each held request is a socket, and a shell's usual limit is 256 or 1,024."""
 
 
 class Server(daphne.server.Server):
     def run(self) -> None:
-        _allow_more_open_files()
+        open_files.raise_limit()
         super().run()
 
     def listen_success(self, port: Any) -> None:
         port.factory = _Factory(self)
         self._port = port
         super().listen_success(port)
+
+    async def handle_reply(self, protocol: Any, message: Any) -> None:
+        await FlowControl.wait_for_room(protocol.transport)
+        await super().handle_reply(protocol, message)
+
+    def has_room_for(self, path: str) -> bool:
+        is_long_lived = path.startswith(GATEWAY) or path.endswith("/stream")
+        most = open_files.most_requests(is_long_lived=is_long_lived)
+        if len(self.connections) <= most:  # Those that have ended stay listed for a second.
+            return True
+        return sum("disconnected" not in each for each in self.connections.values()) <= most
 
     def stop_accepting(self) -> None:
         """Stop listening for connections, and send held requests away. Any thread may call this."""
@@ -55,16 +65,6 @@ class Server(daphne.server.Server):
         )
 
 
-def _allow_more_open_files() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        try:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-        except (OSError, ValueError) as error:
-            logger.warning("The limit on open files stays at %d: %s", soft, error)
-
-
 class _Factory(HTTPFactory):
     def buildProtocol(self, address: Any) -> Any:
         protocol = super().buildProtocol(address)
@@ -78,15 +78,18 @@ class _Request(WebRequest):
     def __init__(self, *arguments: Any) -> None:
         # Django parses forms. Twisted would parse them first, in memory and on the event loop.
         super().__init__(*arguments, parsePOSTFormSubmission=False)
+        FlowControl.install(self.channel)
         self._received = 0
         self._is_settled = False
         """Whether it has been refused, or handed to the application."""
         self._vetting: asyncio.Task[None] | None = None
 
     def gotLength(self, length: int | None) -> None:
-        if length != 0:
-            headers = self.requestHeaders.getAllRawHeaders()
-            self._head = body_limits.RequestHead.of(self.channel._path, headers)
+        headers = self.requestHeaders.getAllRawHeaders()
+        self._head = body_limits.RequestHead.of(self.channel._path, headers)
+        if not self.server.has_room_for(self._head.path):
+            self._refuse(open_files.TooManyConnections())
+        elif length != 0:
             self._expect(length or 0)
         try:
             super().gotLength(0 if self._is_settled else length)

@@ -8,7 +8,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
 from memory_app import store
 from memory_app.admin.forms import MergeForm, ScopeForm, as_of_in
@@ -20,7 +20,8 @@ from memory_app.staleness import newest_revision, require_as_seen
 from memory_app.transfer import export_lines
 from sessions_app.access.policy import principal_of
 from sessions_app.errors import Refusal, TooLarge
-from sessions_app.pages.responses import attachment
+from sessions_app.transfer.exporting import in_pieces
+from sessions_app.transfer.http import streamed_file
 
 Action = Callable[[Any, HttpRequest, QuerySet[Memory]], HttpResponse | None]
 
@@ -90,9 +91,9 @@ def move(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> Http
 
 
 @admin.action(description="Export as JSON Lines")
-def export(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> HttpResponse:
+def export(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> HttpResponseBase:
     lines = export_lines(rows, actor=principal_of(request).actor)
-    return attachment("".join(lines), "application/jsonl", "memories.jsonl")
+    return streamed_file(request, in_pieces(lines), "application/jsonl", "memories.jsonl")
 
 
 def _confirmed(

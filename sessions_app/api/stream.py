@@ -1,6 +1,5 @@
 """The route that follows a session live, as server-sent events."""
 
-from django.db import connection
 from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Header, Query, Router
 
@@ -37,7 +36,5 @@ def stream_events(
         )
     token: Token = request.auth  # type: ignore[attr-defined]
     stream = Stream(request, token.pk, session, filters.where(), cursor)
-    if not connection.in_atomic_block:
-        connection.close()  # Or the request would keep it for as long as the stream lasts.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return StreamingHttpResponse(follow(stream), content_type="text/event-stream", headers=headers)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from channels.db import database_sync_to_async
@@ -21,10 +21,31 @@ REGIONS_SECONDS, REGIONS_SECONDS_PER_VIEWER = 0.4, 0.005
 BURST, BURST_SECONDS = 6, 0.4
 """At most so many messages in so long, so that a flood of events or tokens is drawn in a few."""
 
-Inbox = asyncio.Queue[Message | Exception]
-
 _audiences: dict[int, "_Audience"] = {}
 _catch_up = database_sync_to_async(catch_up, thread_sensitive=False)
+
+
+class Inbox:
+    """Holds a viewer's next message. Nothing more is drawn for it until that has been taken."""
+
+    def __init__(self, nudge: Callable[[], None]) -> None:
+        self._queue: asyncio.Queue[Message | Exception] = asyncio.Queue(1)
+        self._nudge = nudge
+        self._was_passed_over = False
+
+    def offer_turn(self) -> bool:
+        """Return whether there is room. If not, the audience is nudged as soon as there is."""
+        self._was_passed_over = self._queue.full()
+        return not self._was_passed_over
+
+    def put(self, message: Message | Exception) -> None:
+        self._queue.put_nowait(message)
+
+    async def get(self) -> Message | Exception:
+        message = await self._queue.get()
+        if self._was_passed_over:
+            self._nudge()
+        return message
 
 
 @contextmanager
@@ -49,7 +70,7 @@ class _Audience:
         self._sent_at: deque[float] = deque([0.0] * BURST, BURST)
 
     def seat(self, viewer: Viewer) -> Inbox:
-        self.seats[viewer] = Inbox()
+        self.seats[viewer] = Inbox(lambda: self._changed.set())
         self._changed.set()
         return self.seats[viewer]
 
@@ -74,7 +95,7 @@ class _Audience:
         await asyncio.sleep(self._sent_at[0] + BURST_SECONDS - time.monotonic())
         self._sent_at.append(time.monotonic())
         self._changed.clear()
-        if not (viewers := list(self.seats)):
+        if not (viewers := [viewer for viewer, inbox in self.seats.items() if inbox.offer_turn()]):
             return False
         try:
             messages = await _catch_up(viewers, self._tail, regions=regions)
@@ -87,8 +108,8 @@ class _Audience:
             if viewer not in self.seats:
                 continue
             if isinstance(message, Exception):
-                self.seats.pop(viewer).put_nowait(message)
+                self.seats.pop(viewer).put(message)
             elif regions or message.keys() != {"cursor"} or not viewer.regions:
-                self.seats[viewer].put_nowait(message)
+                self.seats[viewer].put(message)
                 is_stale |= "pieces" in message or not viewer.regions
         return is_stale

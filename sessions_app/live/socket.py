@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -13,12 +14,15 @@ from django.http.request import split_domain_port, validate_host
 
 from sessions_app.errors import Refusal
 from sessions_app.live.audience import joining
-from sessions_app.live.viewer import Viewer
+from sessions_app.live.viewer import Message, Viewer
 from sessions_app.values import dumps
 
 RELOAD = 4401
 """The close code for a page that can no longer be kept up to date."""
 FAILED = 4500
+MAX_WHOLE_BYTES = 1_000_000
+"""Servers and proxies limit a message, Daphne to 1 MiB. A longer one is sent in parts."""
+PART_CHARS = 100_000
 
 
 class ThreadSocket(AsyncWebsocketConsumer):
@@ -53,8 +57,9 @@ class ThreadSocket(AsyncWebsocketConsumer):
     async def _feed(self, viewer: Viewer) -> None:
         with joining(viewer) as inbox:
             while not isinstance(message := await inbox.get(), Exception):
-                if not await self._passes_on({"type": "websocket.send", "text": dumps(message)}):
-                    return
+                for text in _texts_of(message):
+                    if not await self._passes_on({"type": "websocket.send", "text": text}):
+                        return
         code = RELOAD if isinstance(message, Refusal) else FAILED
         await self._passes_on({"type": "websocket.close", "code": code})
 
@@ -64,6 +69,17 @@ class ThreadSocket(AsyncWebsocketConsumer):
         except Exception:  # The page has just left. Each server has an error of its own for that.
             return False
         return True
+
+
+def _texts_of(message: Message) -> Iterator[str]:
+    """Yield the message as JSON or, if that is too long, parts of it for the page to join."""
+    text = dumps(message)
+    if len(text.encode()) <= MAX_WHOLE_BYTES:
+        yield text
+        return
+    for start in range(0, len(text), PART_CHARS):
+        end = start + PART_CHARS
+        yield dumps({"part": text[start:end], "more": end < len(text)})
 
 
 def _is_own_page(headers: dict[str, str]) -> bool:

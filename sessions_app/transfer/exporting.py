@@ -49,7 +49,7 @@ def export(
     subject = ", ".join(session.name for session in named) or "all sessions"
     audit(principal.actor, "export.sessions", subject, format=format, rated_up=rated_up)
     sessions = named or map(principal.shown, _all(principal))
-    return _gathered(text for session in sessions for text in write(principal, session))
+    return in_pieces(text for session in sessions for text in write(principal, session))
 
 
 def _named(principal: Principal, name: str) -> Session:
@@ -67,7 +67,7 @@ def _all(principal: Principal) -> Iterator[Session]:
         after = page[-1].pk
 
 
-def _gathered(texts: Iterator[str]) -> Iterator[bytes]:
+def in_pieces(texts: Iterator[str]) -> Iterator[bytes]:
     gathered: list[str] = []
     size = 0
     for text in texts:

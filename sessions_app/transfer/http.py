@@ -1,10 +1,8 @@
 """Uploads and downloads, for the API and the pages alike."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from tempfile import TemporaryFile
 
-from asgiref.sync import sync_to_async
-from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from pydantic import BaseModel, Field
@@ -76,14 +74,18 @@ def _check_size(size: int) -> None:
 def download(
     request: HttpRequest, names: Sequence[str], format: str, *, rated_up: bool
 ) -> StreamingHttpResponse:
-    pieces = _while_allowed(
-        request, export(principal_of(request), names, format, rated_up=rated_up)
-    )
+    pieces = export(principal_of(request), names, format, rated_up=rated_up)
     filename = (names[0] if len(names) == 1 else "sessions") + FORMATS[format].suffix
+    return streamed_file(request, pieces, FORMATS[format].media_type, filename)
+
+
+def streamed_file(
+    request: HttpRequest, pieces: Iterator[bytes], media_type: str, filename: str
+) -> StreamingHttpResponse:
+    """Send a file as it is read, for as long as the reader's rights stay the same."""
     return StreamingHttpResponse(
-        # Under ASGI, Django would read a plain iterator to its end before it sent anything.
-        _one_at_a_time(pieces) if isinstance(request, ASGIRequest) else pieces,
-        content_type=f"{FORMATS[format].media_type}; charset=utf-8",
+        _while_allowed(request, pieces),
+        content_type=f"{media_type}; charset=utf-8",
         headers={"Content-Disposition": content_disposition_header(True, filename)},
     )
 
@@ -91,9 +93,4 @@ def download(
 def _while_allowed(request: HttpRequest, pieces: Iterator[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         require_unchanged(request)
-        yield piece
-
-
-async def _one_at_a_time(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
-    while piece := await sync_to_async(lambda: next(pieces, b""))():
         yield piece

@@ -123,3 +123,25 @@ def test_markup_in_any_text_is_inert_on_the_page_and_over_the_socket(page, name,
     assert page.title() != "hit"
     for seq in (1, 9):
         expect(page.locator(f"#event-{seq} time")).to_contain_text("19:00")
+
+
+@pytest.mark.slow
+def test_a_page_catches_up_on_more_than_one_socket_message_holds(page, name, post):
+    page.add_init_script(KEEP_THE_SOCKET)
+    open_thread(page, name)
+    page.evaluate("window.sameLoad = true")
+    post(*[("USER_MSG", {"text": "wörd 😀 " * 1500 + f"End {n}."}, {}) for n in range(1, 71)])
+    expect(page.locator("#event-70")).to_contain_text("End 70.")
+    assert page.evaluate(SEQS) == list(range(1, 71))
+
+    sizes = []
+    page.on(
+        "websocket", lambda socket: socket.on("framereceived", lambda it: sizes.append(len(it)))
+    )
+    page.evaluate("socket.close()")
+    # Each use of a reference repeats its address, so this one short message draws 2 MB.
+    links = f"[a]: https://example.com/{'a' * 2000}\n\n{'[a] ' * 1000}The end."
+    post(("ASSISTANT_MSG", {"text": links}, {}))
+    expect(page.locator("#event-71")).to_contain_text("The end.")
+    assert sum(sizes) > 2**20
+    assert page.evaluate("window.sameLoad")

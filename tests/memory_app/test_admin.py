@@ -84,7 +84,7 @@ def test_ticked_memories_are_pinned_moved_merged_and_exported(admin_browser):
     assert (whole.text, whole.scope.name, whole.pinned) == ("Green tea at four.", "agent:y", True)
     assert "Nothing was changed" in act(admin_browser, "approve", [*parts, whole]).text
     assert Memory.objects.filter(status="active").count() == 1
-    assert json.loads(act(admin_browser, "export", [whole]).content)["text"] == whole.text
+    assert json.loads(act(admin_browser, "export", [whole]).getvalue())["text"] == whole.text
 
 
 def test_every_page_shows_a_memorys_text_as_text(admin_browser, model):

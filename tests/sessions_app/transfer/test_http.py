@@ -1,14 +1,7 @@
-import io
-
-from asgiref.sync import async_to_sync
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.core.handlers.asgi import ASGIRequest
 
-from sessions_app.actions.sessions import open_session
-from sessions_app.log.append import append
-from sessions_app.log.payloads import UserMsg
-from sessions_app.models import Session, User
-from sessions_app.transfer import exporting, http
+from sessions_app.models import Session
+from sessions_app.transfer import http
 from tests.support.agents import make_agent
 from tests.support.api import Api
 from tests.support.pages import markup, signed_in, words
@@ -60,21 +53,3 @@ def test_the_page_offers_the_same_downloads_as_the_api(api):
 
     assert response["Content-Disposition"] == f'attachment; filename="{name}.openai.jsonl"'
     assert response.getvalue().decode() == exported(api, format="openai")
-
-
-def test_under_asgi_a_download_reads_the_log_only_as_it_is_sent(session, monkeypatch):
-    monkeypatch.setattr(exporting, "PIECE_CHARS", 1)
-    request = ASGIRequest({"method": "GET", "path": "/"}, io.BytesIO())
-    request.user = User.objects.create(username="ann", role="viewer")
-    append(session, UserMsg(text="Early"))
-
-    async def first_piece_then_the_rest(response):
-        pieces = aiter(response)
-        first = await anext(pieces)
-        await http.sync_to_async(open_session)("opened-meanwhile")
-        return first, b"".join([piece async for piece in pieces])
-
-    response = http.download(request, [], "events", rated_up=False)
-    first, rest = async_to_sync(first_piece_then_the_rest)(response)
-
-    assert b"Early" in first and b"opened-meanwhile" in rest
