@@ -110,7 +110,9 @@ def missing_starter_rules(agent: Agent) -> list[Rule]:
     """List the starter rules that the agent lacks. One that was edited is known by its reason."""
     rules = agent.definition.rules
     reasons, conditions = {rule.reason for rule in rules}, {rule.when for rule in rules}
-    return [r for r in STARTER_RULES if r.reason not in reasons and r.when not in conditions]
+    # One that names a tool is for a client that has it.
+    fitting = (r for r in STARTER_RULES if r.tool == "*" or agent.definition.can.use_gateway)
+    return [r for r in fitting if r.reason not in reasons and r.when not in conditions]
 
 
 def add_starter_rules(agent: Agent, *, actor: str) -> list[Rule]:

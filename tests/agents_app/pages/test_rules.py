@@ -101,7 +101,7 @@ def test_a_stale_form_never_overwrites_a_change(agent, admin):
 def test_the_starter_rules_are_added_once_even_if_one_was_edited(agent, admin):
     assert "Add the starter rules" in markup(admin.get("/agents/fleet/"))
     admin.post("/agents/fleet/starter-rules")
-    assert rules()[1:] == STARTER_RULES
+    assert list(rules()[1:]) == [rule for rule in STARTER_RULES if rule.tool == "*"]
     assert "Add the starter rules" not in markup(admin.get("/agents/fleet/"))
 
     edited = STARTER_RULES[0].model_dump(exclude_unset=True) | {"when": "command == 'rm'"}
