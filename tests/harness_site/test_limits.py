@@ -38,6 +38,10 @@ SOURCES = {
         "harness_site.redaction.plan:MAX_TARGETS"
     ],
     "Memory scopes of a token": ["sessions_app.access.tokens:MAX_SCOPES"],
+    "A redaction's secret words": [
+        f"harness_site.redaction.marks:{name}"
+        for name in ("MAX_WORDS", "SHORTEST", "LONGEST", "MAX_MATCHES")
+    ],
     "A redaction's reason": ["harness_site.redaction.actions:MAX_REASON_CHARS"],
     "Items in a page of a list": [
         "sessions_app.api.forms:PageSize",

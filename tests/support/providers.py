@@ -119,8 +119,8 @@ class Gemini(Restyled):
     def error(self, failure):
         return [{"error": {"code": failure.status, "message": failure.message}}]
 
-    def _usage(self, usage):
-        counts = super()._usage(usage)
+    def _usage(self, usage, answer):
+        counts = super()._usage(usage, answer)
         return counts and {"usage": counts["usage"] | {"completion_tokens": 1}}
 
 

@@ -158,7 +158,9 @@ def test_keep_keys_holds_through_an_approval_and_only_for_its_server(model, proc
     answer("approve")
 
     assert results(agent)[-1].text == "echo"
-    assert "masked" in result_of(agent, model, "other__echo", password="hunter2-" * 3).text
+    result_of(agent, model, "other__echo", password="hunter2-" * 3)
+    logged = [call.payload["arguments"] for call in events(agent.main_session, "TOOL_CALL")]
+    assert ["hunter2" in arguments["password"] for arguments in logged] == [True, False]
 
 
 def test_a_server_that_is_down_keeps_its_tools_and_fails_their_calls(model, notes_over_http):
