@@ -18,6 +18,7 @@ from memory_app.models import Memory, Scope
 from sessions_app.access.tokens import revoke_token
 from sessions_app.access.users import change_user
 from sessions_app.errors import Refusal
+from sessions_app.log.other_database import hash_in, payloads_in
 from sessions_app.log.read import hash_at
 from sessions_app.management.base import COMMAND_LINE
 from sessions_app.models import AUDIT_LOG, Role, Session, Token, User
@@ -51,16 +52,11 @@ def _continues(old: sqlite3.Connection, session: Session | None) -> bool:
     """Whether the old database grew out of the backup. Only then do its keys mean the same."""
     if session is None:
         return False
-    query = "SELECT hash FROM event WHERE session_id = ? AND seq = ?"
-    row = old.execute(query, (session.pk, session.last_seq)).fetchone()
-    return row is not None and row["hash"].hex() == hash_at(session, session.last_seq)
+    return hash_in(old, session.pk, session.last_seq) == hash_at(session, session.last_seq)
 
 
 def _groups(old: sqlite3.Connection, after: int) -> Iterator[str]:
-    query = """SELECT payload FROM event JOIN session ON session.id = session_id
-        WHERE name = ? AND seq > ? AND payload IS NOT NULL ORDER BY seq"""
-    for row in old.execute(query, (AUDIT_LOG, after)):
-        entry = json.loads(row["payload"])
+    for entry in payloads_in(old, AUDIT_LOG, after):
         action = entry.get("action", "")
         regrouped = action == "user.changed" and "groups" in entry.get("details", {})
         if regrouped or action.startswith("group."):
