@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.utils.crypto import salted_hmac
 
 from sessions_app.access.tokens import find_token
 from sessions_app.errors import Conflict, Invalid
@@ -72,7 +73,7 @@ def _reserve(token: Token, key: str, request: HttpRequest) -> tuple[AnsweredRequ
 
 
 def _repeat(record: AnsweredRequest, request: HttpRequest) -> HttpResponse:
-    if record.request != _fingerprint(request):
+    if record.request not in (_fingerprint(request), _released_fingerprint(request)):
         raise Conflict(
             f"That {HEADER} was used for a different request.", code="idempotency_key_reused"
         )
@@ -87,7 +88,17 @@ def _repeat(record: AnsweredRequest, request: HttpRequest) -> HttpResponse:
 
 
 def _fingerprint(request: HttpRequest) -> str:
-    return _digest(f"{request.method} {request.get_full_path()}\n".encode() + request.body)
+    """Hash a request under the secret key, so that a secret in its body cannot be guessed at."""
+    return salted_hmac("idempotency", _whole(request), algorithm="sha256").hexdigest()
+
+
+def _released_fingerprint(request: HttpRequest) -> str:
+    """What 0.1.0 stored, so that a retry which spans the upgrade is still recognised."""
+    return _digest(_whole(request))
+
+
+def _whole(request: HttpRequest) -> bytes:
+    return f"{request.method} {request.get_full_path()}\n".encode() + request.body
 
 
 def _digest(content: bytes) -> str:

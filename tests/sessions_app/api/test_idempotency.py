@@ -1,3 +1,5 @@
+from hashlib import sha256
+
 import pytest
 from django.db import OperationalError
 
@@ -66,3 +68,17 @@ def test_a_commit_whose_acknowledgement_was_lost_is_not_made_again(api, session,
 def test_a_key_opens_no_door():
     Api("wrong").post(PATH, {"text": "Stop."}, 401, KEY)
     assert not AnsweredRequest.objects.exists()
+
+
+def test_the_stored_digest_cannot_confirm_a_guess_but_a_released_one_is_honoured(api, session):
+    body = b'{"text": "The password is hunter2."}'
+    guess = sha256(f"POST /api/v1{PATH}\n".encode() + body).hexdigest()
+
+    def send():
+        return api.client.post(f"/api/v1{PATH}", body, "application/json", headers=KEY)
+
+    first = send()
+    assert AnsweredRequest.objects.get().request != guess
+
+    AnsweredRequest.objects.update(request=guess)
+    assert send().json() == first.json() and types(session) == ["FEEDBACK"]
