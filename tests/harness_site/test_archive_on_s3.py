@@ -6,6 +6,7 @@ import threading
 from urllib.parse import urlsplit
 
 import pytest
+from botocore.exceptions import ClientError
 from django.core.management import call_command
 from django.db import connection
 
@@ -31,12 +32,17 @@ class S3Server:
         from werkzeug.serving import make_server
 
         self.after_upload = lambda: None
+        self.refuses_checksums = False
         self._moto = create_backend_app("s3")
         self._http = make_server("127.0.0.1", 0, self._answer, threaded=True)
         self.url = f"http://127.0.0.1:{self._http.port}"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
 
     def _answer(self, environ, start_response):
+        if self.refuses_checksums and any("CHECKSUM" in header for header in environ):
+            environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
+            start_response("501 Not Implemented", [("Content-Length", "0")])
+            return []
         body = list(self._moto(environ, start_response))
         if environ["REQUEST_METHOD"] == "PUT":
             self.after_upload()
@@ -132,3 +138,15 @@ def test_archiving_survives_a_kill_and_an_outage_and_erases_for_good(s3, console
     assert refusal["detail"].startswith("The archive cannot be reached: Could not connect")
     hello = {"event_type": "USER_MSG", "payload": {"text": "Hello"}}
     assert api.post("/sessions/old-2/events", {"events": [hello]}) == {"last_seq": 3}
+
+
+@pytest.mark.slow
+def test_a_server_that_refuses_checksums_stores_and_serves_files(s3):
+    s3.refuses_checksums = True
+    with pytest.raises(ClientError):  # As boto3 sends it by default.
+        s3.bucket.put_object(Key="plain", Body=b"x")
+
+    session = finished("old", UserMsg(text="offer " * 15_000))
+
+    assert archive().blobs == 1 and Segment.objects.exists()
+    assert first_fault(session) is None

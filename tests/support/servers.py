@@ -89,9 +89,17 @@ class Postgres:
 class Redis:
     """It saves nothing, so it always starts empty."""
 
-    def __init__(self) -> None:
+    def __init__(self, tls: tuple[Path, Path] | None = None) -> None:
+        """With `tls`, a certificate and its key, it speaks nothing else."""
         self.port = _free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.url = f"{'rediss' if tls else 'redis'}://127.0.0.1:{self.port}/0"
+        self._listening = ["--port", str(self.port)]
+        self._trust = {"ssl_ca_certs": str(tls[0])} if tls else {}
+        if tls:
+            self._listening = [
+                *("--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"),
+                *("--tls-cert-file", str(tls[0]), "--tls-key-file", str(tls[1])),
+            ]
 
     def __enter__(self) -> Self:
         self._folder = tempfile.mkdtemp(prefix="harness-redis-")
@@ -104,7 +112,7 @@ class Redis:
 
     def start(self) -> None:
         self.process = subprocess.Popen(
-            ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""],
+            ["redis-server", "--bind", "127.0.0.1", *self._listening, "--save", ""],
             cwd=self._folder,
             stdout=subprocess.DEVNULL,
         )
@@ -122,7 +130,7 @@ class Redis:
 
     def _answers(self) -> bool:
         try:
-            with redis.Redis.from_url(self.url) as client:
+            with redis.Redis.from_url(self.url, **self._trust) as client:
                 return bool(client.ping())
         except redis.ConnectionError:
             return False

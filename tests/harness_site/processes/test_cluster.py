@@ -1,6 +1,8 @@
 """`web`, `worker` and `beat`, as real processes on PostgreSQL and Redis."""
 
 import json
+import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +11,9 @@ import pytest
 from redis import Redis
 from websockets.sync.client import connect
 
+from tests.support import servers
 from tests.support.agents import agent_file
+from tests.support.cluster import Cluster
 from tests.support.console import eventually
 from tests.support.model_server import call, say
 
@@ -191,3 +195,28 @@ def test_a_process_that_disagrees_with_the_others_is_told_how_to_agree(cluster, 
 
     large = cluster.spawn("worker", **elsewhere, **shared, HARNESS_WORKERS="400")
     assert "Raise its max_connections" in large.errors
+
+
+def test_redis_is_reached_over_tls_by_the_url_in_celerys_manual(tmp_path, postgres, needs, model):
+    needs(shutil.which("redis-server") and shutil.which("openssl"), "redis-server and openssl")
+    certificate, key = tmp_path / "redis.crt", tmp_path / "redis.key"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=redis -addext"
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run(
+        [*request.split(), "subjectAltName=IP:127.0.0.1", *files], check=True, capture_output=True
+    )
+    with servers.Redis(tls=(certificate, key)) as redis:
+        url = f"{redis.url}?ssl_cert_reqs=CERT_REQUIRED"
+        trusting = f"{url}&ssl_ca_certs={certificate}"
+        with Cluster(tmp_path / "home", postgres.new_database(), trusting) as cluster:
+            web, *_ = cluster.start()
+            assert fetch(web, "/readyz").json() == {"status": "ok", "missing": []}
+            cluster.apply(agent_file(model, "memory = false"))
+            model.script(endless("Carry "))
+            with thread_socket(cluster, web) as socket:
+                cluster.post("/agents/fleet/runs", {"input": "Go."})
+                heard(socket, "provisional", "and on")
+            assert "Traceback" not in cluster.errors
+
+            doubting = cluster.spawn("web", HARNESS_REDIS_URL=url)
+            assert "redis" in fetch(doubting, "/readyz").json()["missing"]
