@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel, Field
+from pydantic_core import to_jsonable_python
 
 from memory_app import store
 from memory_app.content import MAX_CHARS, MAX_ENTITIES, Content, Moment, content_of
-from memory_app.curation import MAX_AT_ONCE, VERBS
+from memory_app.curation import MAX_AT_ONCE, VERBS, require_fit
 from memory_app.learning.explicit import remember_message
 from memory_app.learning.review import FOR_EVERY_AGENT
 from memory_app.models import Kind, Memory, Status
@@ -24,6 +25,7 @@ from memory_app.scopes import (
     require_recall,
     status_when_written,
 )
+from memory_app.staleness import require_no_clash, version_of
 from sessions_app.access.policy import Principal, principal_of
 from sessions_app.api.forms import Body, PageSize, page_of
 from sessions_app.errors import NotFound
@@ -70,6 +72,7 @@ class SourceEvent(BaseModel):
 
 
 class ServedMemory(Stored):
+    version: int = Field(0, description="Rises with each change. Send it back with a change.")
     text: str
     scope: str
     kind: str
@@ -88,6 +91,7 @@ class ServedMemory(Stored):
         return cls(
             **content_of(memory),
             id=memory.pk,
+            version=version_of(memory),
             status=memory.status,
             pinned=memory.pinned,
             superseded_by=memory.superseded_by_id,
@@ -111,6 +115,7 @@ class MemoryChanges(Body):
     importance: int | None = None
     valid_from: Moment | None = None
     valid_until: Moment | None = None
+    version: Seq | None = Field(None, description="Refuse if one of these keys has changed since.")
 
 
 class Merge(Body):
@@ -198,9 +203,12 @@ def one_memory(request: HttpRequest, memory_id: int) -> ServedMemory:
 @router.patch("/memories/{int:memory_id}", response=ServedMemory)
 def edit(request: HttpRequest, memory_id: int, body: MemoryChanges) -> ServedMemory:
     principal = _curator(request)
-    changes = body.model_dump(exclude_unset=True)
-    memory = store.revise(store.find_memory(memory_id), actor=principal.actor, **changes)
-    return ServedMemory.of(memory, principal)
+    changes = body.model_dump(exclude_unset=True, exclude={"version"})
+    with store.writing():
+        memory = store.find_memory(memory_id)
+        if body.version is not None:
+            require_no_clash(memory, body.version, to_jsonable_python(changes))
+        return ServedMemory.of(store.revise(memory, actor=principal.actor, **changes), principal)
 
 
 @router.post("/memories/{int:memory_id}/{verb}", response=ServedMemory)
@@ -208,12 +216,16 @@ def curate(
     request: HttpRequest,
     memory_id: int,
     verb: Literal["approve", "retract", "restore", "pin", "unpin"],
+    version: Seq | None = None,
 ) -> ServedMemory:
-    """To reject a proposal, retract it."""
+    """To reject a proposal, retract it. With `version`, refused if the memory has changed since."""
     principal = _curator(request)
     change, _ = VERBS[verb]
-    memory = change(store.find_memory(memory_id), actor=principal.actor)
-    return ServedMemory.of(memory, principal)
+    with store.writing():
+        memory = store.find_memory(memory_id)
+        if version is not None:
+            require_fit(verb, memory, version)
+        return ServedMemory.of(change(memory, actor=principal.actor), principal)
 
 
 @router.post("/memories/merges", response=ServedMemory)

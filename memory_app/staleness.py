@@ -4,7 +4,7 @@ A page carries one number, `as_of`: the newest revision of any memory when it wa
 are written under the store's lock, so whatever changed afterwards has a higher one.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db.models import Max
@@ -16,6 +16,11 @@ from sessions_app.errors import Conflict
 def newest_revision() -> int:
     """The `as_of` for a page. Read it before the memories that the page shows."""
     return Revision.objects.aggregate(newest=Max("pk"))["newest"] or 0
+
+
+def version_of(memory: Memory) -> int:
+    """The `as_of` for one memory."""
+    return memory.revisions.aggregate(newest=Max("pk"))["newest"] or 0
 
 
 def state_at(memory: Memory, as_of: int) -> dict[str, Any]:
@@ -36,11 +41,18 @@ def require_as_seen(memory: Memory, as_of: int, *, apart_from: Collection[str] =
         raise stale(memory, unseen)
 
 
+def require_no_clash(memory: Memory, as_of: int, wanted: Mapping[str, Any]) -> None:
+    """Refuse if someone else has since given one of the `wanted` fields another value."""
+    theirs = changed_since(memory, as_of)
+    if clashes := [name for name in wanted if name in theirs and theirs[name] != wanted[name]]:
+        raise stale(memory, clashes)
+
+
 def stale(memory: Memory, fields: Collection[str]) -> Conflict:
     latest = memory.revisions.latest("pk")
     names = ", ".join(sorted(name.replace("valid_", "holds ") for name in fields))
     return Conflict(
-        f"{memory} was {latest.action} by {latest.actor.removeprefix('user:')} after this page "
-        f"was drawn ({names}).",
+        f"{memory} was {latest.action} by {latest.actor.removeprefix('user:')} after you "
+        f"read it ({names}).",
         code="memory_changed",
     )

@@ -14,7 +14,7 @@ from memory_app.admin.forms import MemoryForm, as_of_in, as_typed
 from memory_app.curation import apply_verb, require_fit
 from memory_app.models import Memory
 from memory_app.provenance import cited_by, recent_readers
-from memory_app.staleness import changed_since, newest_revision, stale, state_at
+from memory_app.staleness import changed_since, newest_revision, require_no_clash, state_at
 from sessions_app.access.policy import principal_of
 from sessions_app.admin.base import ConsoleAdmin, posted
 from sessions_app.errors import NotFound, Refusal
@@ -95,10 +95,7 @@ class MemoryEditor(ConsoleAdmin):
         wanted = to_jsonable_python(mine) | {"entities": form.content.about}
         with store.writing():
             theirs, before = changed_since(memory, as_of), newest_revision()
-            if clashes := [
-                name for name in mine if name in theirs and theirs[name] != wanted[name]
-            ]:
-                raise stale(memory, clashes)
+            require_no_clash(memory, as_of, {name: wanted[name] for name in mine})
             # Before the edit, so that a refusal names the other person's change.
             if verb:
                 require_fit(verb, memory, as_of, edited=mine)

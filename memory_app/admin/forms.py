@@ -11,6 +11,8 @@ from memory_app.content import MAX_CHARS, Content, content_of
 from memory_app.models import Memory
 from memory_app.scopes import SHARED, is_scope
 from memory_app.staleness import newest_revision
+from sessions_app.access.agent_names import check_agent_of_scope
+from sessions_app.admin.forms import validator
 from sessions_app.errors import Invalid, explain
 
 _SCOPES = "shared, agent:NAME or user:ID"
@@ -76,6 +78,12 @@ class MemoryForm(forms.ModelForm):
             self.initial.setdefault("scope_name", now["scope"])
             self.initial.setdefault("about", ", ".join(now["entities"]))
 
+    def clean_scope_name(self) -> str:
+        scope: str = self.cleaned_data["scope_name"]
+        if "scope_name" in self.changed_data:  # An import or the API may have stored any.
+            validator(check_agent_of_scope)(scope)
+        return scope
+
     def clean(self) -> dict[str, Any]:
         cleaned = self.cleaned_data
         if not self.errors:
@@ -100,7 +108,9 @@ class MergeForm(forms.Form):
 
 
 class ScopeForm(forms.Form):
-    scope = forms.CharField(help_text=_SCOPES, validators=[_check_scope])
+    scope = forms.CharField(
+        help_text=_SCOPES, validators=[_check_scope, validator(check_agent_of_scope)]
+    )
 
 
 class QueryForm(forms.Form):

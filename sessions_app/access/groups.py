@@ -1,12 +1,14 @@
 """Django's groups, each of which lets its members read some types of event."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from django.contrib.auth.models import Group, Permission
 from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
 
+from sessions_app.access.edits import require_as_seen
 from sessions_app.access.event_types import check_types, needed_for
 from sessions_app.errors import Conflict, Invalid, NotFound
 from sessions_app.log.audit import audit
@@ -16,12 +18,16 @@ _READ = "read_"
 """A permission's codename is this and an event type."""
 
 
-def save_group(name: str, event_types: Collection[str], *, actor: str) -> Group:
-    """Create the group, or replace what it reads."""
+def save_group(
+    name: str, event_types: Collection[str], *, actor: str, seen: Mapping[str, Any] | None = None
+) -> Group:
+    """Create the group, or replace what it reads. `seen` has the `types` that the caller saw."""
     check_name(name)
     check_types(event_types)
     with transaction.atomic():
         group, created = Group.objects.select_for_update().get_or_create(name=name)
+        now, wanted = ({"types": sorted(each)} for each in (types_of(group), event_types))
+        require_as_seen(name, seen=seen or {}, now=now, wanted=wanted)
         if created or types_of(group) != set(event_types):
             group.permissions.set([_permission(each) for each in event_types])
             action = "group.added" if created else "group.changed"

@@ -67,8 +67,8 @@ def create_token(
     terms: dict[str, Any] = {
         "role": str(role),
         "agent": agent,
-        "scopes": _checked_scopes(scopes),
-        "expires_at": _expiry(expires) if expires else None,
+        "scopes": checked_scopes(scopes),
+        "expires_at": expiry_after(expires) if expires else None,
     }
     try:
         with transaction.atomic():
@@ -99,7 +99,7 @@ def find_token(secret: str) -> Token | None:
     return live_tokens().filter(secret_hash=_hash(secret)).first()
 
 
-def _expiry(duration: str) -> datetime:
+def expiry_after(duration: str) -> datetime:
     try:
         seconds = seconds_in(duration)
     except ValueError as error:
@@ -109,7 +109,7 @@ def _expiry(duration: str) -> datetime:
     return timezone.now() + timedelta(seconds=seconds)
 
 
-def _checked_scopes(scopes: Collection[str]) -> list[str]:
+def checked_scopes(scopes: Collection[str]) -> list[str]:
     if len(scopes) > MAX_SCOPES:
         raise Invalid(f"A token may name at most {MAX_SCOPES} scopes. Try a prefix: user:acme-*")
     for scope in scopes:

@@ -1,10 +1,11 @@
 """Adding teammates, and changing what they may do."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db import IntegrityError, transaction
 
+from sessions_app.access.edits import require_as_seen
 from sessions_app.access.groups import check_name, group_names, groups_for
 from sessions_app.errors import Conflict, NotFound
 from sessions_app.log.audit import audit
@@ -39,14 +40,20 @@ def change_user(
     role: Role | None = None,
     groups: Collection[str] | None = None,
     active: bool | None = None,
+    seen: Mapping[str, Any] | None = None,
 ) -> None:
-    """Change the rights that are given. A user is never deleted, because the log names them."""
+    """Change the rights that are given. A user is never deleted, because the log names them.
+
+    `seen` holds the values that the caller believes it is replacing.
+    """
     with transaction.atomic():
         # Locked, or two admins could each demote the other.
         admins = User.objects.filter(role=Role.ADMIN, is_active=True)
         admin_ids = {admin.pk for admin in admins.select_for_update().order_by("pk")}
         user = User.objects.select_for_update().get(pk=find_user(name).pk)
-        before = _rights(user)
+        before = rights_of(user)
+        wanted = {"role": role, "groups": sorted(groups or ()), "active": active}
+        require_as_seen(name, seen=seen or {}, now=before, wanted=wanted)
 
         user.role = role or user.role
         user.is_active = user.is_active if active is None else active
@@ -59,12 +66,12 @@ def change_user(
             _sign_out_everywhere(user)
         user.save()
 
-        changed = {key: now for key, now in _rights(user).items() if now != before[key]}
+        changed = {key: now for key, now in rights_of(user).items() if now != before[key]}
         if changed:
             audit(actor, "user.changed", name, **changed, was={key: before[key] for key in changed})
 
 
-def _rights(user: User) -> dict[str, Any]:
+def rights_of(user: User) -> dict[str, Any]:
     return {"role": str(user.role), "groups": group_names(user), "active": user.is_active}
 
 

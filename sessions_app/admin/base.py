@@ -4,12 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import URLPattern
 
+from sessions_app.admin.forms import EditForm
 from sessions_app.errors import NotFound, Refusal
+from sessions_app.values import dumps
+
+Values = dict[str, Any]
 
 
 class ConsoleAdmin(admin.ModelAdmin):
@@ -78,3 +82,33 @@ def submitted(
 
 def posted(request: HttpRequest) -> Any:
     return request.POST if request.method == "POST" else None
+
+
+def edited(
+    request: HttpRequest,
+    form_class: type[EditForm],
+    read: Callable[[], Values],
+    save: Callable[[Values, Values], HttpResponse],
+) -> HttpResponse | EditForm:
+    """Give `save` the edited fields, and what they were. Return its answer, or the form to show.
+
+    The other fields are left out, so that a page left open cannot undo someone else's change.
+    """
+    now = read()
+    form = form_class(posted(request), initial=now | {"seen": now})
+    if not form.is_valid():
+        return form
+    seen = {key: form.cleaned_data["seen"].get(key, value) for key, value in now.items()}
+    mine = {key: typed for key in now if (typed := form.typed(key)) != seen[key]}
+    try:
+        return save(mine, {key: seen[key] for key in mine})
+    except Refusal as refusal:
+        now = read()
+        form = form_class(now | mine | {"seen": dumps(now)})
+        form.add_error(None, str(refusal))
+        return form
+
+
+def report(request: HttpRequest, subject: object, *, is_changed: bool) -> None:
+    unchanged = f"Nothing was changed: {subject} was like this already."
+    messages.success(request, f"Saved {subject}." if is_changed else unchanged)

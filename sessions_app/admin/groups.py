@@ -11,7 +11,7 @@ from django.utils.text import Truncator
 from sessions_app.access.event_types import grantable_types
 from sessions_app.access.groups import members_of, remove_group, save_group, shortfalls, types_of
 from sessions_app.access.policy import principal_of
-from sessions_app.admin.base import AccessAdmin, posted, submitted
+from sessions_app.admin.base import AccessAdmin, Values, edited, posted, report, submitted
 from sessions_app.admin.forms import NewGroupForm, TypesForm
 
 
@@ -39,10 +39,22 @@ class GroupAdmin(AccessAdmin):
             remove_group(group.name, actor=principal_of(request).actor)
             messages.success(request, f"Removed {group}.")
             return redirect("admin:auth_group_changelist")
-        form = TypesForm(posted(request), initial={"types": list(types_of(group))})
+
+        def read() -> Values:
+            return {"types": sorted(types_of(group))}
+
+        def change(mine: Values, seen: Values) -> HttpResponse:
+            before = read()
+            if mine:
+                save_group(group.name, mine["types"], seen=seen, actor=principal_of(request).actor)
+            report(request, group, is_changed=read() != before)
+            return redirect("admin:auth_group_change", group.pk)
+
+        answer = edited(request, TypesForm, read, change)
+        if isinstance(answer, HttpResponse):
+            return answer
         facts = {"members": members_of(group), "shortfalls": shortfalls(group)}
-        saved = submitted(form, lambda values: _save(request, group.name, values["types"]))
-        return saved or self.page(request, "access/group.html", group.name, form=form, **facts)
+        return self.page(request, "access/group.html", group.name, form=answer, **facts)
 
 
 def _save(request: HttpRequest, name: str, types: list[str]) -> HttpResponse:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -10,10 +10,11 @@ from django.shortcuts import redirect
 from sessions_app.access.groups import group_names
 from sessions_app.access.links import make_link_for, sign_in_link
 from sessions_app.access.policy import principal_of
-from sessions_app.access.users import add_user, change_user
-from sessions_app.admin.base import AccessAdmin, posted, submitted
+from sessions_app.access.users import add_user, change_user, rights_of
+from sessions_app.admin.base import AccessAdmin, Values, edited, posted, report, submitted
 from sessions_app.admin.forms import NewUserForm, UserForm
-from sessions_app.models import User
+from sessions_app.errors import Invalid
+from sessions_app.models import Role, User
 from sessions_app.templatetags.figures import moment
 
 
@@ -60,21 +61,33 @@ class UserAdmin(AccessAdmin):
         self, request: HttpRequest, object_id: str, *args: Any, **options: Any
     ) -> HttpResponse:
         user, actor = self.find(request, object_id), principal_of(request).actor
-        if "link" in request.POST:
+        wants_link = "link" in request.POST
+        if wants_link and "seen" not in request.POST:
             return self._show_link(request, user, make_link_for(user, actor=actor))
 
-        def change(values: dict[str, Any]) -> HttpResponse:
-            change_user(user.username, **values, actor=actor)
-            if user == request.user and not (values["active"] and values["role"] == user.role):
+        def read() -> Values:
+            user.refresh_from_db()
+            return rights_of(user)
+
+        def change(mine: Values, seen: Values) -> HttpResponse:
+            if wants_link and mine:
+                raise Invalid(
+                    "No link was made, since your changes are not saved. Save them first."
+                )
+            if wants_link:
+                return self._show_link(request, user, make_link_for(user, actor=actor))
+            before = read()
+            change_user(user.username, **mine, seen=seen, actor=actor)
+            after = read()
+            if user == request.user and not (after["active"] and after["role"] == Role.ADMIN):
                 return redirect("home")  # The admin is closed to them now.
-            messages.success(request, f"Saved {user}.")
+            report(request, user, is_changed=after != before)
             return redirect("admin:sessions_app_user_changelist")
 
-        rights = {"role": user.role, "groups": group_names(user), "active": user.is_active}
-        form = UserForm(posted(request), initial=rights)
-        return submitted(form, change) or self.page(
-            request, "access/user.html", user.username, form=form, person=user
-        )
+        answer = edited(request, UserForm, read, change)
+        if isinstance(answer, HttpResponse):
+            return answer
+        return self.page(request, "access/user.html", user.username, form=answer, person=user)
 
     def _show_link(self, request: HttpRequest, user: User, link: str) -> HttpResponse:
         advice = f"Send this link to {user}. It signs them in once, within 24 hours."

@@ -71,3 +71,19 @@ def test_a_token_confined_to_an_agent_cannot_approve_its_own_proposal(model):
     confined.get("/memories", 403)
 
     assert stored() == [(*proposal.values(), "proposed")]
+
+
+def test_a_change_with_a_version_never_lands_on_words_that_were_not_read(api):
+    path = f"/memories/{keep('The freeze starts at 9.').pk}"
+    read = api.get(path)["version"]
+    newer = api.send("PATCH", path, {"text": "The freeze starts at 10.", "version": read})
+
+    mine = {"text": "The freeze starts at 11.", "version": read}
+    assert api.send("PATCH", path, mine, 409)["code"] == "memory_changed"
+    assert api.post(f"{path}/pin?version={read}", expect=409)["code"] == "memory_changed"
+    assert api.get(path) == newer
+
+    merged = api.send("PATCH", path, {"importance": 5, "version": read})
+    assert (merged["text"], merged["importance"]) == (newer["text"], 5)
+    for _ in range(2):
+        assert api.post(f"{path}/pin?version={merged['version']}")["pinned"]

@@ -3,8 +3,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from sessions_app.access.agent_names import check_agent_of_scope
 from sessions_app.access.groups import group_names
 from sessions_app.access.tokens import create_token, revoke_token
+from sessions_app.errors import Invalid
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
 from sessions_app.models import Role, Token
 
@@ -45,12 +47,21 @@ class Command(ConsoleCommand):
                 actor=COMMAND_LINE,
             )
             self.stdout.write(secret)
+            self._warn_of_unknown_agents(options["agent"], options["scope"])
         elif action == "revoke":
             revoke_token(options["name"], actor=COMMAND_LINE)
             self.tell(f"Revoked {options['name']}.")
         else:
             for token in Token.objects.filter(revoked_at=None).order_by("name"):
                 self.stdout.write("\t".join(column or "-" for column in _columns(token)))
+
+    def _warn_of_unknown_agents(self, agent: str, scopes: list[str]) -> None:
+        """Only warn, since a script may make the token before it applies the agent."""
+        for scope in [f"agent:{agent}"] * bool(agent) + scopes:
+            try:
+                check_agent_of_scope(scope)
+            except Invalid as mistake:
+                self.tell(f"{mistake} The token reaches nothing of it until there is.")
 
 
 def _columns(token: Token) -> list[str]:

@@ -1,13 +1,17 @@
 """People, groups and tokens in the admin."""
 
+import html
 import re
 
 import pytest
+from django.contrib.auth.models import Group
+from django.core.management import call_command
 from django.test import Client
 
+from sessions_app.access.groups import types_of
 from sessions_app.log.audit import audit_log
 from sessions_app.models import Token, User
-from tests.support.agents import events
+from tests.support.agents import events, make_agent
 from tests.support.api import Api
 from tests.support.pages import markup, signed_in, words
 
@@ -74,3 +78,46 @@ def test_a_token_is_shown_once_and_an_old_page_cannot_revoke_its_successor(admin
     assert admin.post(page, {"revoke": ""}).status_code == 409
     Api(successor).get("/status")
     assert deeds() == ["token.created", "token.revoked", "token.created"]
+
+
+def seen_on(answer):
+    return {"seen": html.unescape(re.search(r'name="seen" value="([^"]*)"', markup(answer))[1])}
+
+
+def test_a_page_left_open_neither_revives_a_person_nor_undoes_their_new_role(admin):
+    admin.post(f"{USERS}add/", {"name": "night", "role": "viewer"})
+    night = User.objects.get(username="night")
+    page = f"{USERS}{night.pk}/change/"
+    tab = seen_on(admin.get(page)) | {"role": "viewer", "active": "on"}
+    assert "Nothing was changed" in markup(admin.post(page, tab, follow=True))
+    assert "Save them first" in markup(admin.post(page, tab | {"role": "admin", "link": ""}))
+    assert "/sign-in/" in secret_in(admin.post(page, tab | {"link": ""}))
+
+    admin.post(page, {"role": "viewer"})
+    admin.post(page, tab | {"role": "operator"})
+    refused = admin.post(page, tab | {"role": "admin"})
+    night.refresh_from_db()
+    assert (night.role, night.is_active) == ("operator", False)
+    assert "changed the role of night meanwhile, to: operator" in markup(refused)
+    assert 'value="admin" selected' in markup(refused) and " checked" not in markup(refused)
+
+    admin.post(page, seen_on(refused) | {"role": "admin"})
+    assert User.objects.filter(username="night", role="admin", is_active=False).exists()
+
+
+def test_a_page_left_open_does_not_give_a_group_back_what_was_taken_from_it(admin):
+    types = ["FEEDBACK", "USER_MSG"]
+    page = admin.post(f"{GROUPS}add/", {"name": "support", "types": types}).url
+    tab = seen_on(admin.get(page))
+    admin.post(page, tab | {"types": ["FEEDBACK"]})
+
+    admin.post(page, tab | {"types": types})
+    assert "meanwhile" in markup(admin.post(page, tab | {"types": [*types, "STATE"]}))
+    assert types_of(Group.objects.get()) == {"FEEDBACK"}
+
+
+def test_the_command_makes_a_token_for_a_future_agent_but_says_so(db, model, capsys):
+    make_agent(model)
+    call_command("token", "create", "bot", "--role=agent", "--agent=flet")
+    printed = capsys.readouterr()
+    assert printed.out.startswith("hc_") and "Did you mean fleet?" in printed.err
