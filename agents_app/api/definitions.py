@@ -14,6 +14,7 @@ from agents_app.runs.queue import find_agent
 from agents_app.setup import edit
 from agents_app.setup.agent_file import MAX_FILE_BYTES, agent_file_from, tables_in
 from agents_app.setup.apply import apply_file
+from agents_app.setup.going_back import plan_going_back
 from agents_app.setup.tables import shown_agent
 from agents_app.setup.tool_trial import Trial, Unconfirmed, try_tool
 from agents_app.setup.versions import change_in, latest_version
@@ -53,6 +54,15 @@ class Changes(Body):
 
 class Restoring(Body):
     version: Seen = None
+
+
+class RestorePlan(BaseModel):
+    version: int = Field(description="Send this with the POST, to get exactly these changes.")
+    changes: list[str]
+    diff: list[str]
+    secrets: list[str] = Field(description="What becomes of each secret that differs.")
+    irreversible: list[str] = Field(description="What only `harness apply` could bring back.")
+    obstacles: list[str] = Field(description="Why the POST would be refused.")
 
 
 class ToolTest(Body):
@@ -121,6 +131,14 @@ def list_versions(request: HttpRequest, name: str, before: Seq = 2**31 - 1) -> V
     ]
     has_more = rows[VERSIONS_PER_PAGE:].exists()
     return Versions(versions=served, next=served[-1].number if has_more else None)
+
+
+@router.get("/agents/{name}/versions/{number}/restore", response=RestorePlan)
+def plan_restoring(request: HttpRequest, name: str, number: int) -> RestorePlan:
+    """What a POST here would change. Nothing is changed."""
+    administrator(request)
+    plan = plan_going_back(find_agent(name), number)
+    return RestorePlan(**vars(plan), diff=[str(line) for line in plan.lines])
 
 
 @router.post("/agents/{name}/versions/{number}/restore", response=Definition)

@@ -76,6 +76,7 @@ def authorise(authorization: str, agent_name: str) -> tuple[Principal, Agent]:
             "`external = true`.",
             code="agent_not_external",
         )
+    agent.require_secrets()
     return principal, agent
 
 

@@ -1,7 +1,6 @@
 """What follows a run: alerts for the operator, and another run for input that it did not read."""
 
 import re
-from contextlib import suppress
 from datetime import timedelta
 
 from django.utils import timezone
@@ -17,7 +16,6 @@ from agents_app.runs.queue import dispatch, is_unattended, new_run
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import RunEnded
 from sessions_app.log.read import get_event
-from sessions_app.masking.vault import SecretMissing
 
 RETRY_AFTER = (timedelta(minutes=1), timedelta(minutes=5))
 """For unread input, after the first and second failure in a row. The third raises an alert."""
@@ -50,9 +48,8 @@ def alert_on_ending(run: Run, event: Event, cause: Exception | None) -> None:
         text = f"{run.failures} runs in a row have failed. The last: {ending.error}"
         if run.failures > len(RETRY_AFTER):
             raise_alert(agent, session, text, key=f"failed-runs:{session.pk}", cause=event)
-        with suppress(SecretMissing):  # That may be the very reason why the run failed.
-            if run.failures >= agent.definition.max_failed_runs:
-                halt(agent, session, text, whole_agent=session.name == agent.name)
+        if run.failures >= agent.definition.max_failed_runs:
+            halt(agent, session, text, whole_agent=session.name == agent.name)
 
 
 def follow_up(run: Run, progress: Progress, ending: RunEnded, cause: Exception | None) -> None:

@@ -59,6 +59,7 @@ def _turn(claimed: ClaimedRun) -> None:
     if claimed.agent.paused or claimed.session.paused or winding_down.is_set():
         raise claimed.requeue()
 
+    claimed.agent.require_secrets()
     progress = read_progress(claimed.run)
     check_not_stuck(progress, claimed.definition.max_repeats, since=claimed.run.wake_seq)
     at_the_limit = len(progress.steps) >= claimed.definition.max_steps

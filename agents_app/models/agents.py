@@ -4,7 +4,8 @@ from django.db import models
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
-from agents_app.definition.stored import load_definition
+from agents_app.definition.stored import load_definition, lost_secrets_in
+from sessions_app.masking import vault
 from sessions_app.models import Session
 
 
@@ -23,6 +24,15 @@ class Agent(models.Model):
     @property
     def definition(self) -> AgentDefinition:
         return load_definition(self.stored_definition)
+
+    @property
+    def lost_secrets(self) -> tuple[vault.Place, ...]:
+        """The places in its table of the secrets that another secret key encrypted."""
+        return lost_secrets_in(self.stored_definition)
+
+    def require_secrets(self) -> None:
+        """Refuse to act with masks in place of its credentials, instructions or rules."""
+        vault.refuse_lost(f"the agent {self.name}", self.lost_secrets)
 
     @property
     def actor(self) -> str:

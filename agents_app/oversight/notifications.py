@@ -1,6 +1,5 @@
 """Reaches people who are not looking: through Apprise, and by the absence of a heartbeat."""
 
-from contextlib import suppress
 from datetime import timedelta
 from typing import Literal
 
@@ -19,7 +18,6 @@ from sessions_app.log.read import get_event
 from sessions_app.log.token_count import clip
 from sessions_app.masking import vault
 from sessions_app.masking.mask import mask_text
-from sessions_app.masking.vault import SecretMissing
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
 from sessions_app.work.dispatch import URGENT
@@ -32,17 +30,23 @@ class Undelivered(Refusal):
 
 
 def notify(agent: Agent, about: Literal["alert", "approval", "reminder"], key: object) -> None:
-    with suppress(SecretMissing):  # The thread and the inbox still show it.
-        if agent.definition.notify_env:
-            jobs.enqueue("notify", f"{about} {key}")
+    if agent.definition.notify_env:
+        jobs.enqueue("notify", f"{about} {key}")
 
 
 def send_test(agent: Agent) -> int:
     """Send a message to each of the agent's addresses, and return how many there are."""
     addresses = _addresses(agent)
     link = absolute(agent.main_session.get_absolute_url())
-    for address in addresses:
-        _send(address, f"Test from {agent.name}", f"Notifications work.\n{link}")
+    failures = []
+    for number, address in enumerate(addresses, 1):
+        try:
+            _send(address, f"Test from {agent.name}", f"Notifications work.\n{link}")
+        except Undelivered as failure:
+            failures.append(f"Address {number}: {failure}")
+    if failures:
+        sent = len(addresses) - len(failures)
+        raise Undelivered(f"Sent to {sent} of {len(addresses)}. {' '.join(failures)}")
     return len(addresses)
 
 

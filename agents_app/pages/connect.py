@@ -19,6 +19,7 @@ from agents_app.setup.clients.endpoint import Endpoint
 from agents_app.setup.clients.snippets import snippets_for, wrap_snippet
 from agents_app.setup.clients.tokens import first_conversation, new_client_token
 from agents_app.setup.external_agent import create_external_agent
+from agents_app.setup.places import MODEL_LABELS
 from sessions_app.access.policy import Principal
 from sessions_app.errors import Invalid
 from sessions_app.pages.forms import SeqField, cleaned
@@ -27,7 +28,7 @@ from sessions_app.values import JsonObject
 
 NEW_MODEL = "new:"
 """Begins the choice of a model to be made, before its protocol. No name holds a colon."""
-_LABELS = {"base_url": "Address", "api_key": "API key", "model": "Model"}
+_LABELS = MODEL_LABELS | {"model": "Model name"}
 
 
 class ConnectForm(forms.Form):

@@ -6,14 +6,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.utils.http import content_disposition_header
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_http_methods, require_safe
 
 from agents_app.access import administrator
 from agents_app.models import Agent
+from agents_app.pages.outcomes import reporting_the_version
 from agents_app.pages.wording import in_the_forms_words
 from agents_app.runs.queue import find_agent
 from agents_app.setup.edit import go_back
 from agents_app.setup.export import export_agent
+from agents_app.setup.going_back import plan_going_back
 from agents_app.setup.versions import change_in, latest_version
 from sessions_app.pages.forms import SeqField, cleaned
 from sessions_app.pages.responses import go_to
@@ -36,12 +38,16 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
     return render(request, "setup/history.html", values)
 
 
-@require_POST
+@require_http_methods(["GET", "POST"])
 def restore(request: HttpRequest, name: str, number: int) -> HttpResponse:
-    actor = administrator(request).actor
+    """Show what going back would change, and then do it."""
+    actor, agent = administrator(request).actor, find_agent(name)
+    if request.method == "GET":
+        page = {"agent": agent, "number": number, "plan": plan_going_back(agent, number)}
+        return render(request, "setup/going_back.html", page)
     seen = cleaned(VersionForm(request.POST))["version"]
-    with in_the_forms_words(name, {}):
-        go_back(find_agent(name), number, seen=seen, actor=actor)
+    with in_the_forms_words(name, {}), reporting_the_version(request, agent):
+        go_back(agent, number, seen=seen, actor=actor)
     return go_to(request, reverse("agent-history", args=[name]))
 
 

@@ -3,6 +3,7 @@
 from itertools import count
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -24,23 +25,17 @@ from agents_app.setup.connecting import (
 from agents_app.setup.export import as_toml
 from agents_app.setup.hide_secrets import HIDDEN
 from agents_app.setup.model_list import offered_models
+from agents_app.setup.places import MODEL_LABELS
 from agents_app.setup.presets import OLLAMA, OTHER, PRESETS, Preset, preset_at
 from agents_app.setup.tables import shown_model
 from sessions_app.errors import Invalid, ModelError
-from sessions_app.llm.connections import read_spec
+from sessions_app.llm.connections import lost_secrets, read_spec
 from sessions_app.llm.protocols import PROTOCOLS
 from sessions_app.pages.forms import cleaned
 from sessions_app.pages.responses import go_to
 from sessions_app.values import JsonObject
 
-_LABELS = {
-    "base_url": "Address",
-    "api_key": "API key",
-    "api_key_env": "API key",
-    "model": "Model",
-    "context_window": "Context window",
-}
-_OWN_FIELDS = {*_LABELS, "protocol"}
+_OWN_FIELDS = set(MODEL_LABELS)
 _ADVICE_FOR_A_FORM = {
     "set api_key_env or api_key": "enter one above",
     "The API key in api_key": "The API key",
@@ -65,8 +60,20 @@ class ModelForm(PricesForm):
 
     def table(self, stored: JsonObject) -> JsonObject:
         values = cleaned(self)
-        table = tables_in(values["more"])
-        table |= {key: values[key] for key in _OWN_FIELDS if values.get(key)}
+        try:
+            others = tables_in(values["more"])
+        except Invalid as mistake:
+            raise Invalid(f"Other keys: {mistake}") from None
+        table = self._with_fields(others, stored)
+        if overridden := [key for key, value in others.items() if table.get(key) != value]:
+            raise Invalid(
+                f"Other keys: {overridden[0]} has a field of its own. Give it only there."
+            )
+        return table
+
+    def _with_fields(self, others: JsonObject, stored: JsonObject) -> JsonObject:
+        values = self.cleaned_data
+        table = others | {key: values[key] for key in _OWN_FIELDS if values.get(key)}
         if prices := self.prices():
             table["prices"] = prices
         # An address that was left to its default is not changed by being shown.
@@ -102,7 +109,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     form = ModelForm(request.POST)
     table = form.table(stored)
     name = name or form.cleaned_data["name"]
-    with in_the_forms_words(name, _LABELS):
+    with in_the_forms_words(name, MODEL_LABELS):
         if "list" in request.POST:
             return _list(request, name, table)
         if "model" not in table:
@@ -114,14 +121,21 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
                 "Ollama cuts a long prompt without an error, so the console must know its context "
                 "window. Press Test, which finds it."
             )
-        save_model(name, table, seen=form.cleaned_data["revision"], actor=actor)
-    is_first = not stored and not Agent.objects.exists()
-    return go_to(request, f"{reverse('new-agent')}?model={name}" if is_first else reverse("models"))
+        seen = form.cleaned_data["revision"]
+        save_model(name, table, seen=seen, actor=actor)
+    if not stored and not Agent.objects.exists():
+        return go_to(request, f"{reverse('new-agent')}?model={name}")
+    is_same = revision_of(name) == seen
+    said = f"Nothing was changed: {name} was like this already." if is_same else f"Saved {name}."
+    messages.success(request, said)
+    return go_to(request, reverse("models"))
 
 
 @require_POST
 def remove(request: HttpRequest, name: str) -> HttpResponse:
-    remove_model(name, actor=administrator(request).actor)
+    seen = request.POST.get("revision") or None
+    remove_model(name, actor=administrator(request).actor, seen=seen)
+    messages.success(request, f"Removed {name}.")
     return go_to(request, reverse("models"))
 
 
@@ -136,6 +150,7 @@ def _page(name: str, stored: JsonObject, preset: Preset) -> dict[str, object]:
         "protocols": PROTOCOLS.values(),
         "values": {"base_url": _default_url(table)} | table,
         "has_key": stored.get("api_key") == HIDDEN,
+        "is_key_lost": bool(name) and ("api_key",) in lost_secrets(name),
         "more": as_toml(others),
         "revision": revision_of(name),
         "max_seconds": MAX_SECONDS,

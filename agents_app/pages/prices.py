@@ -1,7 +1,5 @@
 """The fields for a model's prices, on its own page and beside a budget that needs them."""
 
-from contextlib import suppress
-
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
@@ -15,7 +13,6 @@ from sessions_app.errors import Invalid
 from sessions_app.llm.connections import read_spec
 from sessions_app.llm.cost import has_known_price
 from sessions_app.llm.spec import Prices
-from sessions_app.masking.vault import SecretMissing
 from sessions_app.pages.forms import cleaned
 from sessions_app.values import JsonObject
 
@@ -58,9 +55,5 @@ def unpriced_models(definition: AgentDefinition, spend: Spend) -> dict[str, str]
     # A cost that is already counted, with one model, is one that its server states.
     if definition.budget.cost_per_day is None or (spend.cost and len(definition.models) == 1):
         return {}
-    unpriced = {}
-    for name in definition.models:
-        with suppress(SecretMissing):
-            if not has_known_price(read_spec(name)):
-                unpriced[name] = revision_of(name)
-    return unpriced
+    unpriced = (name for name in definition.models if not has_known_price(read_spec(name)))
+    return {name: revision_of(name) for name in unpriced}

@@ -14,7 +14,10 @@ from agents_app.definition.fields import typed_duration
 from agents_app.definition.rules import Rule
 from agents_app.oversight.backtest import MAX_CALLS, backtest
 from agents_app.oversight.narrowing import AskedCall
+from agents_app.pages.outcomes import reporting_the_version
+from agents_app.pages.wording import in_the_forms_words, with_labels
 from agents_app.setup.edit import add_starter_rules, find_rule, replace_rule
+from agents_app.setup.places import RULE_LABELS
 from agents_app.tools.inventory import tools_of
 from sessions_app.access.policy import principal_of
 from sessions_app.errors import Conflict, Invalid, explain
@@ -34,8 +37,10 @@ class RuleForm(forms.Form):
     when = forms.CharField(required=False)
     then = forms.CharField()
     reason = forms.CharField(required=False)
-    max_per_run = forms.IntegerField(required=False, max_value=10**9)
-    max_calls = forms.IntegerField(required=False, max_value=10**9)
+    max_per_run = forms.IntegerField(
+        label=RULE_LABELS["max_per_run"], required=False, max_value=10**9
+    )
+    max_calls = forms.IntegerField(label=RULE_LABELS["max_calls"], required=False, max_value=10**9)
     per = forms.CharField(required=False)
     cooldown = forms.CharField(required=False)
     requires = forms.CharField(required=False)
@@ -50,7 +55,7 @@ class RuleForm(forms.Form):
         try:
             return Rule.model_validate(given)
         except ValidationError as error:
-            raise Invalid(explain(error.errors())) from None
+            raise Invalid(with_labels(explain(error.errors()), RULE_LABELS)) from None
 
 
 @require_http_methods(["GET", "POST"])
@@ -72,7 +77,8 @@ def edit(request: HttpRequest, name: str, key: str = "") -> HttpResponse:
 
     rule = RuleForm(request.POST).rule()
     if saving:
-        replace_rule(agent, find_rule(agent, key) if key else None, rule, actor=principal.actor)
+        with in_the_forms_words(name, RULE_LABELS), reporting_the_version(request, agent):
+            replace_rule(agent, find_rule(agent, key) if key else None, rule, actor=principal.actor)
         return go_to(request, reverse("agent", args=[name]) + "#rules")
     require_backtests(principal)
     page |= {"rule": rule, "result": backtest(agent, rule), "max_calls": MAX_CALLS}
@@ -93,7 +99,10 @@ def narrow(request: HttpRequest, approval_id: str, place: int) -> HttpResponse:
         )
     new = RuleForm(request.POST).rule() if request.method == "POST" else asked.narrowed(old) or old
     if "save" in request.POST:
-        replace_rule(agent, old, new, actor=principal.actor)
+        if new == old:
+            raise Invalid("The rule is as it was, so nothing was saved. Change its condition.")
+        with in_the_forms_words(agent.name, RULE_LABELS):
+            replace_rule(agent, old, new, actor=principal.actor)
         return go_to(request, f"{approval.session.get_absolute_url()}?at={approval.request_seq}")
 
     tools = tools_of(principal, agent)
@@ -120,14 +129,16 @@ def narrow(request: HttpRequest, approval_id: str, place: int) -> HttpResponse:
 def remove(request: HttpRequest, name: str, key: str) -> HttpResponse:
     principal = principal_of(request)
     agent = agent_for(principal, name, Role.ADMIN)
-    replace_rule(agent, find_rule(agent, key), None, actor=principal.actor)
+    with in_the_forms_words(name, RULE_LABELS):
+        replace_rule(agent, find_rule(agent, key), None, actor=principal.actor)
     return done(request, reverse("agent", args=[name]))
 
 
 @require_POST
 def add_starter_set(request: HttpRequest, name: str) -> HttpResponse:
     principal = principal_of(request)
-    add_starter_rules(agent_for(principal, name, Role.ADMIN), actor=principal.actor)
+    with in_the_forms_words(name, RULE_LABELS):
+        add_starter_rules(agent_for(principal, name, Role.ADMIN), actor=principal.actor)
     return done(request, reverse("agent", args=[name]) + "#rules")
 
 

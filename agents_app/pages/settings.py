@@ -13,10 +13,12 @@ from agents_app.access import administrator
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.fields import typed_duration
 from agents_app.models import Agent
+from agents_app.pages.outcomes import reporting_the_version
 from agents_app.pages.wording import in_the_forms_words
 from agents_app.runs.queue import find_agent
 from agents_app.setup.connecting import model_names
 from agents_app.setup.edit import change_agent, create_agent
+from agents_app.setup.places import AGENT_LABELS
 from agents_app.setup.tables import shown_agent
 from agents_app.setup.versions import find_version, latest_version
 from agents_app.tools.tool import unfit_to_observe
@@ -27,18 +29,6 @@ from sessions_app.pages.forms import SeqField, TypedText, cleaned
 from sessions_app.pages.responses import go_to
 from sessions_app.values import JsonObject
 
-_LABELS = {
-    "instructions": "Instructions",
-    "model": "Model",
-    "fallback_model": "Fallback model",
-    "every": "Every",
-    "cron": "Cron",
-    "timezone": "Time zone",
-    "observe": "Observe",
-    "models": "Further models",
-    "approval_timeout": "Wait for approval",
-    "on_pause": "While paused",
-}
 _BUDGET = ("tokens_per_day", "cost_per_day")
 
 
@@ -93,7 +83,7 @@ def create(request: HttpRequest) -> HttpResponse:
 
     table = cleaned(NewAgentForm(request.POST))
     name = table.pop("name")
-    with in_the_forms_words(name, _LABELS):
+    with in_the_forms_words(name, AGENT_LABELS):
         create_agent(name, table, actor=actor)
     return go_to(request, open_conversation(name, request.user.get_username()).get_absolute_url())
 
@@ -119,7 +109,7 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
 
     form = SettingsForm(request.POST)
     seen = cleaned(form)["version"]
-    with in_the_forms_words(name, _LABELS):
+    with in_the_forms_words(name, AGENT_LABELS), reporting_the_version(request, agent):
         changes = form.changes_from(find_version(agent, seen).definition)
         change_agent(agent, changes, seen=seen, actor=actor)
     return go_to(request, reverse("agent", args=[name]))

@@ -98,6 +98,8 @@ def status_of(agent: Agent, session: Session) -> AgentStatus:
         model, label = spec.model, spec.label
     except NotFound as missing:
         trouble = str(missing)
+    if agent.lost_secrets and not agent.retired:
+        trouble = "It is stopped until an admin enters again the secrets that it has lost."
 
     scheduled = session.name == agent.name and tone != "waiting"
     times = [agent.next_run_at if scheduled else None, None if paused else retry_at]

@@ -1,6 +1,7 @@
 """The form that adds or edits an HTTP tool, tests it, and saves or removes it."""
 
 import json
+from collections import Counter
 from typing import get_args
 
 from django import forms
@@ -13,27 +14,17 @@ from agents_app.access import administrator
 from agents_app.definition.fields import typed_duration
 from agents_app.definition.tools import PLACEHOLDER, Method
 from agents_app.pages.history import VersionForm
+from agents_app.pages.outcomes import reporting_the_version
 from agents_app.pages.wording import in_the_forms_words
 from agents_app.runs.queue import find_agent
 from agents_app.setup.edit import find_tool, replace_tool
+from agents_app.setup.places import TOOL_LABELS
 from agents_app.setup.tool_trial import Unconfirmed, try_tool
 from agents_app.setup.versions import find_version, latest_version
 from sessions_app.errors import Forbidden
 from sessions_app.pages.forms import MAX_STATE_CHARS, TypedText, cleaned, json_object
 from sessions_app.pages.responses import go_to
 from sessions_app.values import JsonObject
-
-_LABELS = {
-    "name": "Name",
-    "description": "Description",
-    "method": "Method",
-    "url": "Address",
-    "effect": "Effect",
-    "parameters": "Parameters",
-    "select": "Select",
-    "timeout": "Time limit",
-    "headers": "Headers",
-}
 
 
 class ToolForm(VersionForm):
@@ -57,13 +48,16 @@ class ToolForm(VersionForm):
         lines = [line.partition(":") for line in self.cleaned_data["headers"].splitlines() if line]
         if not all(colon for _, colon, _ in lines):
             raise forms.ValidationError("Write one to a line, as in Accept: application/json.")
+        names = Counter(name.strip().lower() for name, _, _ in lines)
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise forms.ValidationError(f"{twice[0][:100]} is given twice. Join its values.")
         return {name.strip(): value.strip() for name, _, value in lines}
 
     def table(self, stored: JsonObject) -> JsonObject:
         """Build the tool's table from the fields. Stored keys that have no field are kept."""
         values = cleaned(self)
-        kept = {key: value for key, value in stored.items() if key not in _LABELS}
-        table = kept | {key: values[key] for key in _LABELS if values[key]}
+        kept = {key: value for key, value in stored.items() if key not in TOOL_LABELS}
+        table = kept | {key: values[key] for key in TOOL_LABELS if values[key]}
         if token := values["token"].removeprefix("Bearer "):
             others = {k: v for k, v in values["headers"].items() if k.lower() != "authorization"}
             table["headers"] = others | {"Authorization": f"Bearer {token}"}
@@ -74,7 +68,9 @@ class ToolForm(VersionForm):
 class ArgumentsForm(forms.Form):
     """A test's arguments. It is a form of its own, so that a mistake here cannot block saving."""
 
-    arguments = forms.CharField(required=False, max_length=MAX_STATE_CHARS)
+    arguments = forms.CharField(
+        label="Arguments for a test", required=False, max_length=MAX_STATE_CHARS
+    )
 
     def clean_arguments(self) -> JsonObject:
         return json_object(self.cleaned_data["arguments"] or "{}")
@@ -93,14 +89,16 @@ def edit(request: HttpRequest, name: str, tool: str = "") -> HttpResponse:
                 code="shell_required",
             )
         page = {"agent": agent, "version": version, "tool": tool, "values": _as_typed(stored)}
+        page["is_token_lost"] = ("tools", tool, "headers", "Authorization") in agent.lost_secrets
         return render(request, "setup/tool.html", page | {"methods": get_args(Method)})
 
     form = ToolForm(request.POST)
     seen = cleaned(form)["version"]
     table = form.table(find_tool(find_version(agent, seen).definition, tool) if tool else {})
-    with in_the_forms_words(name, _LABELS):
+    with in_the_forms_words(name, TOOL_LABELS | {"headers.Authorization": "Bearer token"}):
         if "save" in request.POST:
-            replace_tool(agent, tool or None, table, seen=seen, actor=actor)
+            with reporting_the_version(request, agent):
+                replace_tool(agent, tool or None, table, seen=seen, actor=actor)
             return go_to(request, reverse("agent", args=[name]) + "#tools")
         arguments = cleaned(ArgumentsForm(request.POST))["arguments"]
         try:
@@ -115,8 +113,9 @@ def edit(request: HttpRequest, name: str, tool: str = "") -> HttpResponse:
 def remove(request: HttpRequest, name: str, tool: str) -> HttpResponse:
     actor = administrator(request).actor
     seen = cleaned(VersionForm(request.POST))["version"]
-    with in_the_forms_words(name, {}):
-        replace_tool(find_agent(name), tool, None, seen=seen, actor=actor)
+    agent = find_agent(name)
+    with in_the_forms_words(name, {}), reporting_the_version(request, agent):
+        replace_tool(agent, tool, None, seen=seen, actor=actor)
     return go_to(request, reverse("agent", args=[name]))
 
 

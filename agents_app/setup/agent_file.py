@@ -45,10 +45,10 @@ def tables_in(text: str) -> JsonObject:
         raise Invalid(f"Not valid TOML: {error}") from None
 
 
-def agent_file_from(tables: JsonObject) -> AgentFile:
+def agent_file_from(tables: JsonObject, earlier: JsonObject | None = None) -> AgentFile:
     """Validate parsed tables. As in an export, a mask in them stands for a stored secret."""
     try:
-        file = AgentFile.model_validate(with_secrets(tables))
+        file = AgentFile.model_validate(with_secrets(tables, earlier))
     except RecursionError:
         raise Invalid("The tables are nested too deeply.") from None
     except ValidationError as error:

@@ -11,9 +11,10 @@ from agents_app.models import Agent
 from agents_app.runs.instructions import changed_instructions
 from agents_app.runs.queue import hasten_retries
 from agents_app.setup.changes import describe_changes
-from agents_app.setup.checks import mistakes_in
+from agents_app.setup.checks import mistakes_in, new_mistakes
 from agents_app.setup.known_secrets import register_secrets_of
 from agents_app.setup.secret_guard import refuse_overreach
+from agents_app.setup.windows import rooms_of, shrunk_too_far
 from agents_app.tools.python import described
 from agents_app.tools.toolbox import declared_tools
 from agents_app.triggers.schedule import next_due
@@ -24,7 +25,6 @@ from sessions_app.llm.connections import save_connection
 from sessions_app.log.append import append
 from sessions_app.log.audit import audit
 from sessions_app.log.table import lock_head
-from sessions_app.masking.vault import SecretMissing
 from sessions_app.models import Session
 
 
@@ -46,6 +46,7 @@ def apply_file(file: AgentFile, *, actor: str, has_shell: bool = False) -> list[
         # Sessions are locked before agents everywhere, so that PostgreSQL cannot deadlock.
         for session in Session.objects.filter(name__in=definitions).order_by("pk"):
             lock_head(session.pk)
+        rooms = rooms_of(file.models)
         outcomes = {
             ("model", name): save_connection(name, entry.spec, entry.api_key)
             for name, entry in file.models.items()
@@ -54,7 +55,11 @@ def apply_file(file: AgentFile, *, actor: str, has_shell: bool = False) -> list[
         mistakes = [
             f"agents.{name}.{key}: {problem}"
             for name, definition in definitions.items()
-            for key, problem in mistakes_in(definition)
+            for key, problem in (*mistakes_in(definition), *new_mistakes(definition, before[name]))
+        ]
+        mistakes += [
+            f"models.{name}.context_window: {problem}"
+            for name, problem in shrunk_too_far(rooms, apart_from=definitions)
         ]
         if mistakes:
             raise Invalid("; ".join(mistakes))
@@ -86,18 +91,15 @@ def _with_signatures(name: str, definition: AgentDefinition) -> AgentDefinition:
 
 
 def _store(name: str, definition: AgentDefinition) -> AgentDefinition | None:
-    """Save a definition. Return the one that it replaces, if there is one that can be read."""
+    """Save a definition. Return the one that it replaces, if there is one."""
     if Session.objects.filter(name=name).exclude(agent=name).exists():
         raise Invalid(f"agents.{name}: A session has this name, and is not this agent's")
     agent, created = Agent.objects.get_or_create(name=name)
     if not definition.can.be_run and agent.runs.filter(finished_at=None).exists():
         raise Invalid(f"agents.{name}.external: A run is under way. Wait for it, or cancel it")
-    try:
-        old = None if created else agent.definition
-    except SecretMissing:
-        old = None
+    old = None if created else agent.definition
 
-    agent.stored_definition = dump_definition(definition)
+    agent.stored_definition = dump_definition(definition, replacing=agent.stored_definition)
     timing = ("every", "cron", "timezone")
     if old is None or any(getattr(old, key) != getattr(definition, key) for key in timing):
         agent.next_run_at = next_due(definition, timezone.now())
@@ -126,8 +128,7 @@ def _announce(agent: Agent, old: AgentDefinition | None, actor: str) -> str:
     if instructions and new.can.be_run:
         append(session, instructions, actor=actor)
     if old is None:
-        # With versions, it had a definition that a lost secret key has made unreadable.
-        return "updated" if agent.versions.exists() else "created"
+        return "created"
     if changes := tuple(describe_changes(old, new)):
         append(session, SettingsChanged(changes=changes), actor=actor)
     return "updated"

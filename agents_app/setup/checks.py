@@ -1,10 +1,12 @@
 """The mistakes in an agent that show only beside its tools, its model and the other agents."""
 
+import json
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from glob import escape
 
 from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.tools import ToolDefinition
 from agents_app.models import Agent
 from agents_app.runs.instructions import instructions_for
 from agents_app.tools.builtin import BUILTIN_TOOLS
@@ -20,6 +22,13 @@ Mistake = tuple[str, str]
 GATEWAY_KEYS = {"models", "any_model", "client_key", "on_pause"}
 EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timezone", "notify_env"}
 EXTERNAL_KEYS |= {"rules", "approval_timeout", *GATEWAY_KEYS}
+_KEYWORDS_OF_AN_OBJECT = {
+    *("type", "title", "description", "default", "examples", "deprecated", "definitions"),
+    *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),
+    *("unevaluatedProperties", "minProperties", "maxProperties", "readOnly", "writeOnly"),
+    *("dependencies", "dependentRequired", "dependentSchemas", "const", "enum"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+}
 
 
 def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
@@ -56,6 +65,37 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
             yield f"on[{index}].agent", f"There is no agent {trigger.agent}"
         if trigger.event_type not in PAYLOAD_TYPES:
             yield f"on[{index}].event_type", f"Not one of {', '.join(sorted(PAYLOAD_TYPES))}"
+
+
+def new_mistakes(definition: AgentDefinition, old: AgentDefinition | None) -> Iterator[Mistake]:
+    """Find the mistakes that an earlier release stored. Those do not block other changes."""
+    stored = [tool.parameters for tool in old.tools] if old else []
+    for index, tool in enumerate(definition.tools):
+        if tool.url and tool.parameters not in stored and (problem := misplaced_argument(tool)):
+            yield f"tools[{index}].parameters", problem
+
+
+def misplaced_argument(tool: ToolDefinition) -> str | None:
+    """Catch `{"amount": {"type": "number"}}`, which is a valid schema of no arguments at all."""
+    schema = tool.parameters or {}
+    for key, value in schema.items():
+        is_keyword = key in _KEYWORDS_OF_AN_OBJECT or key.startswith(("$", "x-"))
+        if not is_keyword and (isinstance(value, dict) or not schema["properties"]):
+            example = {"properties": {key: value if isinstance(value, dict) else {"type": "…"}}}
+            return (
+                f'The model would not see {key[:64]} as an argument. Put it under "properties", '
+                f"as in {json.dumps(example, ensure_ascii=False)[:200]}"
+            )
+    return None
+
+
+def needs_of_missing_tools(definition: AgentDefinition) -> set[str]:
+    """Return the keys, such as `rules[0].tool` and `observe`, that name a tool it lacks."""
+    tools = declared_tools(definition)
+    keys = {key for key, _ in _rules(definition, tools)}
+    if definition.observe and _unfit_observer(definition, definition.observe, tools):
+        keys.add("observe")
+    return keys
 
 
 def _external(definition: AgentDefinition, models: list[str]) -> Iterator[Mistake]:

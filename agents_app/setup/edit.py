@@ -16,8 +16,9 @@ from agents_app.definition.whole_file import AgentFile
 from agents_app.models import Agent
 from agents_app.setup.agent_file import agent_file_from
 from agents_app.setup.apply import apply_file
-from agents_app.setup.secret_guard import with_secrets
-from agents_app.setup.tables import shown_agent, table_of
+from agents_app.setup.checks import needs_of_missing_tools
+from agents_app.setup.going_back import restored_definition
+from agents_app.setup.tables import shown_agent
 from agents_app.setup.versions import find_version, latest_version
 from agents_app.tools.python import described
 from sessions_app.errors import Conflict, Invalid, NotFound, explain
@@ -67,18 +68,36 @@ def replace_tool(
     if name and seen is not None:
         then = {tool.name: tool for tool in find_version(agent, seen).definition.tools}
         _require_same(agent, f"the tool {name}", then.get(name), definition.tools[place])
+    if name and (new or {}).get("name") != name:
+        _require_unused(definition, place, (new or {}).get("name"))
     tools[place : place + 1] = [] if new is None else [new]
     change_agent(agent, {"tools": tools}, seen=None, actor=actor)
+
+
+def _require_unused(definition: AgentDefinition, place: int, new_name: str | None) -> None:
+    """Refuse to remove or rename a tool that a rule or the observation would then miss."""
+    tools = list(definition.tools)
+    tool = tools.pop(place)
+    tools += [tool.model_copy(update={"name": new_name})] if new_name else []
+    after = definition.model_copy(update={"tools": tuple(tools)})
+    needs = needs_of_missing_tools(after) - needs_of_missing_tools(definition)
+    steps = []
+    if rules := {key.partition(".")[0] for key in needs - {"observe"}}:
+        steps.append(
+            f"Remove its {len(rules)} rules first." if len(rules) > 1 else "Remove its rule first."
+        )
+    if "observe" in needs:
+        steps.append("The agent observes it: choose something else under Observe first.")
+    if steps:
+        verb = "renamed" if new_name else "removed"
+        raise Invalid(f"{tool.name} cannot be {verb} yet. {' '.join(steps)}", code="tool_in_use")
 
 
 def go_back(agent: Agent, number: int, *, seen: int | None, actor: str) -> None:
     """Make an earlier version the newest. A secret that was replaced since stays replaced."""
     if seen is not None:
         _require_same(agent, agent.name, find_version(agent, seen).definition, agent.definition)
-    earlier = find_version(agent, number).definition
-    shown = {"agents": {agent.name: shown_agent(earlier)}}
-    tables = with_secrets(shown, earlier={"agents": {agent.name: table_of(earlier)}})
-    _save(agent, agent_file_from(tables).agents[agent.name], actor)
+    _save(agent, restored_definition(agent, number), actor)
 
 
 def key_of(rule: Rule) -> str:

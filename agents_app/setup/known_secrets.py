@@ -11,7 +11,6 @@ from agents_app.definition.fields import split_addresses
 from agents_app.models import Agent
 from sessions_app.masking import known_secrets
 from sessions_app.masking.mask import register_secret
-from sessions_app.masking.vault import SecretMissing
 
 _SECRET_NAME = re.compile(r"key|token|secret|pass|cookie|credential", re.IGNORECASE)
 
@@ -41,5 +40,5 @@ def _is_a_credential(variable: str) -> bool:
 def _register_secrets_of_every_agent() -> None:
     for agent in Agent.objects.only("stored_definition"):
         # One agent that cannot be read must not stop every request.
-        with suppress(SecretMissing, ValidationError):
+        with suppress(ValidationError):
             register_secrets_of(agent.definition)

@@ -73,6 +73,18 @@ def refuse_overreach(file: AgentFile) -> None:
             )
 
 
+def needing_a_shell(old: AgentDefinition, new: AgentDefinition) -> Iterator[str]:
+    """Name each program and use of a variable that only `harness apply` could add to `old`."""
+    kept = _code_in(old)
+    yield from (f"the program behind {code['name']}" for code in _code_in(new) if code not in kept)
+    before, after = ({"agents": {"": table_of(each)}} for each in (old, new))
+    granted, variables = [use for _, use in _uses_of_variables(before)], strings_in(after)
+    for place, use in _uses_of_variables(after):
+        if use not in granted:
+            what = "notifications to" if place[-1] == "notify_env" else f"{place[3]}'s token from"
+            yield f"{what} {variables[place]}"
+
+
 def _named(places: set[Place], kind: str) -> set[str]:
     return {place[1] for place in places if len(place) > 1 and place[0] == kind}
 

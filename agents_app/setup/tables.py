@@ -8,7 +8,6 @@ from agents_app.models import Agent
 from agents_app.setup.hide_secrets import concealed
 from sessions_app.errors import NotFound
 from sessions_app.llm.connections import stored_settings
-from sessions_app.masking.vault import SecretMissing
 from sessions_app.values import JsonObject, Value
 
 
@@ -17,14 +16,13 @@ def table_of(record: Value) -> JsonObject:
 
 
 def stored_tables(*, models: Iterable[str] = (), agents: Iterable[str] = ()) -> JsonObject:
-    """Return the tables, secrets and all, of those named that exist and can be decrypted."""
+    """Return the tables, secrets and all, of those named that exist."""
     tables: JsonObject = {"models": {}, "agents": {}}
     for name in models:
-        with suppress(NotFound, SecretMissing):
+        with suppress(NotFound):
             tables["models"][name] = stored_settings(name)
     for agent in Agent.objects.filter(name__in=[name for name in agents if name.isprintable()]):
-        with suppress(SecretMissing):
-            tables["agents"][agent.name] = table_of(agent.definition)
+        tables["agents"][agent.name] = table_of(agent.definition)
     return tables
 
 

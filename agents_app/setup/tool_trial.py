@@ -7,6 +7,7 @@ from agents_app.definition.arguments import mistake_in
 from agents_app.definition.tools import ToolDefinition
 from agents_app.models import Agent
 from agents_app.setup.agent_file import agent_file_from
+from agents_app.setup.checks import misplaced_argument
 from agents_app.setup.known_secrets import register_secrets_of
 from agents_app.setup.secret_guard import refuse_overreach
 from agents_app.tools.http import http_tool
@@ -19,6 +20,7 @@ from sessions_app.log.event import Draft
 from sessions_app.log.packing import MAX_PAYLOAD_CHARS, pack
 from sessions_app.log.payloads import Observation, ToolResult
 from sessions_app.log.token_count import estimate
+from sessions_app.masking import vault
 from sessions_app.values import JsonObject, dumps
 
 MAX_SECONDS = 60
@@ -85,6 +87,9 @@ def _validated(agent: Agent, table: JsonObject) -> ToolDefinition:
     refuse_overreach(file)
     register_secrets_of(file.agents[agent.name])
     tool = file.agents[agent.name].tools[0]
+    if tool not in agent.definition.tools and (problem := misplaced_argument(tool)):
+        raise Invalid(f"parameters: {problem}")
+    vault.refuse_lost(f"the tool {tool.name}", vault.lost_in(tool.model_dump()))
     return tool.model_copy(update={"timeout": min(tool.timeout, MAX_SECONDS)})
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import islice, takewhile
 
+from agents_app.definition.agent import AgentDefinition
 from agents_app.models import Agent, Version
 from agents_app.setup.changes import describe_changes
 from agents_app.setup.export import agent_as_toml
 from sessions_app.errors import NotFound
 from sessions_app.masking.mask import mask_text
-from sessions_app.masking.vault import SecretMissing
 
 MAX_DIFF_LINES = 400
 
@@ -56,18 +56,16 @@ def erase_old_versions(agent_name: str) -> None:
 def change_in(version: Version) -> VersionDiff:
     agent = version.agent
     previous = agent.versions.filter(number=version.number - 1).first()
-    try:
-        old, new = previous.definition if previous else None, version.definition
-    except SecretMissing:
-        return VersionDiff(
-            version, ["The change cannot be shown without an earlier secret key."], []
-        )
+    old, new = previous.definition if previous else None, version.definition
     first = "Created." if version.number == 1 else "A redaction erased the versions before this."
     sentences = [mask_text(each) for each in describe_changes(old, new)] if old else [first]
-    before = agent_as_toml(agent.name, old).splitlines() if old else []
-    diff = _diff(before, agent_as_toml(agent.name, new).splitlines())
-    lines = list(islice(diff, MAX_DIFF_LINES))
-    return VersionDiff(version, sentences, lines + [DiffLine("…")] * bool(next(diff, None)))
+    return VersionDiff(version, sentences, changed_lines(agent.name, old, new))
+
+
+def changed_lines(name: str, old: AgentDefinition | None, new: AgentDefinition) -> list[DiffLine]:
+    before = agent_as_toml(name, old).splitlines() if old else []
+    diff = _diff(before, agent_as_toml(name, new).splitlines())
+    return [*islice(diff, MAX_DIFF_LINES)] + [DiffLine("…")] * bool(next(diff, None))
 
 
 def _diff(old: list[str], new: list[str]) -> Iterator[DiffLine]:

@@ -7,11 +7,19 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
 from agents_app.models import Agent
+from agents_app.pages.lost_secrets import LostSecret, every_lost_secret
+from agents_app.pages.wording import with_labels
 from agents_app.setup.connecting import model_names
 from agents_app.setup.presets import PRESETS, Preset
 
 register = template.Library()
 register.simple_tag(model_names)
+register.filter("with_labels", with_labels)
+
+
+@register.simple_tag
+def lost_secrets() -> list[LostSecret]:
+    return list(every_lost_secret())
 
 
 @register.simple_tag

@@ -22,18 +22,16 @@ def save_connection(name: str, spec: ModelSpec, api_key: str | None = None) -> s
     _hold_secrets_of(spec)
     register_secret(api_key or "")
     row = ModelConnection.objects.filter(name=name).first() or ModelConnection(name=name)
-    before = None
-    with suppress(vault.SecretMissing):  # Applying the file again is the cure for a lost key.
-        before = _stored_spec(row) if row.spec else spec
-    is_same_server = before and (before.protocol, before.base_url) == (spec.protocol, spec.base_url)
-    is_same_key = api_key is None or _holds_key(row, api_key)
-    if api_key is not None:
+    before = _stored_spec(row) if row.spec else spec
+    is_same_server = (before.protocol, before.base_url) == (spec.protocol, spec.base_url)
+    is_same_key = api_key in (None, _stored_key(row))
+    if not is_same_key:
         row.encrypted_key = vault.encrypt(api_key) if api_key else ""
-    elif spec.api_key_env or not is_same_server:
+    elif api_key is None and (spec.api_key_env or not is_same_server):
         row.encrypted_key = ""
     # The server may have been given more room; if not, it says so again.
     row.reported_window = None
-    row.spec = vault.seal(spec)
+    row.spec = vault.seal(spec, replacing=row.spec)
     outcome = "unchanged" if before == spec and is_same_key else "updated"
     outcome = outcome if row.pk else "created"
     row.save()
@@ -48,17 +46,26 @@ def stored_settings(name: str) -> JsonObject:
     """Its table as it was given, with the key if one is stored."""
     row = _row(name)
     table = _stored_spec(row).model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    return table | {"api_key": vault.decrypt(row.encrypted_key)} if row.encrypted_key else table
+    return table | {"api_key": _stored_key(row)} if row.encrypted_key else table
+
+
+def lost_secrets(name: str) -> list[vault.Place]:
+    """List the places in its table of the secrets that another secret key encrypted."""
+    return list(vault.lost_in(stored_settings(name)))
 
 
 def connect(name: str) -> Connection:
     row = _row(name)
     spec = _spec_of(row)
-    if spec.api_key_env:
-        key = vault.from_environment(spec.api_key_env)
-    else:
-        key = vault.decrypt(row.encrypted_key) if row.encrypted_key else ""
-        register_secret(key)
+    key = vault.from_environment(spec.api_key_env) if spec.api_key_env else _stored_key(row)
+    return connection_to(name, spec, key)
+
+
+def connection_to(name: str, spec: ModelSpec, key: str) -> Connection:
+    """Make a connection, unless one of its secrets is lost."""
+    table = spec.model_dump(exclude_unset=True) | {"api_key": key}
+    vault.refuse_lost(f"the model {name}", vault.lost_in(table))
+    register_secret(key)
     return Connection(name, spec, key)
 
 
@@ -76,10 +83,9 @@ def note_window(name: str, window: int) -> None:
 def _hold_the_secrets_of_every_model() -> None:
     for row in ModelConnection.objects.all():
         # One model that cannot be read must not stop every request.
-        with suppress(vault.SecretMissing, ValidationError):
+        with suppress(ValidationError):
             _hold_secrets_of(_stored_spec(row))
-            if row.encrypted_key:
-                register_secret(vault.decrypt(row.encrypted_key))
+            register_secret(_stored_key(row))
 
 
 def _hold_secrets_of(spec: ModelSpec) -> None:
@@ -88,10 +94,8 @@ def _hold_secrets_of(spec: ModelSpec) -> None:
     known_secrets.register_from_fields(spec.extra_body)
 
 
-def _holds_key(row: ModelConnection, api_key: str) -> bool:
-    with suppress(vault.SecretMissing):
-        return api_key == (row.encrypted_key and vault.decrypt(row.encrypted_key))
-    return False
+def _stored_key(row: ModelConnection) -> str:
+    return row.encrypted_key and vault.decrypt_or_mask(row.encrypted_key)
 
 
 @prepared
@@ -107,7 +111,7 @@ def _row(name: str) -> ModelConnection:
 
 
 def _stored_spec(row: ModelConnection) -> ModelSpec:
-    return ModelSpec.model_validate(vault.unseal(row.spec))
+    return ModelSpec.model_validate(vault.unseal_or_mask(row.spec))
 
 
 def _spec_of(row: ModelConnection) -> ModelSpec:

@@ -87,7 +87,7 @@ admins     POST      /agents/<name>/ask-first
 readers    GET       /agents/<name>/watch/
 admins     GET,POST  /agents/<name>/settings/
 admins     GET       /agents/<name>/history/
-admins     POST      /agents/<name>/history/<number>/restore
+admins     GET,POST  /agents/<name>/history/<number>/restore
 admins     GET       /agents/<name>/agent.toml
 admins     GET,POST  /agents/<name>/tools/new
 admins     GET,POST  /agents/<name>/tools/<tool>/
@@ -145,6 +145,7 @@ admins     POST    /agents                                  {"name": "new", "def
 admins     GET,PATCH  /agents/<name>/definition             {"changes": {}}
 admins     GET     /agents/<name>/file
 admins     GET     /agents/<name>/versions
+admins     GET     /agents/<name>/versions/<number>/restore
 admins     POST    /agents/<name>/versions/<number>/restore  {}
 readers    GET     /agents/<name>/tools
 readers    GET     /agents/<name>/seen-tools

@@ -75,7 +75,7 @@ def test_saving_a_form_as_it_was_opened_changes_nothing(agent, admin, per):
 
 def test_a_bad_rule_is_refused_with_its_cause(agent, admin):
     for mistake, cause in (
-        ({"when": "args.id =="}, "when:"),
+        ({"when": "args.id =="}, "When:"),
         ({"tool": "stop_everything"}, "no tool stop_everything"),
         ({"max_calls": "3"}, "go together"),
         ({"cooldown": "soon"}, "Expected a duration"),

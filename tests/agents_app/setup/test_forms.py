@@ -98,7 +98,7 @@ def test_two_peoples_changes_merge_unless_they_are_to_the_same_part(form, agent,
     api.post("/agents/fleet/rules", {"tool": "stop_instance", "then": "ask"})
     other.send(every="", cron="0 7 * * *", tokens_per_day=5000)
     tool.send(save="yes", description="Deletes one.")
-    assert "changed instructions meanwhile" in third.send(409, instructions="Mine.").text
+    assert "changed “Instructions” meanwhile" in third.send(409, instructions="Mine.").text
     assert "the tool delete_volume" in same_tool.send(409, save="yes", select="a").text
 
     now = definition()
@@ -113,7 +113,7 @@ def test_two_peoples_changes_merge_unless_they_are_to_the_same_part(form, agent,
 def test_a_mistake_is_named_by_its_field(form, agent):
     settings, tool = form(SETTINGS), form("/agents/fleet/tools/get_status/")
     assert settings.send(422, every="often").text.startswith("Every: Expected a duration")
-    assert settings.send(422, cron="0 7 * * *").text.startswith("Give `every` or `cron`")
+    assert settings.send(422, cron="0 7 * * *").text.startswith("Give “Every” or “Cron”")
     assert settings.send(422, observe="stop_instance").text.startswith("Observe: An observation")
     assert tool.send(422, save="yes", url="ftp://x").text.startswith("Address: Expected an http")
     assert tool.send(422, parameters="{").text.startswith("Parameters: This is not JSON")

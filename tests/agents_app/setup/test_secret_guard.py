@@ -153,3 +153,21 @@ def test_the_admin_of_one_agent_sets_nothing_up(agent):
     confined = Api.with_role("admin", "fleet")
     confined.get("/models", 403)
     change(confined, 403, instructions="Mine.")
+
+
+def test_going_back_says_beforehand_what_becomes_of_secrets_and_variables(api, agent):
+    def plan(number):
+        return api.get(f"/agents/fleet/versions/{number}/restore")
+
+    bound, _ = shown_tools(api)
+    change(api, tools=[bound])
+    assert plan(1)["changes"] == ["The tool by_header was added."]
+    assert "Header X-Auth of the tool by_header gets back" in plan(1)["secrets"][1]
+    assert TOKEN not in str(plan(1)) and QUERY not in str(plan(1))
+
+    change(api, tools=[], notify_env=None)
+    assert plan(1)["obstacles"] == [
+        "Only `harness apply` can bring back by_variable's token from FLEET_TOKEN.",
+        "Only `harness apply` can bring back notifications to FLEET_NOTIFY.",
+    ]
+    assert plan(3)["changes"] == plan(3)["obstacles"] == [] and Version.objects.count() == 3

@@ -1,0 +1,40 @@
+// Clears a test's result once the fields that were tested are edited.
+//
+// `data-result-of` on the result names those fields. `data-found-for` does the same on a field that
+// holds a fact about them, such as a model's context window, until someone types in that field.
+
+const edits = new WeakMap();
+const sentAt = new WeakMap();
+
+document.addEventListener("input", ({ target }) => {
+  delete target.dataset.foundFor;
+  if (!target.form || !target.name) return;
+  const following = (attribute) => target.form.querySelector(`[${attribute}~="${target.name}"]`);
+  const result = following("data-result-of");
+  if (!result) return;
+  edits.set(result, (edits.get(result) ?? 0) + 1);
+  const found = following("data-found-for");
+  if (found?.value) {
+    found.value = "";
+    say(result, `${found.dataset.label} was cleared, since it belonged to the earlier choice. Test again, or type it.`);
+  } else if (result.childElementCount && !result.querySelector("[data-outdated]")) {
+    say(result, "The form has been edited since this was tried. Try it again.");
+  }
+});
+
+document.addEventListener("htmx:beforeSend", ({ detail: { xhr, target } }) => {
+  sentAt.set(xhr, edits.get(target));
+});
+
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const { xhr, target, shouldSwap } = detail;
+  if (!shouldSwap || sentAt.get(xhr) === edits.get(target)) return;
+  detail.shouldSwap = false;
+  say(target, "The form was edited while this was being tried, so the result is not shown.");
+});
+
+function say(result, sentence) {
+  const note = Object.assign(document.createElement("p"), { className: "aside", textContent: sentence });
+  note.dataset.outdated = "";
+  result.replaceChildren(note);
+}
