@@ -40,3 +40,13 @@ def test_a_mask_that_the_model_writes_blocks_the_call_and_the_operator_learns_wh
     [warning] = events(agent.main_session, "WARNING")
     assert tools.received == []
     assert "`text`" in warning.body.text and "keep_keys" in warning.body.text
+
+
+def test_a_token_that_the_user_gave_is_passed_on_by_its_name(db, model, tools):
+    agent, token = make_agent(model, writer(tools)), "boxcn4Rk27qLw9"
+    model.script(call("write", file_token=token), say("Done."))
+
+    run(agent, f"Open the file {token}.")
+
+    assert [token in str(request) for request in tools.received] == [True]
+    assert token not in events(agent.main_session, "TOOL_CALL")[0].stored

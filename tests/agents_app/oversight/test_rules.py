@@ -1,5 +1,6 @@
 import pytest
 
+from agents_app import expressions
 from agents_app.definition.rules import Rule
 from agents_app.oversight.rules import Facts, PastCall, judge
 from agents_app.runs.queue import run_now
@@ -57,6 +58,15 @@ def test_a_rule_that_cannot_be_evaluated_asks(when, variables, cause, then):
     assert judgement.then == "ask"
     assert "cannot be evaluated" in judgement.reasons[0]
     assert cause in judgement.reasons[0]
+
+
+def test_a_rule_that_costs_more_than_its_limit_asks(monkeypatch):
+    monkeypatch.setattr(expressions, "MAX_SECONDS", 0.05)
+    when = "observation.ids.all(a, observation.ids.all(b, observation.ids.all(c, a + b + c >= 0)))"
+
+    judgement = verdict({"when": when, "then": "allow"}, observation={"ids": list(range(3_000))})
+
+    assert judgement.then == "ask" and "cannot be evaluated" in judgement.reasons[0]
 
 
 def test_a_masked_field_that_the_rule_does_not_read_changes_nothing():
