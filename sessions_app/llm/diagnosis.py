@@ -65,6 +65,8 @@ STATUS_OF_TYPE = {
     "not_found_error": 404,
     "rate_limit_error": 429,
 }
+# A failed Response has a code and no type. These codes blame the request, so a retry cannot help.
+BAD_REQUEST_CODE = re.compile(r"^invalid_|image|policy")
 # OpenAI names the tool. Anthropic and Gemini give its place in the request's list.
 BAD_SCHEMA = re.compile(
     r"Invalid schema for function \W{1,2}(?P<name>[\w-]+)"
@@ -130,8 +132,11 @@ def diagnose_event(connection: Connection, event: Mapping[str, Any]) -> ModelErr
     error = event.get("error")
     fields = error if isinstance(error, dict) else event
     code = fields.get("code")
-    is_status = isinstance(code, int) and 400 <= code < 600
-    status = code if code and is_status else STATUS_OF_TYPE.get(str(fields.get("type")), 500)
+    if isinstance(code, int) and 400 <= code < 600:
+        status = code
+    else:
+        by_code = 400 if BAD_REQUEST_CODE.search(str(code)) else 500
+        status = STATUS_OF_TYPE.get(str(fields.get("type")), by_code)
     return diagnose(connection, status, json.dumps(event), {})
 
 

@@ -78,6 +78,14 @@ def test_an_error_in_mid_stream_runs_nothing_and_is_retried(model, tools, monkey
     assert [request.target for request in tools.received] == ["/stop/i-2"]
 
 
+def test_a_response_that_fails_for_its_prompt_is_not_retried(model):
+    error = {"code": "invalid_prompt", "message": "The prompt was flagged."}
+    model.script(stream({"type": "response.failed", "response": {"error": error}}))
+
+    assert "The prompt was flagged." in run(make_agent(model, protocol="responses")).error
+    assert len(model.requests) == 1
+
+
 @pytest.mark.parametrize(("finish", "ran"), [("length", ["/stop/a"]), ("refusal", [])])
 def test_an_incomplete_response_runs_only_what_is_safe(model, tools, finish, ran):
     both = [call("stop_instance", id=name) for name in "ab"]
