@@ -34,6 +34,7 @@ from agents_app.api import (
 )
 from agents_app.runs.queue import runs_under_way
 from harness_site.operations import metrics
+from harness_site.pages import queues
 from harness_site.redaction import api as redactions
 from harness_site.tracing import api as tracing
 from memory_app import api as memories
@@ -139,7 +140,7 @@ api = Api(
 for module in (
     *(sessions, events, stream, actions, context, search, tracing, transfer, memories),
     *(agents, clients, definitions, models, rules, runs, approvals, held, alerts, analytics),
-    *(audit, redactions, metrics),
+    *(audit, redactions, metrics, queues),
 ):
     api.add_router("", module.router)
 

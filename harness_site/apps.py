@@ -13,8 +13,10 @@ class SiteConfig(AppConfig):
     name = "harness_site"
 
     def ready(self) -> None:
+        from harness_site.processes.queues import report_set_aside
         from harness_site.processes.roster import check_command
 
         for module in REGISTERED_ON_IMPORT:
             import_module(f"{self.name}.{module}")
         hooks.command_starting.connect(check_command)
+        hooks.job_set_aside.connect(report_set_aside)

@@ -1,5 +1,7 @@
 """Released names that have no successor of the same shape. Only `released_names` leads here."""
 
+import threading
+from collections.abc import Callable
 from dataclasses import replace
 
 from agents_app.events import ApprovalDecided
@@ -9,6 +11,7 @@ from agents_app.oversight.rules import Judgement
 from agents_app.runs.progress import CallState
 from sessions_app.log.event import Event
 from sessions_app.values import JsonObject
+from sessions_app.work.dispatch import JOBS, URGENT
 
 
 def ask_permission(
@@ -18,4 +21,32 @@ def ask_permission(
     request_approval(run.agent, run.session, edited, judgement, said)
 
 
+class Lane:
+    """Lets at most `width` threads work at once. Any other leaves its job to them."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._lock = threading.Lock()
+        self._working = 0
+        self._waiting: dict[int, None] = {}
+
+    def run(self, work: Callable[[int], None], job_id: int) -> None:
+        with self._lock:
+            if len(self._waiting) < MAX_WAITING:
+                self._waiting[job_id] = None
+        while True:
+            with self._lock:
+                if self._working >= self.width or not self._waiting:
+                    return
+                del self._waiting[job_id := next(iter(self._waiting))]
+                self._working += 1
+            try:
+                work(job_id)
+            finally:
+                with self._lock:
+                    self._working -= 1
+
+
+MAX_WAITING = 1_000
+TASKS = {URGENT: "run_urgent_job", JOBS: "run_job"}
 USE_CHAT_COMPLETIONS = "The gateway speaks Chat Completions, Responses and Anthropic Messages."

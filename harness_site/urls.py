@@ -5,7 +5,7 @@ from django.urls import include, path
 
 from harness_site.api import api_routes
 from harness_site.demo import panel
-from harness_site.pages import health, login
+from harness_site.pages import health, login, queues
 from harness_site.tracing import page as tracing
 from sessions_app.pages import audit
 
@@ -20,6 +20,8 @@ urlpatterns = [
     path("admin/login/", login.sign_in),
     path("admin/", admin.site.urls),
     path("audit/", audit.show, name="audit"),
+    path("queues/", queues.show, name="queues"),
+    path("queues/jobs/<int:job_id>/retry", queues.try_again, name="retry-job"),
     path("trace/", tracing.show, name="trace"),
     path("demo/", panel.show_fleet, name="demo-fleet"),
     path("demo/<slug:name>", panel.cause_mishap, name="demo-mishap"),

@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 if TYPE_CHECKING:
     from sessions_app.access.policy import Principal
     from sessions_app.log.event import Event
-    from sessions_app.models import Session
+    from sessions_app.models import Job, Session
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -67,6 +67,11 @@ def input_awaited_after(*, session: "Session") -> int | None:
 @Hook
 def warning_raised(*, session: "Session", event: "Event") -> None:
     """Act on a warning that has just been logged."""
+
+
+@Hook
+def job_set_aside(*, job: "Job") -> None:
+    """Tell someone that a job keeps taking the process down. It runs in no transaction."""
 
 
 @Hook

@@ -69,6 +69,7 @@ agents_app.loop.step:MAX_OVERFLOWS agents_app.loop.recovery:
 agents_app.loop.step:MAX_REPROMPTS agents_app.loop.bad_replies:
 agents_app.loop.step:REPROMPT agents_app.loop.bad_replies:
 agents_app.memory agents_app.loop.memory
+agents_app.loop.tool_calls:MAX_STARTS sessions_app.work.leases:MAX_CRASHES
 agents_app.oversight.inbox:ask_permission harness_site.released_adapters:
 agents_app.pages.agent_list:Entry AgentRow
 agents_app.pages.agent_list:Roster AgentList
@@ -274,10 +275,11 @@ sessions_app.vault sessions_app.masking.vault
 sessions_app.work.core sessions_app.work.cpu_turns
 sessions_app.work.dispatch:offer dispatch_task
 sessions_app.work.dispatch:start_delivering start_dispatching
-sessions_app.work.lanes sessions_app.work.thread_limits
+sessions_app.work.jobs:TASKS harness_site.released_adapters:
+sessions_app.work.jobs:share_threads sessions_app.work.bulkheads:
+sessions_app.work.lanes harness_site.released_adapters
 sessions_app.work.leases:held leased
 sessions_app.work.offers sessions_app.work.dispatch
-sessions_app.work.thread_limits:Lane ThreadLimit
 """
 MOVES = dict(line.split() for line in TABLE.strip().splitlines())
 RENAMED_PARAMETERS = {"shift": "claimed"}

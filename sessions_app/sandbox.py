@@ -12,8 +12,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,10 +23,14 @@ MAX_SECONDS = 2.0
 """Of CPU time, so a busy machine gives the same answers as an idle one."""
 MAX_BYTES = 2**30
 MAX_HELPERS = 8
+MAX_HELPERS_FOR_ONE = 2
+"""For one schema or expression, so that a costly one leaves helpers to the others."""
 MAX_IDLE_HELPERS = 2
 
 _idle: list["subprocess.Popen[bytes]"] = []
-_slots = threading.BoundedSemaphore(MAX_HELPERS)
+_busy: list[object] = []
+"""The schema or expression that each working helper has."""
+_freed = threading.Condition()
 os.register_at_fork(after_in_child=_idle.clear)
 
 
@@ -35,9 +39,12 @@ class TooCostly(Exception):
 
 
 def limited(function: Callable[..., T], *arguments: Any, seconds: float = MAX_SECONDS) -> T:
-    """Call a function of a module that needs no Django. What it raises is raised here."""
+    """Call a function of a module that needs no Django. What it raises is raised here.
+
+    Its first argument is what decides the cost: the schema or the expression.
+    """
     request = pickle.dumps((function, arguments, seconds))
-    with _slots:
+    with _slot_for(arguments[:1]):
         helper = _helper()
         assert helper.stdin and helper.stdout
         try:
@@ -61,6 +68,21 @@ def limited(function: Callable[..., T], *arguments: Any, seconds: float = MAX_SE
     if outcome is None or isinstance(outcome, MemoryError):
         raise TooCostly(f"it needs over {MAX_BYTES >> 20:,} MB of memory")
     raise outcome
+
+
+@contextmanager
+def _slot_for(source: object) -> Iterator[None]:
+    with _freed:
+        _freed.wait_for(
+            lambda: len(_busy) < MAX_HELPERS and _busy.count(source) < MAX_HELPERS_FOR_ONE
+        )
+        _busy.append(source)
+    try:
+        yield
+    finally:
+        with _freed:
+            _busy.remove(source)
+            _freed.notify_all()
 
 
 def _helper() -> "subprocess.Popen[bytes]":

@@ -209,7 +209,7 @@ def _mine(held: HeldRequest) -> QuerySet[HeldRequest]:
     return HeldRequest.objects.filter(pk=held.pk, generation=held.generation)
 
 
-@jobs.handler("drop-hold")
+@jobs.handler("drop-hold", reserved=True)
 def _drop_if_forgotten(job: Job) -> None:
     rows = HeldRequest.objects.filter(pk=job.subject)
     if found := rows.first():

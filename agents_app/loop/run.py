@@ -17,27 +17,39 @@ from agents_app.loop.step import take_step
 from agents_app.loop.stuck import check_not_stuck
 from agents_app.loop.tool_calls import settle_next_call
 from agents_app.models import Run
+from agents_app.oversight.pausing import halt
 from agents_app.oversight.verdicts import REMINDER, has_concluded, needs_reminder
 from agents_app.runs.progress import Progress, read_progress
 from agents_app.runs.queue import runnable
 from sessions_app.errors import ModelError, Refusal
+from sessions_app.work.bulkheads import RUNS_LANE, NoRoom, work_in
 from sessions_app.work.cpu_turns import computing
-from sessions_app.work.leases import LeaseLost, claim, winding_down
+from sessions_app.work.leases import MAX_CRASHES, LeaseLost, claim, winding_down
 
 logger = logging.getLogger(__name__)
 
 
 @shared_task(name="advance_run")
 def advance_run(run_id: str) -> None:
+    work_in(RUNS_LANE, _advance, run_id)
+
+
+def _advance(run_id: str) -> None:
     with computing(), claim(runnable(), run_id, status=Run.Status.RUNNING) as lease:
         if lease is None:
             return
         claimed = ClaimedRun(lease)
+        if lease.keeps_crashing:
+            _set_aside(claimed)
+            return
         try:
             while True:
                 _turn(claimed)
         except RunReleased:
             return
+        except NoRoom:
+            lease.update(status=Run.Status.QUEUED)
+            raise
         except (LeaseLost, DatabaseError, InterfaceError):
             raise  # Not the run's fault. Whoever claims it next carries on from the log.
         except (RunFailed, ModelError, Refusal) as error:
@@ -91,6 +103,18 @@ def _finish(claimed: ClaimedRun, progress: Progress, at_the_limit: bool) -> None
             return
         end_run(claimed.run, "done")
     raise RunReleased
+
+
+def _set_aside(claimed: ClaimedRun) -> None:
+    """Fail the run and pause its session, since the next run would do the same."""
+    sentence = (
+        f"The console stopped {MAX_CRASHES} times in a row while it worked on this run, which is "
+        "set aside in case it is the cause. Look at what it was doing, such as a Python tool."
+    )
+    with claimed.writing():
+        is_main = claimed.session.name == claimed.agent.name
+        halt(claimed.agent, claimed.session, sentence, whole_agent=is_main)
+        _fail(claimed, sentence, RunFailed(sentence))
 
 
 def _fail(claimed: ClaimedRun, sentence: str, cause: Exception) -> None:

@@ -57,6 +57,7 @@ def observe(claimed: ClaimedRun) -> Draft:
     if problem := unfit_to_observe(claimed.tools.get(name)):
         raise RunFailed(f"Cannot observe with {name}. {problem}.")
     tool = claimed.tools[name]
+    tool.take_share()
     outcome = invoke(tool, Invocation(claimed.agent, claimed.session, {}))
     claimed.has_observed = True
     observation = Observation(

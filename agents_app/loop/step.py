@@ -18,13 +18,19 @@ from agents_app.loop.summaries import FAILURES_TO_GIVE_UP_WAITING, summarise_soo
 from agents_app.loop.unmasked_arguments import keep_unmasked
 from agents_app.models import Run
 from agents_app.oversight.budgets import DailyBudget
+from agents_app.runs.model_choice import model_of
 from agents_app.runs.progress import Progress
 from agents_app.runs.queue import is_unattended
 from sessions_app.context import projection
 from sessions_app.context.compaction import write_fallback_summary
 from sessions_app.context.cut import find_cut
 from sessions_app.context.derive import request_for
-from sessions_app.context.model_calls import Attempt, call_model, warn_if_truncated
+from sessions_app.context.model_calls import (
+    Attempt,
+    call_model,
+    take_share_of_model,
+    warn_if_truncated,
+)
 from sessions_app.context.projection import Context
 from sessions_app.live import partial_replies
 from sessions_app.llm.connections import connect
@@ -42,6 +48,8 @@ def take_step(claimed: ClaimedRun, progress: Progress) -> None:
     if not claimed.is_briefed:
         refresh_instructions(claimed)
     claimed.is_briefed = False
+    # The call would take it too, but by then a context would have been built for nothing.
+    take_share_of_model(model_of(claimed.definition, claimed.session))
     context = recall(claimed)
     budget = DailyBudget(claimed.agent, claimed.session)
     context = _made_to_fit(context, claimed, progress, budget)

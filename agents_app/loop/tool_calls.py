@@ -20,9 +20,7 @@ from agents_app.tools.tool import Invocation, Outcome, Tool, invoke
 from sessions_app.log.event import Draft
 from sessions_app.log.payloads import ToolResult
 from sessions_app.warnings import warn
-
-MAX_STARTS = 3
-"""A read tool is run again after a crash, but not for ever: it may be what causes the crash."""
+from sessions_app.work.bulkheads import take_share
 
 
 def settle_next_call(claimed: ClaimedRun, progress: Progress) -> None:
@@ -51,6 +49,8 @@ def _advance(
         with claimed.writing():
             report_unknown_outcome(claimed.run, state, "The console stopped while the tool ran.")
         return True
+    # A schema or a rule may take seconds, and the model's share is not for that.
+    take_share(f"the rules of {claimed.agent.name}")
     if reason := _why_not(claimed, progress, state):
         claimed.log(refusal_of(state, reason), cause=state.event)
         return True
@@ -71,6 +71,7 @@ def _advance(
             return True
         if behind_a_held_call and tool.effect != "read" and not state.decision:
             return False  # The model may have meant it to follow the held one.
+        tool.take_share()
         if tool.transactional:
             state.unmasked = None  # It writes to the console's own tables.
         invocation = Invocation(claimed.agent, claimed.session, state.arguments, state.event)
@@ -85,6 +86,7 @@ def _advance(
         # If the commit was acknowledged late, another worker may have settled the call by now.
         claimed.lease.check()
     _log_result(claimed, state, tool, invoke(tool, invocation))
+    claimed.lease.note_progress()
     return True
 
 
@@ -106,8 +108,6 @@ def _why_not(claimed: ClaimedRun, progress: Progress, state: CallState) -> str |
         )
         warn(claimed.session, "masked-argument", text, run_id=claimed.run.id)
         return "An argument holds a masked secret. You do not have its value, so it cannot be sent."
-    if len(state.starts) >= MAX_STARTS:
-        return f"The console stopped each of the {MAX_STARTS} times that this call was started."
     if tool.effect != "read" and is_unsettled(claimed.agent, state.name, as_logged):
         return (
             "The outcome of the same call earlier is unknown. Your operator must settle it first."

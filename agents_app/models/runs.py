@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from agents_app.models.agents import Agent
 from sessions_app.log.event import new_id
-from sessions_app.models import Leased, Session
+from sessions_app.models import Session, Work
 
 
 # Not nested in `Run`, since the API's schema knows a class by its bare name.
@@ -22,7 +22,7 @@ class RunStatus(models.TextChoices):
     CANCELLED = "cancelled"
 
 
-class Run(Leased):
+class Run(Work):
     """One waking of an agent. The row schedules the work; what the run did is in the log."""
 
     Status: TypeAlias = RunStatus

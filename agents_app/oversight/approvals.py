@@ -24,7 +24,6 @@ from sessions_app.masking.mask import contains_mask, mask_value
 from sessions_app.models import Job, Session
 from sessions_app.values import JsonObject, dumps, storable
 from sessions_app.work import jobs
-from sessions_app.work.dispatch import URGENT
 
 Choice = Literal["approve", "deny", "happened", "did_not_happen"]
 MAX_NOTE_CHARS = 10_000
@@ -129,13 +128,13 @@ def _resume(approval: Approval) -> None:
         dispatch(run)
 
 
-@jobs.handler("remind", queue=URGENT)
+@jobs.handler("remind", reserved=True)
 def _remind(job: Job) -> None:
     if approval := pending().filter(pk=job.subject).first():
         notify(approval.agent, "reminder", approval.id)
 
 
-@jobs.handler("expire", queue=URGENT)
+@jobs.handler("expire", reserved=True)
 def _expire(job: Job) -> None:
     approval = find_approval(job.subject)
     with locked(approval.session):

@@ -20,7 +20,7 @@ from sessions_app.masking import vault
 from sessions_app.masking.mask import mask_text
 from sessions_app.models import Job, Session
 from sessions_app.work import jobs
-from sessions_app.work.dispatch import URGENT
+from sessions_app.work.bulkheads import take_share
 
 HEARTBEAT_INTERVAL = timedelta(minutes=1)
 
@@ -50,7 +50,7 @@ def send_test(agent: Agent) -> int:
     return len(addresses)
 
 
-@jobs.handler("notify", queue=URGENT)
+@jobs.handler("notify", reserved=True)
 def _notify(job: Job) -> None:
     """Fan out to a job for each address, so that a broken one is retried alone."""
     about, key, *place = job.subject.split()
@@ -63,6 +63,7 @@ def _notify(job: Job) -> None:
         for index in range(len(addresses)):
             jobs.enqueue("notify", f"{job.subject} {index}")
     elif int(place[0]) < len(addresses):
+        take_share(f"address {int(place[0]) + 1} of {agent.definition.notify_env}")
         _send(addresses[int(place[0])], title, body)
 
 
@@ -125,7 +126,7 @@ def keep_heartbeat() -> None:
         jobs.enqueue("heartbeat", "")
 
 
-@jobs.handler("heartbeat", queue=URGENT)
+@jobs.handler("heartbeat", reserved=True)
 def _ping(job: Job) -> None:
     import httpx2
 

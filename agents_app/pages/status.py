@@ -81,6 +81,8 @@ def status_of(agent: Agent, session: Session) -> AgentStatus:
     paused = agent.paused or session.paused
     state, tone = _WHILE.get(run.status if run else "", ("Idle", "idle"))
     trouble = run.error if run and run.status == Run.Status.FAILED else ""
+    if run and run.status == Run.Status.QUEUED and run.waiting_for:
+        state = f"Waiting for {run.waiting_for}"
     is_external = agent.definition.can.use_gateway
     held = held_in(session, is_agent_paused=agent.paused) if is_external else []
     if agent.retired:

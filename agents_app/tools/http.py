@@ -29,6 +29,7 @@ def http_tool(definition: ToolDefinition) -> Tool:
         timeout=definition.timeout,
         select=definition.select,
         keep_keys=definition.keep_keys,
+        server=f"the server {urlsplit(definition.url or '').netloc.rpartition('@')[2]}",
     )
 
 

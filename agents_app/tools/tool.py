@@ -21,6 +21,7 @@ from sessions_app.messages import ToolSpec
 from sessions_app.models import Session
 from sessions_app.sandbox import TooCostly, limited
 from sessions_app.values import JsonObject, dumps, well_formed
+from sessions_app.work.bulkheads import take_share
 from sessions_app.work.cpu_turns import waiting
 
 if TYPE_CHECKING:
@@ -58,6 +59,13 @@ class Tool:
     transactional: bool = False
     """It changes only the console's own database, in the transaction that logs its result."""
     why_ask: str = "The tool is destructive."
+    server: str = ""
+    """What answers it, if other tools may share that."""
+
+    def take_share(self) -> None:
+        """Take a share of the threads that may wait for this tool, or give the run's back."""
+        if not self.transactional:
+            take_share(self.server or f"the tool {self.spec.name}")
 
 
 def invoke(tool: Tool, invocation: Invocation) -> Outcome:

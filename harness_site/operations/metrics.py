@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
 from django.conf import settings
-from django.db.models import Count, Min, QuerySet, Sum
+from django.db.models import Count, Min, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
@@ -16,14 +16,11 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from agents_app.models import Agent, Alert, Approval, Run, Spend
-from agents_app.runs.queue import runnable
 from harness_site.processes import roster
+from harness_site.processes.queues import queues
 from sessions_app.access.policy import principal_of
 from sessions_app.db import redis
 from sessions_app.models import Job, Role, Session
-from sessions_app.work.dispatch import JOBS, RUNS, URGENT
-from sessions_app.work.jobs import jobs_in
-from sessions_app.work.leases import claimable, leased
 
 router = Router(tags=["status"])
 
@@ -70,6 +67,7 @@ def _attention() -> Iterator[Metric]:
             Agent.objects.filter(paused=True, retired=False),
         ),
         ("jobs_failing", "Jobs whose last attempt failed.", Job.objects.filter(failures__gt=0)),
+        ("jobs_set_aside", "Jobs that await a person.", Job.objects.filter(is_set_aside=True)),
     ):
         yield GaugeMetricFamily(f"harness_{name}", meaning, rows.count())
 
@@ -79,15 +77,15 @@ def _attention() -> Iterator[Metric]:
 
 
 def _queues() -> Iterator[Metric]:
-    queues: dict[str, QuerySet] = {RUNS: runnable(), URGENT: jobs_in(URGENT), JOBS: jobs_in(JOBS)}
-    due, lag, working = {}, {}, {}
-    for queue, rows in queues.items():
-        waiting = claimable(rows).aggregate(count=Count("pk"), since=Min("due_at"))
-        due[queue], lag[queue] = waiting["count"], _age(waiting["since"])
-        working[queue] = leased(rows).count()
-    yield _by("queue", due, "harness_queue_due", "Work that is due, and that no worker holds.")
-    yield _by("queue", lag, "harness_queue_lag_seconds", "How long the oldest has been due.")
-    yield _by("queue", working, "harness_queue_working", "Work that a worker holds.")
+    found = queues()
+    for name, meaning, figures in (
+        ("due", "Work that is due, and that no worker holds.", [q.due for q in found]),
+        ("overdue", "Of that, what has waited too long.", [q.overdue for q in found]),
+        ("lag_seconds", "How long the oldest has been due.", [_age(q.oldest_since) for q in found]),
+        ("working", "Work that a worker holds.", [q.working for q in found]),
+    ):
+        by_queue = {queue.name: figure for queue, figure in zip(found, figures, strict=True)}
+        yield _by("queue", by_queue, f"harness_queue_{name}", meaning)
 
 
 def _processes() -> Iterator[Metric]:

@@ -6,8 +6,10 @@ from django.db import DatabaseError
 from django.http import HttpRequest, JsonResponse
 
 from harness_site.processes import roster
+from harness_site.processes.queues import overdue_in
 from sessions_app.db import redis
 from sessions_app.models import Session
+from sessions_app.work.dispatch import QUEUES
 from sessions_app.work.leases import winding_down
 
 _NO_DATABASE = "The database does not answer."
@@ -24,7 +26,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
 
 @login_not_required
 def readyz(request: HttpRequest) -> JsonResponse:
-    """Report whether this process can take traffic, and which roles are missing.
+    """Report whether this process can take traffic, which roles are missing, and what is overdue.
 
     Without Redis or workers it still takes writes, so a load balancer should still send them.
     """
@@ -33,11 +35,13 @@ def readyz(request: HttpRequest) -> JsonResponse:
     try:
         Session.objects.exists()
         missing = [role for role, count in roster.headcount().items() if not count]
+        overdue = [queue for queue in QUEUES if overdue_in(queue).exists()]
     except DatabaseError:
         return _unavailable(_NO_DATABASE)
     if settings.HARNESS_REDIS_URL and redis.trouble():
         missing.append("redis")
-    return JsonResponse({"status": "degraded" if missing else "ok", "missing": missing})
+    report = {"status": "degraded" if missing or overdue else "ok", "missing": missing}
+    return JsonResponse(report | {"overdue": overdue} if overdue else report)
 
 
 def _unavailable(detail: str) -> JsonResponse:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -14,11 +15,12 @@ from django.utils import timezone
 from agents_app.oversight.notifications import keep_heartbeat
 from agents_app.runs.queue import runnable, sessions_in_mid_run
 from agents_app.triggers.schedule import queue_due_runs, undo_clock_jump
+from harness_site.processes.queues import QueueWatch
 from sessions_app.archiving.schedule import schedule_archiving
 from sessions_app.db.prepared import prepared
 from sessions_app.models import Leased
 from sessions_app.work.dispatch import RUNS, dispatch_task
-from sessions_app.work.jobs import TASKS, follow_logs, jobs_in
+from sessions_app.work.jobs import LANE_TASKS, follow_logs, jobs_of
 from sessions_app.work.leases import claimable, winding_down
 from sessions_app.work.stalls import watch_for_stalls
 
@@ -36,11 +38,19 @@ class Scheduler:
 
     def __init__(self) -> None:
         self._dispatched: dict[tuple[str, object, int], float] = {}
-        self._check_clock_at = 0.0
+        self._stages = (
+            keep_heartbeat,
+            schedule_archiving,
+            _every(CLOCK_CHECK_SECONDS, undo_clock_jump),
+            queue_due_runs,
+            _follow_logs,
+            _every(settings.HARNESS_OVERDUE_SECONDS / 4, QueueWatch().look),
+            self._dispatch_due,
+        )
         self._ticking = threading.Lock()
         self._queues = [
+            *((task, lane.queue, _due_among(jobs_of(lane))) for lane, task in LANE_TASKS.items()),
             ("advance_run", RUNS, _due_among(runnable())),
-            *((task, queue, _due_among(jobs_in(queue))) for queue, task in TASKS.items()),
         ]
 
     def run(self, ready: threading.Event) -> None:
@@ -55,24 +65,12 @@ class Scheduler:
         self._ticking.acquire()
 
     def tick(self) -> None:
-        queuing = (
-            keep_heartbeat,
-            schedule_archiving,
-            self._check_clock,
-            queue_due_runs,
-            _follow_logs,
-        )
-        for stage in (*queuing, self._dispatch_due):
+        for stage in self._stages:
             try:
                 stage()
             except Exception:
                 logger.exception("A part of the scheduler's sweep failed; it will try again.")
                 connection.close()
-
-    def _check_clock(self) -> None:
-        if time.monotonic() >= self._check_clock_at:
-            self._check_clock_at = time.monotonic() + CLOCK_CHECK_SECONDS
-            undo_clock_jump()
 
     def _dispatch_due(self) -> None:
         recently = time.monotonic() - REDISPATCH_SECONDS
@@ -84,9 +82,23 @@ class Scheduler:
                     self._dispatched[key] = time.monotonic()
 
 
+def _every(seconds: float, function: Callable[[], None]) -> Callable[[], None]:
+    next_at = 0.0
+
+    def stage() -> None:
+        nonlocal next_at
+        if time.monotonic() >= next_at:
+            next_at = time.monotonic() + seconds
+            function()
+
+    return stage
+
+
 def _follow_logs() -> None:
     follow_logs(put_off=sessions_in_mid_run())
 
 
 def _due_among(rows: QuerySet[Any]) -> Callable[[datetime], list[Leased]]:
-    return prepared(lambda now: claimable(rows, now).order_by("due_at").only("generation")[:500])
+    """What has found no room comes last, so that no amount of it hides other work."""
+    in_order = rows.order_by("waiting_for", "due_at").only("generation")
+    return prepared(lambda now: claimable(in_order, now)[:500])

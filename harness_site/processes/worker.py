@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import connection
 
 from harness_site.celery import app
-from sessions_app.work import jobs
+from sessions_app.work.bulkheads import share_threads
 from sessions_app.work.dispatch import QUEUES
 from sessions_app.work.leases import holds_any
 
@@ -23,7 +23,7 @@ class Worker:
         self.roles = queues
 
     def run(self, ready: threading.Event) -> None:
-        jobs.share_threads(self.roles)
+        share_threads(self.roles)
         if connection.vendor == "sqlite":
             # Celery closes the connection around each task, and a new one parses the schema anew.
             app.conf.CELERY_DB_REUSE_MAX = 1_000

@@ -14,6 +14,7 @@ _is_embedded = not env.str("DATABASE_URL", "")
 HARNESS_WORKERS = max(3, env.int("WORKERS", 128 if _is_embedded else 32))
 HARNESS_LEASE_SECONDS = env.float("LEASE_SECONDS", 30.0)
 HARNESS_STOP_SECONDS = env.float("STOP_SECONDS", 25.0)
+HARNESS_OVERDUE_SECONDS = max(1.0, env.float("OVERDUE_SECONDS", 60.0))
 HARNESS_HEARTBEAT_URL = env.str("HEARTBEAT_URL", "")
 # Celery's manual writes `ssl_cert_reqs=CERT_REQUIRED`, but the Redis client reads only `required`.
 HARNESS_REDIS_URL = re.sub(

@@ -91,7 +91,7 @@ def _changes(session: Session) -> list[tuple[Draft, str]]:
     return changes
 
 
-@jobs.handler("expire-orders")
+@jobs.handler("expire-orders", reserved=True)
 def _expire(job: Job) -> None:
     session = Session.objects.get(pk=job.subject)
     refresh_orders(session)

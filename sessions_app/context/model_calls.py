@@ -18,6 +18,7 @@ from sessions_app.messages import Reply, Request
 from sessions_app.models import Session
 from sessions_app.values import JsonObject, dumps, well_formed
 from sessions_app.warnings import warn
+from sessions_app.work.bulkheads import take_share
 from sessions_app.work.cpu_turns import waiting
 
 
@@ -52,6 +53,10 @@ def digest_of(body: JsonObject) -> str:
     return sha256(dumps(body).encode()).hexdigest()
 
 
+def take_share_of_model(name: str) -> None:
+    take_share(f"the model {name}")
+
+
 def call_model(
     connection: Connection,
     request: Request,
@@ -69,6 +74,7 @@ def call_model(
 
     `purpose` and `version` name the rebuilder, and `inputs` is what that needs besides the log.
     """
+    take_share_of_model(connection.name)
     body = request_bytes(request)
     facts: dict[str, Any] = {
         "purpose": purpose,

@@ -5,7 +5,7 @@ from sessions_app.models.connections import ModelConnection
 from sessions_app.models.files import Blob, Leftover, Segment
 from sessions_app.models.log import AUDIT_LOG, BlobReference, EventRow, Session
 from sessions_app.models.sign_ins import SignInFailures
-from sessions_app.models.work import Job, Leased
+from sessions_app.models.work import Job, Leased, Work
 
 __all__ = [
     "AUDIT_LOG",
@@ -24,4 +24,5 @@ __all__ = [
     "SignInLink",
     "Token",
     "User",
+    "Work",
 ]

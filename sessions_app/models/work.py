@@ -15,7 +15,24 @@ class Leased(models.Model):
         abstract = True
 
 
-class Job(Leased):
+class Work(Leased):
+    """A run or a job: a row that is due until a worker has done it."""
+
+    waiting_for = models.TextField(
+        blank=True,
+        default="",
+        db_default="",
+        help_text="A server that has had its share.",
+    )
+    crashes = models.PositiveIntegerField(
+        default=0, db_default=0, help_text="Workers in a row that stopped while they held it."
+    )
+
+    class Meta:
+        abstract = True
+
+
+class Job(Work):
     """Background work of one kind on one subject. The row is deleted when the work is done."""
 
     kind = models.CharField(max_length=64)
@@ -23,6 +40,9 @@ class Job(Leased):
     created_at = models.DateTimeField(default=timezone.now)
     failures = models.PositiveIntegerField(default=0)
     last_error = models.TextField(blank=True)
+    is_set_aside = models.BooleanField(
+        default=False, db_default=False, help_text="It is not run until a person says so."
+    )
     again_at = models.DateTimeField(
         null=True, blank=True, help_text="Set when the job is asked for while it is running."
     )

@@ -24,6 +24,7 @@ AREAS = {
     "export": "Exports",
     "redaction": "Redaction",
     "archive": "Archiving",
+    "job": "Background jobs",
 }
 
 

@@ -9,21 +9,21 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from celery import shared_task
-from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from sessions_app import hooks
 from sessions_app.db.prepared import current, prepared
 from sessions_app.errors import ModelError, Refusal
 from sessions_app.masking.mask import mask_text
 from sessions_app.models import Job, Session
 from sessions_app.values import well_formed
+from sessions_app.work.bulkheads import JOBS_LANE, RESERVED_LANE, URGENT_LANE, Lane, work_in
 from sessions_app.work.cpu_turns import computing
-from sessions_app.work.dispatch import JOBS, RUNS, URGENT, dispatch_task
-from sessions_app.work.leases import Lease, claim
-from sessions_app.work.thread_limits import ThreadLimit
+from sessions_app.work.dispatch import JOBS, URGENT, dispatch_task
+from sessions_app.work.leases import MAX_CRASHES, Lease, claim
 
 logger = logging.getLogger(__name__)
 
@@ -33,23 +33,32 @@ Follower = Callable[[Session], None]
 MAX_BACKOFF_SECONDS = 600
 MAX_FOLLOWED = 500
 SOON = timedelta(seconds=10)
-TASKS = {URGENT: "run_urgent_job", JOBS: "run_job"}
+LANE_TASKS = {
+    RESERVED_LANE: "run_reserved_job",
+    URGENT_LANE: "run_urgent_job",
+    JOBS_LANE: "run_job",
+}
+SET_ASIDE = f"Set aside: the console stopped {MAX_CRASHES} times in a row while it ran this job."
 
 _handlers: dict[str, Handler] = {}
 _followers: list[Follower] = []
-_urgent_kinds: set[str] = set()
-_thread_limits = {queue: ThreadLimit(settings.HARNESS_WORKERS) for queue in TASKS}
+_lanes: dict[str, Lane] = {}
 
 
-def handler(kind: str, *, queue: str = JOBS) -> Callable[[Handler], Handler]:
-    """Register the function that does jobs of this kind. If it raises, the job is retried."""
+def handler(
+    kind: str, *, queue: str = JOBS, reserved: bool = False
+) -> Callable[[Handler], Handler]:
+    """Register the function that does jobs of this kind. If it raises, the job is retried.
+
+    A `reserved` job is urgent, and has threads that no run or other job can take.
+    """
 
     def register(function: Handler) -> Handler:
         if kind in _handlers:
             raise ImproperlyConfigured(f"Jobs of the kind {kind!r} have two handlers.")
         _handlers[kind] = function
-        if queue == URGENT:
-            _urgent_kinds.add(kind)
+        if reserved or queue == URGENT:
+            _lanes[kind] = RESERVED_LANE if reserved else URGENT_LANE
         return function
 
     return register
@@ -79,8 +88,8 @@ def enqueue(kind: str, subject: object, *, at: datetime | None = None) -> Job:
                 job.due_at = due
                 job.save(update_fields=["due_at"])
             if at is None:
-                queue = URGENT if kind in _urgent_kinds else JOBS
-                dispatch_task(TASKS[queue], job.pk, queue)
+                lane = _lanes.get(kind, JOBS_LANE)
+                dispatch_task(LANE_TASKS[lane], job.pk, lane.queue)
     return job
 
 
@@ -106,15 +115,14 @@ def is_queued(kind: str, subject: str) -> bool:
 
 
 def jobs_in(queue: str) -> QuerySet[Job]:
-    choose = Job.objects.filter if queue == URGENT else Job.objects.exclude
-    return choose(kind__in=_urgent_kinds)
+    """The queue's jobs, apart from those that were set aside."""
+    jobs = Job.objects.filter(is_set_aside=False)
+    return (jobs.filter if queue == URGENT else jobs.exclude)(kind__in=list(_lanes))
 
 
-def share_threads(queues: Collection[str]) -> None:
-    """Divide a worker's threads among its queues. Jobs leave at least half of them to agents."""
-    shares = len(TASKS) * 2 if RUNS in queues else len(queues)
-    for limit in _thread_limits.values():
-        limit.width = max(1, settings.HARNESS_WORKERS // shares)
+def jobs_of(lane: Lane) -> QuerySet[Job]:
+    others = [kind for kind, its_lane in _lanes.items() if its_lane is not lane]
+    return jobs_in(lane.queue).exclude(kind__in=others)
 
 
 def follow_logs(put_off: Collection[int] = ()) -> None:
@@ -153,23 +161,36 @@ def _unless_locked(pk: int) -> QuerySet[Session]:
 def backlog() -> int:
     """Count the work that is under way or about to be. Sessions go first, as they become jobs."""
     grown = Session.objects.filter(grown=True).count()
-    return grown + Job.objects.filter(due_at__lte=timezone.now() + SOON).count()
+    return grown + Job.objects.filter(due_at__lte=timezone.now() + SOON, is_set_aside=False).count()
 
 
-@shared_task(name=TASKS[JOBS])
+@shared_task(name=LANE_TASKS[JOBS_LANE])
 def run_job(job_id: int) -> None:
-    _thread_limits[JOBS].run(_claim, job_id)
+    work_in(JOBS_LANE, _claim, job_id)
 
 
-@shared_task(name=TASKS[URGENT])
+@shared_task(name=LANE_TASKS[URGENT_LANE])
 def run_urgent_job(job_id: int) -> None:
-    _thread_limits[URGENT].run(_claim, job_id)
+    work_in(URGENT_LANE, _claim, job_id)
+
+
+@shared_task(name=LANE_TASKS[RESERVED_LANE])
+def run_reserved_job(job_id: int) -> None:
+    work_in(RESERVED_LANE, _claim, job_id)
 
 
 def _claim(job_id: int) -> None:
-    with computing(), claim(Job.objects.all(), job_id, again_at=None) as lease:
-        if lease:
+    with computing(), claim(Job.objects.filter(is_set_aside=False), job_id, again_at=None) as lease:
+        if lease and lease.keeps_crashing:
+            _set_aside(lease)
+        elif lease:
             _work_on(lease)
+
+
+def _set_aside(lease: Lease[Job]) -> None:
+    logger.error("The job %s %s: %s", lease.row.kind, lease.row.subject, SET_ASIDE)
+    hooks.job_set_aside(job=lease.row)  # First, so that a crash in between repeats the alert.
+    lease.release(is_set_aside=True, failures=lease.row.failures + 1, last_error=SET_ASIDE)
 
 
 def _work_on(lease: Lease[Job]) -> None:

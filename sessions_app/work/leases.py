@@ -17,10 +17,16 @@ from django.utils import timezone
 
 from sessions_app.db.prepared import current, prepared
 from sessions_app.masking import known_secrets
-from sessions_app.models import Leased
+from sessions_app.models import Leased, Work
+from sessions_app.work.bulkheads import NoRoom, set_suspect
 
 logger = logging.getLogger(__name__)
 Row = TypeVar("Row", bound=Leased)
+WorkRow = TypeVar("WorkRow", bound=Work)
+
+SUSPECT_AFTER = 2
+"""Crashes in a row. From then on it works apart from other suspects, so only one gets the blame."""
+MAX_CRASHES = 3
 
 winding_down = threading.Event()
 """Set when this process is to stop. It then claims nothing, and releases runs between turns."""
@@ -32,8 +38,13 @@ class LeaseLost(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Lease(Generic[Row]):
-    row: Row
+class Lease(Generic[WorkRow]):
+    row: WorkRow
+
+    @property
+    def keeps_crashing(self) -> bool:
+        """Whether the work should be set aside, rather than tried again."""
+        return self.row.crashes >= MAX_CRASHES
 
     def check(self) -> None:
         """Raise if the lease is lost. In a transaction this locks the row until the commit."""
@@ -46,12 +57,19 @@ class Lease(Generic[Row]):
             raise LeaseLost
 
     def release(self, **changes: Any) -> None:
-        self.update(lease_until=None, **changes)
+        self.update(lease_until=None, **{"crashes": 0, "waiting_for": "", **changes})
+
+    def note_progress(self) -> None:
+        """Forget the crashes and the wait so far, since the work has got past where it was."""
+        if self.row.crashes or self.row.waiting_for:
+            self.update(crashes=0, waiting_for="")
+            self.row.crashes, self.row.waiting_for = 0, ""
+            set_suspect(False)
 
     def renew(self) -> bool:
         return bool(self._mine().update(lease_until=next_expiry()))
 
-    def _mine(self) -> QuerySet[Row]:
+    def _mine(self) -> QuerySet[WorkRow]:
         rows = type(self.row)._default_manager
         return leased(rows.filter(pk=self.row.pk, generation=self.row.generation))
 
@@ -83,7 +101,9 @@ def _if_leased(model: type[Any], *, lock: bool) -> Callable[[int | str, int, dat
 
 
 @contextmanager
-def claim(rows: QuerySet[Row], pk: int | str, **changes: Any) -> Iterator[Lease[Row] | None]:
+def claim(
+    rows: QuerySet[WorkRow], pk: int | str, **changes: Any
+) -> Iterator[Lease[WorkRow] | None]:
     """Lease the row if it is among `rows`, due and free, and renew the lease until the end."""
     known_secrets.refresh()
     lease = None if winding_down.is_set() else _take(rows, pk, changes)
@@ -96,6 +116,12 @@ def claim(rows: QuerySet[Row], pk: int | str, **changes: Any) -> Iterator[Lease[
     threading.Thread(target=_keep_alive, args=(lease, finished), daemon=True).start()
     try:
         yield lease
+    except NoRoom as full:
+        row, server = lease.row, " and ".join(sorted(full.place.servers))
+        since = row.due_at if row.waiting_for == server else timezone.now()
+        with suppress(LeaseLost):
+            lease.release(waiting_for=server, due_at=since, crashes=row.crashes)
+        raise
     except LeaseLost:
         logger.info("Lost the lease on %s %s.", rows.model.__name__, pk)
     finally:
@@ -111,7 +137,7 @@ def give_back_all() -> None:
     """Release this process's leases as it exits, so that nobody waits for them to expire."""
     for lease in _leases.copy():
         with suppress(LeaseLost):
-            lease.release()
+            lease.release(crashes=lease.row.crashes)
 
 
 def revoke_all(rows: QuerySet[Row]) -> None:
@@ -119,21 +145,30 @@ def revoke_all(rows: QuerySet[Row]) -> None:
     rows.exclude(lease_until=None).update(lease_until=shared_now())
 
 
-def _take(rows: QuerySet[Row], pk: int | str, changes: dict[str, Any]) -> Lease[Row] | None:
+def _take(rows: QuerySet[WorkRow], pk: int | str, changes: dict[str, Any]) -> Lease[WorkRow] | None:
     with transaction.atomic():
         # Conditions on a join go in a subquery, which is not read again after a lock wait.
         before = _locking(rows.model)(pk)
-        if not before or not claimable(rows.filter(pk=pk)).update(
-            generation=before[0].generation + 1, lease_until=next_expiry(), **changes
+        if not before:
+            return None
+        is_taken_over = before[0].lease_until is not None
+        crashes = before[0].crashes + is_taken_over
+        if not claimable(rows.filter(pk=pk)).update(
+            generation=before[0].generation + 1,
+            lease_until=next_expiry(),
+            crashes=crashes,
+            **changes,
         ):
             return None
-        if before[0].lease_until is not None:
+        # In the transaction, so that a suspect which must wait has no lease for a crash to find.
+        set_suspect(SUSPECT_AFTER <= crashes < MAX_CRASHES)
+        if is_taken_over:
             logger.warning("Taking over %s %s, whose worker stopped.", rows.model.__name__, pk)
         return Lease(current(rows.model, pk))
 
 
 @cache
-def _locking(model: type[Any]) -> Callable[[int | str], list[Leased]]:
+def _locking(model: type[Any]) -> Callable[[int | str], list[Work]]:
     return prepared(lambda pk: model._default_manager.select_for_update(no_key=True).filter(pk=pk))
 
 

@@ -46,6 +46,8 @@ readers    GET       /
 readers    GET       /export/
 operators  GET,POST  /import/
 admins     GET       /audit/
+admins     GET       /queues/
+admins     POST      /queues/jobs/<job_id>/retry
 admins     GET       /redactions/
 admins     GET,POST  /redactions/new
 admins     POST      /redactions/forget
@@ -129,6 +131,8 @@ readers    GET     /docs
 readers    GET     /openapi.json
 readers    GET     /status
 overseers  GET     /metrics
+admins     GET     /queues
+admins     POST    /jobs/<job_id>/retry
 readers    GET     /analytics
 admins     GET     /audit
 admins     GET     /redactions

@@ -2,6 +2,7 @@
 
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,7 +10,7 @@ from agents_app.definition.arguments import mistake_in
 from agents_app.expressions import Unevaluable, evaluate
 from sessions_app import patterns
 from sessions_app.messages import ToolSpec
-from sessions_app.sandbox import MAX_BYTES, TooCostly, limited
+from sessions_app.sandbox import MAX_BYTES, MAX_HELPERS, TooCostly, limited
 
 SENTENCE = "The quick brown fox jumps over the lazy dog and runs far away from it."
 
@@ -70,3 +71,15 @@ def test_a_filter_or_map_of_a_long_list_is_within_the_limit_and_means_the_same(c
     assert value(f"{running}.map(i, [i.id, size(i.tags.filter(t, t == ','))])[1]") == [2, 0]
     with pytest.raises(Unevaluable):
         value("observation.instances.filter(i, i.missing)")
+
+
+def test_one_slow_source_leaves_helpers_to_the_others(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor(MAX_HELPERS + 1) as threads:
+        waiting = [threads.submit(limited, os.open, pipe, os.O_RDONLY) for _ in range(MAX_HELPERS)]
+        try:
+            assert threads.submit(limited, math.sqrt, 9).result(30) == 3
+        finally:
+            writer = os.open(pipe, os.O_RDWR)
+    os.close(writer)
+    assert all(each.result() for each in waiting)

@@ -23,6 +23,7 @@ from sessions_app.log.payloads import Instructions
 from sessions_app.log.read import head_seq, read_backwards
 from sessions_app.messages import ToolSpec
 from sessions_app.warnings import warn
+from sessions_app.work.bulkheads import take_share
 
 MAX_TOOLS = 128
 """The most that providers take in one request."""
@@ -45,6 +46,7 @@ def server_tools(run: Run, declared: Mapping[str, Tool]) -> dict[str, Tool]:
         return {}
     assert not connection.in_atomic_block, "No transaction may span a network call."
 
+    take_share(*map(_name_of, definition.mcp))
     folder = next(iter(definition.folders), None)
     endpoints = [
         Endpoint(run.agent.name, server, folder if server.command else None)
@@ -60,6 +62,10 @@ def server_tools(run: Run, declared: Mapping[str, Tool]) -> dict[str, Tool]:
     # In an order of our own, so that a server that shuffles its list does not spoil prompt caches.
     fitting = sorted(_fitting(run, declared, tools), key=lambda tool: tool.spec.name)
     return {tool.spec.name: tool for tool in fitting}
+
+
+def _name_of(server: McpServer) -> str:
+    return f"the MCP server {server.name}"
 
 
 def _listing(endpoint: Endpoint) -> dict[str, ListedMcpTool] | Failure:
@@ -133,6 +139,7 @@ def _tool(endpoint: Endpoint, spec: ToolSpec) -> Tool:
         # Only a backstop: the connection times each stage, and knows whether the call was sent.
         timeout=4 * (server.start_timeout + server.timeout) + 60,
         keep_keys=server.keep_keys,
+        server=_name_of(server),
     )
     unset = f"This tool's effect is not set. Give it in `effects` of the MCP server {server.name}."
     return tool if effect else replace(tool, why_ask=unset)

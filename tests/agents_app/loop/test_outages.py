@@ -4,6 +4,7 @@ from django.urls import reverse
 
 from agents_app.models import Alert
 from agents_app.oversight.budgets import spent_today
+from agents_app.pages.status import status_of
 from agents_app.setup.connecting import remove_model
 from agents_app.setup.export import export_agent
 from memory_app.models import Cursor
@@ -62,6 +63,7 @@ def test_the_fallback_finishes_the_run_and_the_agent_returns_by_itself(
 
     assert run(fleet, "Stop i-1.").status == "done"
     assert (len(tools.received), len(backup.requests), Alert.objects.count()) == (1, 1, 1)
+    assert status_of(fleet, fleet.main_session).model == "spare"
 
     model.respond = lambda body: say("Back.")
     skip_ahead(60)

@@ -74,7 +74,7 @@ def test_a_clash_in_a_registry_raises_and_changes_nothing(register_again):
     def registered():
         return [
             *jobs._handlers.items(),
-            *jobs._urgent_kinds,
+            *jobs._lanes,
             *jobs._followers,
             *consumers.CONSUMERS,
         ]
