@@ -105,6 +105,8 @@ class Clients:
 
     def work_the_inbox(self) -> None:
         for asked in self.api.get("/approvals", status="pending")["approvals"]:
+            if asked["agent"] == "healthy":
+                continue  # It waits for its notification.
             if asked["agent"] not in AGENTS and self.chance.random() < 0.5:
                 continue  # So that some holds outlast their client's patience.
             if asked["kind"] == "permission":

@@ -13,11 +13,14 @@ from benchmarks.drill.checks import Evidence, breaches
 from benchmarks.drill.clients import Failed
 from benchmarks.drill.exercise import Exercise, Record
 from benchmarks.drill.installation import installed
+from benchmarks.drill.neighbour import Neighbourhood
 from benchmarks.drill.outsiders import OutsideModel
 from benchmarks.drill.world import World
 from benchmarks.results import HEADING, report, tell
 
 MAX_FAULTS = 1000
+ON_TIME_SECONDS = 15
+"""From starting the healthy agent's run to its end, with an approval on the way."""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -56,13 +59,14 @@ def run(options: Namespace) -> None:
 
 
 def drill(folder: Path, *, faults: int, seed: int, scaled_out: bool) -> tuple[Evidence, Record]:
-    world = World(Random(seed))
+    world, neighbourhood = World(Random(seed)), Neighbourhood()
     with (
         world.serving(),
         OutsideModel(world) as model,
-        installed(folder, scaled_out=scaled_out) as installation,
+        neighbourhood.serving(),
+        installed(folder, neighbourhood.environment, scaled_out=scaled_out) as installation,
     ):
-        exercise = Exercise(installation, world, model, seed)
+        exercise = Exercise(installation, world, model, neighbourhood, seed)
         return exercise.run(faults), exercise.record
 
 
@@ -84,10 +88,21 @@ def _report(evidence: Evidence, record: Record) -> list[str]:
     }
     for measure, count in (work | record.disturbed).items():
         report(measure, f"{count:,}")
-    typical, longest = median(record.recoveries), max(record.recoveries)
-    report("Until all are at work again", f"{typical:.1f} s, at most {longest:.1f} s")
+    _report_times("Until all are at work again", record.recoveries)
+    for when, times in (("before", record.undisturbed), ("beside", record.beside_neighbour)):
+        _report_times(f"Until a notification, {when} the neighbour", [t[0] for t in times])
+        _report_times(f"Until that run ends, {when} the neighbour", [t[1] for t in times])
 
-    found = breaches(evidence) | {"Errors other than 503 or a lost connection": record.errors}
+    late = [seconds for _, seconds in record.beside_neighbour if seconds > ON_TIME_SECONDS]
+    found = breaches(evidence) | {
+        "Healthy runs that the neighbour made late": [f"A run took {s:.0f} s." for s in late],
+        "Errors other than 503 or a lost connection": record.errors,
+    }
     for promise, problems in found.items():
         report(promise, str(len(problems)))
     return [problem for problems in found.values() for problem in problems]
+
+
+def _report_times(measure: str, times: list[float]) -> None:
+    if times:
+        report(measure, f"{median(times):.1f} s, at most {max(times):.1f} s")

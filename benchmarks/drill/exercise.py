@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
@@ -23,8 +24,9 @@ from benchmarks.drill.clients import (
     Failed,
     repeating,
 )
-from benchmarks.drill.faults import Fault, deal, possible_faults
+from benchmarks.drill.faults import NEIGHBOUR, Fault, deal, possible_faults
 from benchmarks.drill.installation import Installation, at_once
+from benchmarks.drill.neighbour import Neighbour, Neighbourhood
 from benchmarks.drill.outsiders import SPOKEN, OutsideModel, Outsider
 from benchmarks.drill.viewers import PageViewer, StreamViewer
 from benchmarks.drill.world import AGENTS, World
@@ -42,6 +44,9 @@ class Record:
     faults: Counter[str] = field(default_factory=Counter)
     recoveries: list[float] = field(default_factory=list)
     """In seconds, for each round."""
+    undisturbed: list[tuple[float, float]] = field(default_factory=list)
+    """The healthy agent's times until its notification and its end, before each bad neighbour."""
+    beside_neighbour: list[tuple[float, float]] = field(default_factory=list)
     disturbed: dict[str, int] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     """Answers that no client should get."""
@@ -49,7 +54,12 @@ class Record:
 
 class Exercise:
     def __init__(
-        self, installation: Installation, world: World, model: OutsideModel, seed: int
+        self,
+        installation: Installation,
+        world: World,
+        model: OutsideModel,
+        neighbourhood: Neighbourhood,
+        seed: int,
     ) -> None:
         self.installation = installation
         self.world = world
@@ -66,6 +76,7 @@ class Exercise:
             for protocol in SPOKEN
             for streams in (True, False)
         ]
+        self.neighbour = Neighbour(neighbourhood, self.api, self._await)
         self._leaving = threading.Event()
         cookie = self._sign_in()
         self.streams = [StreamViewer(self.api, name, self._leaving) for name in SESSIONS]
@@ -73,6 +84,8 @@ class Exercise:
 
     def run(self, count: int) -> Evidence:
         self.api.post("/sessions", {"name": LEDGER})
+        self.installation.apply(self.neighbour.server.agent_file())
+        self.neighbour.move_in()
         self.installation.apply(self.world.agent_file(scheduled=True) + self.model.agent_file())
         clients, errors = self.clients, self.record.errors
         watching = [(viewer.follow, 0.25) for viewer in (*self.streams, *self.pages)]
@@ -83,13 +96,23 @@ class Exercise:
             try:
                 with repeating(errors, *writing, *conversing, (clients.give_feedback, 2)):
                     self._await_recovery()
-                    faults = possible_faults(self.installation, self.world)
+                    faults = [*possible_faults(self.installation, self.world), self._neighbour()]
                     for together in deal(faults, count, self._chance):
                         self._strike(together)
                 self._wind_down()
                 return self._evidence()
             finally:
                 self._leaving.set()
+
+    def _neighbour(self) -> Fault:
+        misbehaviour = ExitStack()
+
+        def strike() -> None:
+            self.record.undisturbed.append(self.neighbour.time_the_healthy_agent())
+            misbehaviour.enter_context(self.neighbour.misbehaving())
+            self.record.beside_neighbour.append(self.neighbour.time_the_healthy_agent())
+
+        return Fault(NEIGHBOUR, "neighbour", strike, misbehaviour.close)
 
     def _strike(self, faults: list[Fault]) -> None:
         """Half of the rounds wait for a write tool to be running, when a fault matters most."""
@@ -151,12 +174,12 @@ class Exercise:
         verified = self.installation.run("verify")
         evidence = Evidence(
             logs=logs,
-            runs=self.api.everything("/runs", "runs"),
+            runs=[run for run in self.api.everything("/runs", "runs") if run["agent"] in AGENTS],
             acknowledged=self.clients.acknowledged,
             executions=self.world.executions,
             streams={each.session: each.events for each in self.streams},
             pages={each.session: each.shown for each in self.pages},
-            cards=[each for each in approvals if each["agent"] not in AGENTS],
+            cards=[each for each in approvals if each["agent"].startswith("outside-")],
             received=sum((each.received for each in self.outsiders), Counter[str]()),
             illegal_requests=self.model.violations,
             holds=[name for (name,) in self.installation.query(_SESSIONS_WITH_HOLDS)],

@@ -11,6 +11,8 @@ from benchmarks.drill.world import MODEL_TIMEOUT_SECONDS, World
 
 OVERLAP = 0.5
 """The chance that the next fault strikes together with the last."""
+NEIGHBOUR = "a bad neighbour"
+"""It strikes alone, since nothing can be on time while its process is down."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ def deal(faults: list[Fault], count: int, chance: Random) -> Iterator[list[Fault
         kind = deck.pop()
         fault = chance.choice([each for each in faults if each.kind == kind])
         is_struck = any(each.victim == fault.victim for each in together)
-        if together and (is_struck or chance.random() > OVERLAP):
+        is_alone = any(each.kind == NEIGHBOUR for each in (*together, fault))
+        if together and (is_struck or is_alone or chance.random() > OVERLAP):
             yield together
             together = []
         together.append(fault)

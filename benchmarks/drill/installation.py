@@ -117,7 +117,7 @@ class Installation:
 
 
 @contextmanager
-def installed(folder: Path, *, scaled_out: bool) -> Iterator[Installation]:
+def installed(folder: Path, extra: dict[str, str], *, scaled_out: bool) -> Iterator[Installation]:
     inherited = {name: value for name, value in os.environ.items() if "HARNESS_" not in name}
     inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles the project anew.
     settings = {
@@ -127,7 +127,7 @@ def installed(folder: Path, *, scaled_out: bool) -> Iterator[Installation]:
         "HARNESS_LEASE_SECONDS": str(LEASE_SECONDS),
         "HARNESS_WORKERS": "8",
     }
-    installation = Installation(folder, inherited | settings)
+    installation = Installation(folder, inherited | settings | extra)
     roles = {"console": "up"}
 
     with ExitStack() as stack:

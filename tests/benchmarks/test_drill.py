@@ -17,13 +17,14 @@ from tests.support.servers import postgres_programs
 def test_nothing_is_lost_or_doubled_by_a_fault_of_each_kind(tmp_path, needs, scaled_out):
     if scaled_out:
         needs(postgres_programs() and shutil.which("redis-server"), "PostgreSQL and Redis")
-    kinds = 9 if scaled_out else 3
+    kinds = 10 if scaled_out else 4
 
     evidence, record = drill(tmp_path, faults=kinds, seed=1, scaled_out=scaled_out)
 
     assert breaches(evidence) == {promise: [] for promise in PROMISES}
     assert record.errors == []
     assert len(record.faults) == kinds
+    assert record.beside_neighbour, "The healthy agent ran while its neighbour misbehaved."
     assert evidence.acknowledged and evidence.executions and evidence.received
     assert record.disturbed["Viewers' reconnections"] > 0
 
