@@ -46,6 +46,13 @@ def test_forms_refuse_in_their_own_words_and_keep_the_typing(page, console, mode
     expect(refusal).to_contain_text("Parameters: The model would not see amount")
     expect(page.locator("[name=parameters]")).to_have_value('{"amount": {"type": "number"}}')
 
+    page.goto("/agents/fleet/settings/")
+    console.apply(fleet(model, tools, extra='every = "1d"'))
+    page.locator("[name=every]").fill("2d")
+    press(page, "Save")
+    expect(refusal).to_contain_text("Someone has changed “Every” meanwhile")
+    expect(page.locator("[name=every]")).to_have_value("2d")
+
     page.goto("/models/main/")
     page.locator("#window").fill("256")
     press(page, "Save")
