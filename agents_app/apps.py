@@ -46,6 +46,7 @@ class AgentsConfig(AppConfig):
         hooks.session_opened.connect(receivers.log_instructions_and_orders)
         hooks.session_opened.connect(prepare_memory)
         hooks.session_resumed.connect(receivers.restart_work)
+        hooks.resume_fork.connect(receivers.resume_fork)
         hooks.wake_agent.connect(receivers.wake_agent)
         hooks.summary_requested.connect(receivers.summarise)
         hooks.input_awaited_after.connect(receivers.awaited_after)

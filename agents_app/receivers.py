@@ -7,6 +7,7 @@ from agents_app.access import require_user
 from agents_app.loop.summaries import summarise_soon
 from agents_app.models import Run
 from agents_app.oversight.alerts import open_alert
+from agents_app.oversight.pausing import let_fork_run
 from agents_app.runs.instructions import changed_instructions
 from agents_app.runs.queue import active_run, clear_failures, find_agent, wake
 from agents_app.tools.toolbox import declared_tools
@@ -51,7 +52,7 @@ def summarise(session: Session, **details: object) -> None:
             f"{agent.name} is external: its client decides what the model is sent.",
             code="agent_external",
         )
-    if agent.paused:
+    if agent.pauses(session):
         raise Conflict(f"The agent {agent.name} is paused. Resume it first.", code="agent_paused")
     summarise_soon(session)
 
@@ -59,6 +60,10 @@ def summarise(session: Session, **details: object) -> None:
 def awaited_after(session: Session, **details: object) -> int | None:
     run = active_run(session)
     return run.after_seq if run else None
+
+
+def resume_fork(session: Session, **details: object) -> bool:
+    return let_fork_run(session)
 
 
 def restart_work(session: Session, **details: object) -> None:

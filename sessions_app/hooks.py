@@ -50,6 +50,11 @@ def session_resumed(*, session: "Session") -> None:
 
 
 @Hook
+def resume_fork(*, session: "Session") -> bool | None:
+    """Let a fork run although its agent is paused. Return whether that pause had stopped it."""
+
+
+@Hook
 def wake_agent(*, session: "Session", event: "Event", trigger: str) -> None:
     """Have the session's agent answer this event."""
 

@@ -45,7 +45,7 @@ class Holds(BaseModel):
 def list_held(request: HttpRequest, name: str) -> Holds:
     """The main line's first, and then oldest first."""
     session = principal_of(request).session(name)
-    is_paused = bool(session.agent) and find_agent(session.agent).paused
+    is_paused = bool(session.agent) and find_agent(session.agent).pauses(session)
     return Holds(held=[ServedHold.of(each) for each in held_in(session, is_agent_paused=is_paused)])
 
 

@@ -148,11 +148,12 @@ def admit_again(call: Admitted, unseen: Sequence[MessageRef]) -> Admitted:
 
 def check_pause(agent: Agent, session: Session | None, *, may_hold: bool = False) -> bool:
     """Refuse a request during a pause, or return True if it is to be held instead."""
-    if not (agent.paused or (session and session.paused)):
+    by_agent = agent.pauses(session) if session else agent.paused
+    if not (by_agent or (session and session.paused)):
         return False
     if may_hold and agent.definition.on_pause == "hold" and not agent.retired:
         return True
-    subject = f"session {session.name}" if session and not agent.paused else f"agent {agent.name}"
+    subject = f"session {session.name}" if session and not by_agent else f"agent {agent.name}"
     raise Paused(f"An operator has paused the {subject}.")
 
 

@@ -151,12 +151,16 @@ def reply_events(held: HeldRequest) -> tuple[Event | None, list[CallState]]:
 
 
 def refuse_calls(
-    agent: Agent, session: Session, calls: list[CallState], results: list[ToolResult]
+    agent: Agent,
+    session: Session,
+    calls: list[CallState],
+    results: list[ToolResult],
+    because: str = "Another call of the same reply was refused.",
 ) -> None:
     """Give each call that has none its result, and take its card out of the inbox."""
     cards = [request.approval_id for call in calls for request in call.requests]
     for approval in Approval.objects.filter(pk__in=cards, status=Approval.Status.PENDING):
-        record_decision(approval, "withdrawn", actor=CONSOLE)
+        record_decision(approval, "withdrawn", actor=CONSOLE, comment=because)
     drafts = [
         Draft(result, cause=call.event, run_id=call.event.run_id)
         for call, result in zip(calls, results, strict=True)
@@ -170,7 +174,7 @@ def drop_hold(held: HeldRequest, because: str) -> None:
     if not held.is_delivered:
         _, calls = reply_events(held)
         refusals = [refusal_of(call, call.denial or because) for call in calls]
-        refuse_calls(find_agent(held.session.agent), held.session, calls, refusals)
+        refuse_calls(find_agent(held.session.agent), held.session, calls, refusals, because)
     held.delete()
 
 
@@ -196,7 +200,8 @@ def take_over(session: Session, request_seq: int, text: str, *, actor: str) -> E
             raise Conflict("That request is no longer held, so nothing was sent.", code="not_held")
         _, calls = reply_events(held)
         refusals = [refusal_of(call, "Your operator answered in your place.") for call in calls]
-        refuse_calls(find_agent(session.agent), session, calls, refusals)
+        because = "An operator took over, and answered in the model's place."
+        refuse_calls(find_agent(session.agent), session, calls, refusals, because)
         request = get_event(session, held.request_seq)
         draft = Draft(AssistantMsg(text=text), cause=request, run_id=request.run_id)
         [event] = append(session, draft, actor=actor)

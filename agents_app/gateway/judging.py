@@ -159,4 +159,4 @@ def _refusal(agent: Agent, state: CallState, judgement: Judgement) -> ToolResult
 
 
 def _is_paused(agent: Agent, session: Session) -> bool:
-    return agent.paused or current(Session, session.pk).paused
+    return agent.pauses(session) or current(Session, session.pk).paused

@@ -68,7 +68,7 @@ def _turn(claimed: ClaimedRun) -> None:
     if claimed.run.open_request:
         with claimed.writing():
             abandon_request(claimed.run, "The console stopped")
-    if claimed.agent.paused or claimed.session.paused or winding_down.is_set():
+    if claimed.agent.pauses(claimed.session) or claimed.session.paused or winding_down.is_set():
         raise claimed.requeue()
 
     claimed.agent.require_secrets()

@@ -70,7 +70,7 @@ class SummaryConsumer(LogConsumer):
     def consume(self, job: Job) -> None:
         session = Session.objects.get(pk=job.subject)
         agent = find_agent(session.agent)
-        if session.paused or agent.paused or not agent.definition.can.be_summarised:
+        if session.paused or agent.pauses(session) or not agent.definition.can.be_summarised:
             return
         if job.failures >= FAILURES_TO_REST and _ends_with_a_failed_summary(session):
             raise Conflict(job.last_error, code="summaries_failing")

@@ -14,6 +14,9 @@ class Agent(models.Model):
     stored_definition = models.TextField(editable=False)
     paused = models.BooleanField(default=False)
     pause_reason = models.TextField(blank=True)
+    resumed_forks = models.ManyToManyField(
+        Session, related_name="+", help_text="Resumed during its pause, which they run in spite of."
+    )
     retired = models.BooleanField(default=False, help_text="Paused, and not to be resumed.")
     next_run_at = models.DateTimeField(null=True, blank=True)
     overdue = models.BooleanField(default=False, help_text="Its lateness needs no further alert.")
@@ -41,6 +44,12 @@ class Agent(models.Model):
     @property
     def main_session(self) -> Session:
         return Session.objects.get(name=self.name)
+
+    def pauses(self, session: Session) -> bool:
+        """Whether a pause of the whole agent stops this session. It may have its own as well."""
+        if self.paused and session.forked_from_id:
+            return not self.resumed_forks.filter(pk=session.pk).exists()
+        return self.paused
 
 
 class Version(models.Model):

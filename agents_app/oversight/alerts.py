@@ -38,14 +38,18 @@ def raise_alert(
     severity: Severity = "warning",
     cause: Event | None = None,
     actor: str = CONSOLE,
+    agent_wide: bool = False,
 ) -> Alert:
+    """Raise an alert. One in a fork notifies nobody, unless its cause is `agent_wide`."""
+
     def log() -> Event:
         body = AlertRaised(text=clip(text, MAX_TEXT_CHARS, " […] "), severity=severity)
         draft = Draft(body, cause=cause, run_id=cause.run_id if cause else None)
         return append(session, draft, actor=actor)[0]
 
     # An alert that grows more severe is news, although its key is the same.
-    return open_alert(agent, session, f"{severity}:{key}", log, is_critical=severity == "critical")
+    key, is_critical = f"{severity}:{key}", severity == "critical"
+    return open_alert(agent, session, key, log, is_critical=is_critical, agent_wide=agent_wide)
 
 
 def raise_console_alert(text: str, *, key: str, among: QuerySet[Agent] | None = None) -> None:
@@ -62,10 +66,16 @@ def raise_console_alert(text: str, *, key: str, among: QuerySet[Agent] | None = 
 
 
 def open_alert(
-    agent: Agent, session: Session, key: str, log: Callable[[], Event], *, is_critical: bool = False
+    agent: Agent,
+    session: Session,
+    key: str,
+    log: Callable[[], Event],
+    *,
+    is_critical: bool = False,
+    agent_wide: bool = False,
 ) -> Alert:
     """Count the open alert with this key, or open one on the event that `log` returns."""
-    if session.forked_from_id:
+    if stays_in_fork := bool(session.forked_from_id) and not agent_wide:
         key = f"{key}:fork:{session.pk}"
     digest = sha256(" ".join(key.casefold().split()).encode(errors="replace")).hexdigest()
     same = Alert.objects.filter(agent=agent, key=digest, acknowledged_at=None)
@@ -76,12 +86,14 @@ def open_alert(
                 alert = Alert.objects.create(
                     agent=agent, session=session, seq=log().seq, key=digest
                 )
-                if is_critical or _opened_lately(agent) <= NOTIFICATIONS_PER_HOUR:
+                may_notify = is_critical or _opened_lately(agent) <= NOTIFICATIONS_PER_HOUR
+                if may_notify and not stays_in_fork:
                     notify(agent, "alert", alert.pk)
                 return alert
 
         now = timezone.now()
-        if (now - alert.created_at).days > (alert.last_raised_at - alert.created_at).days:
+        days = (now - alert.created_at).days
+        if days > (alert.last_raised_at - alert.created_at).days and not stays_in_fork:
             notify(agent, "alert", alert.pk)  # It is another day, and it is still happening.
         alert.count, alert.last_raised_at = alert.count + 1, now
         alert.save(update_fields=["count", "last_raised_at"])
@@ -89,7 +101,8 @@ def open_alert(
 
 
 def _opened_lately(agent: Agent) -> int:
-    return agent.alerts.filter(created_at__gt=timezone.now() - timedelta(hours=1)).count()
+    lately = agent.alerts.filter(created_at__gt=timezone.now() - timedelta(hours=1))
+    return lately.filter(session__forked_from=None).count()
 
 
 def acknowledge(alert: Alert, *, actor: str, note: str = "") -> None:

@@ -134,7 +134,9 @@ class DailyBudget:
                 spend.save(update_fields=["alerted"])
                 severity: Severity = "critical" if percent == 100 else "warning"
                 key = f"budget:{spend.day}:{mark}"
-                raise_alert(self.agent, self.session, text, key=key, severity=severity)
+                raise_alert(
+                    self.agent, self.session, text, key=key, severity=severity, agent_wide=True
+                )
 
 
 def next_midnight(agent: Agent) -> datetime:

@@ -39,7 +39,8 @@ def request_approval(
     )
     timeout = timedelta(seconds=agent.definition.approval_timeout)
     approval = _file(agent, session, state, request, timeout)
-    jobs.enqueue("remind", approval.id, at=approval.created_at + timeout / 2)
+    if not session.forked_from_id:
+        jobs.enqueue("remind", approval.id, at=approval.created_at + timeout / 2)
     jobs.enqueue("expire", approval.id, at=approval.expires_at)
 
 
@@ -144,5 +145,7 @@ def _file(
         request_seq=event.seq,
         expires_at=timezone.now() + timeout if timeout else None,
     )
-    notify(agent, "approval", approval.id)
+    # A fork is someone's experiment, and pages nobody. An unknown outcome holds up the real agent.
+    if not session.forked_from_id or request.kind == "outcome":
+        notify(agent, "approval", approval.id)
     return approval

@@ -26,24 +26,37 @@ def pause_agent(
         if changed := bool(row.update(paused=True, pause_reason=reason)):
             details = {"reason": reason} if reason else {}
             append(session, SystemAction(action="agent paused", details=details), actor=actor)
+        agent.resumed_forks.clear()
     agent.refresh_from_db()
     return changed
 
 
-def resume_agent(agent: Agent, *, actor: str) -> None:
+def resume_agent(agent: Agent, *, actor: str) -> bool:
+    """Return whether it was paused."""
     with locked(session := agent.main_session):
         row = Agent.objects.filter(pk=agent.pk, paused=True)
         if row.filter(retired=True).exists():
             raise Conflict(
                 f"{agent.name} is retired. An admin must reinstate it first.", code="agent_retired"
             )
-        if row.update(paused=False, pause_reason=""):
+        if changed := bool(row.update(paused=False, pause_reason="")):
             append(session, SystemAction(action="agent resumed"), actor=actor)
             # Runs that a pause put off were not missed.
             now = timezone.now()
             Agent.objects.filter(pk=agent.pk, next_run_at__lt=now).update(next_run_at=now)
             clear_failures(agent.runs.all())
     agent.refresh_from_db()
+    return changed
+
+
+def let_fork_run(fork: Session) -> bool:
+    """Exempt a fork from its agent's pause, until the next one. Return whether that was needed."""
+    paused = Agent.objects.select_for_update(no_key=True).filter(paused=True, retired=False)
+    agent = paused.filter(name=fork.agent).first()
+    if not (agent and agent.pauses(fork)):
+        return False
+    agent.resumed_forks.add(fork)
+    return True
 
 
 def set_all_paused(agents: QuerySet[Agent], paused: bool, *, actor: str) -> None:

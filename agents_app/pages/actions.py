@@ -22,9 +22,11 @@ def start_run(request: HttpRequest, name: str) -> HttpResponse:
     """Run the session's agent now. With `?open`, go on to the thread."""
     principal = principal_of(request)
     session = principal.session(name, Role.OPERATOR)
-    run_now(agent_for(principal, session.agent), actor=principal.actor, session=session)
-    answer = go_to if "open" in request.GET else done
-    return answer(request, session.get_absolute_url())
+    run = run_now(agent_for(principal, session.agent), actor=principal.actor, session=session)
+    if "open" in request.GET:
+        return go_to(request, session.get_absolute_url())
+    notice = "A run was under way already, so no other was started." if run.generation else ""
+    return done(request, session.get_absolute_url(), notice)
 
 
 @require_POST
@@ -38,16 +40,20 @@ def start_conversation(request: HttpRequest, name: str) -> HttpResponse:
 def pause(request: HttpRequest, name: str, paused: bool) -> HttpResponse:
     principal = principal_of(request)
     agent = agent_for(principal, name, Role.OPERATOR)
-    (pause_agent if paused else resume_agent)(agent, actor=principal.actor)
-    return done(request, agent.main_session.get_absolute_url())
+    changed = (pause_agent if paused else resume_agent)(agent, actor=principal.actor)
+    notice = "" if changed else f"{name} was {'paused' if paused else 'resumed'} already."
+    return done(request, agent.main_session.get_absolute_url(), notice)
 
 
 @require_POST
 def pause_all(request: HttpRequest, paused: bool) -> HttpResponse:
+    """Pause or resume every agent, or only those that the page named in `agents`."""
     principal = principal_of(request)
     principal.require(Role.OPERATOR)
-    set_all_paused(agents_for(principal), paused, actor=principal.actor)
-    return done(request, reverse("home"))
+    agents, seen = agents_for(principal), request.POST.get("agents", "").split()
+    set_all_paused(agents.filter(name__in=seen) if seen else agents, paused, actor=principal.actor)
+    left = ", ".join(agent.name for agent in agents.filter(paused=not paused, retired=False))
+    return done(request, reverse("home"), left and f"Not on your list, so left as before: {left}.")
 
 
 @require_POST

@@ -1,11 +1,13 @@
 """A person's answers to what waits for them: approvals, unknown outcomes and alerts."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, get_args
 
 from django import forms
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
@@ -13,6 +15,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from agents_app.access import APPROVAL, alert_for, approval_for
 from agents_app.models import Approval
 from agents_app.oversight import alerts, approvals
+from agents_app.oversight.inbox import request_of
 from agents_app.pages.cards import ApprovalCard
 from sessions_app.access.policy import Principal, principal_of
 from sessions_app.errors import Conflict, Invalid
@@ -31,7 +34,7 @@ _OUTCOMES = {
     "approved": "{who} has approved {tool} already.",
     "denied": "{who} has denied {tool} already.",
     "expired": "The request for {tool} has expired, which counts as a denial.",
-    "withdrawn": "The request for {tool} was withdrawn when its run ended.",
+    "withdrawn": "The request for {tool} was withdrawn.",
     "happened": "{who} has found that {tool} took effect.",
     "did_not_happen": "{who} has found that {tool} did not take effect.",
 }
@@ -51,22 +54,34 @@ class DecisionForm(NoteForm):
     )
     arguments = TypedText()
 
+    def __init__(self, data: QueryDict, asked: JsonObject) -> None:
+        super().__init__(data)
+        self.asked = asked
+
     def clean_arguments(self) -> JsonObject | None:
-        """Parse the edited arguments. Every decision sends them, but only one reads them."""
-        if self.cleaned_data.get("decision") != APPROVE_EDITED:
+        """Return the arguments if they were edited. Whichever button approves, an edit counts."""
+        decision, text = self.cleaned_data.get("decision"), self.cleaned_data["arguments"]
+        was_sent = decision == APPROVE_EDITED or (decision == "approve" and text)
+        if not was_sent or self._is_as_asked(text):
             return None
-        if len(self.cleaned_data["arguments"]) > MAX_ARGUMENT_CHARS:
+        if len(text) > MAX_ARGUMENT_CHARS:
             raise forms.ValidationError(f"At most {MAX_ARGUMENT_CHARS:,} characters.")
-        return json_object(self.cleaned_data["arguments"])
+        return json_object(text)
+
+    def _is_as_asked(self, text: str) -> bool:
+        try:
+            return json.dumps(json_object(text)) == json.dumps(self.asked)
+        except forms.ValidationError:
+            return False
 
 
 @require_POST
 def decide(request: HttpRequest, approval_id: str) -> HttpResponse:
     principal = principal_of(request)
     approval = approval_for(principal, approval_id, Role.OPERATOR)
-    answer = cleaned(DecisionForm(request.POST))
+    answer = cleaned(DecisionForm(request.POST, request_of(approval).arguments))
     _decide(principal, [approval], answer)
-    return done(request, reverse("inbox"))
+    return done(request, reverse("inbox"), _pause_notice([approval]))
 
 
 @require_http_methods(["GET", "POST"])
@@ -77,27 +92,34 @@ def decide_batch(request: HttpRequest) -> HttpResponse:
     """
     principal = principal_of(request)
     principal.require(Role.OPERATOR)
-    ids = dict.fromkeys((request.POST if request.method == "POST" else request.GET).getlist("id"))
-    if not 0 < len(ids) <= MAX_BATCH:
-        raise Invalid(f"A batch holds from 1 to {MAX_BATCH} requests.")
-    batch = [approval_for(principal, each, Role.OPERATOR) for each in ids]
+    batch = _named(principal, request.POST if request.method == "POST" else request.GET)
     if request.method == "POST":
         _decide(principal, batch, cleaned(BatchForm(request.POST)))
-        return done(request, reverse("inbox"))
-    cards = [card for each in batch if (card := ApprovalCard.of(principal, each)).is_open]
-    return render(request, "inbox/batch.html", {"cards": cards})
+        return done(request, reverse("inbox"), _pause_notice(batch))
+    cards = [card for card in ApprovalCard.all_of(principal, batch) if card.is_open]
+    return render(request, "inbox/batch.html", {"cards": cards, "gone": len(batch) - len(cards)})
 
 
 @require_POST
 def deny_and_send(request: HttpRequest, name: str) -> HttpResponse:
+    """Send feedback and deny the requests that the page named, or else all that wait."""
     principal = principal_of(request)
     session = principal.session(name, Role.OPERATOR)
     principal.require_reading("An approval", APPROVAL)
     said = cleaned(MessageForm(request.POST))
-    with transaction.atomic():
+    seen = _named(principal, request.POST) if "id" in request.POST else []
+    if any(approval.session_id != session.pk for approval in seen):
+        raise Invalid(f"Not all of those requests belong to the session {session.name}.")
+    too_late = "You came too late, so nothing was denied and your message was not sent."
+    with _explaining_conflicts(principal, seen, too_late), transaction.atomic():
         deliver(session, said | {"feedback": True}, actor=principal.actor)
-        approvals.deny_pending(session, actor=principal.actor)
-    return done(request, session.get_absolute_url())
+        if seen:
+            approvals.decide_all(seen, "deny", actor=principal.actor)
+        else:
+            approvals.deny_pending(session, actor=principal.actor)
+        unseen = approvals.pending().filter(session=session, kind=Approval.Kind.PERMISSION).exists()
+    notice = "Denied and sent. Another request has come since, and still waits." if unseen else ""
+    return done(request, session.get_absolute_url(), notice or _pause_notice(seen))
 
 
 @require_POST
@@ -108,24 +130,61 @@ def acknowledge(request: HttpRequest, alert_id: int) -> HttpResponse:
     return done(request, reverse("inbox"))
 
 
+def _named(principal: Principal, values: QueryDict) -> list[Approval]:
+    ids = dict.fromkeys(values.getlist("id"))
+    if not 0 < len(ids) <= MAX_BATCH:
+        raise Invalid(f"A batch holds from 1 to {MAX_BATCH} requests.")
+    return [approval_for(principal, each, Role.OPERATOR) for each in ids]
+
+
 def _decide(principal: Principal, batch: Sequence[Approval], answer: dict[str, Any]) -> None:
     actor, note = principal.actor, answer["note"]
-    try:
-        if answer["decision"] == APPROVE_EDITED:
-            arguments = answer["arguments"]
-            approvals.decide(batch[0], "approve", actor=actor, note=note, arguments=arguments)
+    decision = answer["decision"]
+    choice: approvals.Choice = "approve" if decision == APPROVE_EDITED else decision
+    with _explaining_conflicts(principal, batch, "Your answer changed nothing."):
+        if (arguments := answer.get("arguments")) is not None:
+            approvals.decide(batch[0], choice, actor=actor, note=note, arguments=arguments)
         else:
-            approvals.decide_all(batch, answer["decision"], actor=actor, note=note)
+            approvals.decide_all(batch, choice, actor=actor, note=note)
+
+
+@contextmanager
+def _explaining_conflicts(
+    principal: Principal, batch: Sequence[Approval], consequence: str
+) -> Iterator[None]:
+    """Say who came first and what they decided, once the transaction has been undone."""
+    try:
+        yield
     except Conflict as conflict:
         outcomes = filter(None, (_outcome(principal, approval) for approval in batch))
         first = " ".join(outcomes) or str(conflict)
-        raise Conflict(f"{first} Your answer changed nothing.", code=conflict.code) from None
+        raise Conflict(f"{first} {consequence}", code=conflict.code) from None
 
 
 def _outcome(principal: Principal, approval: Approval) -> str:
     approval.refresh_from_db(fields=["decision_seq"])
     if (decided := ApprovalCard.of(principal, approval).decided) is None:
         return ""
-    sentence = _OUTCOMES[decided.payload["decision"]]
-    note = f" Their note: “{comment}”" if (comment := decided.payload.get("comment")) else ""
-    return sentence.format(who=who(decided.actor), tool=approval.tool) + note
+    decision, comment = decided.payload["decision"], decided.payload.get("comment")
+    sentence = _OUTCOMES[decision].format(who=who(decided.actor), tool=approval.tool)
+    if not comment:
+        return sentence
+    if decision == "withdrawn":
+        return f"{sentence} {comment}"
+    return f"{sentence} Their note: “{comment}”"
+
+
+def _pause_notice(decided: Sequence[Approval]) -> str:
+    """Say so if a pause keeps a run from acting on a decision."""
+    paused = (
+        f"agent {each.agent}" if each.agent.pauses(each.session) else f"session {each.session.name}"
+        for each in decided
+        if each.kind == Approval.Kind.PERMISSION
+        and (each.session.paused or each.agent.pauses(each.session))
+    )
+    if not (subjects := sorted(set(paused))):
+        return ""
+    verb = "is" if len(subjects) == 1 else "are"
+    return (
+        f"Decided. Nothing runs until you resume: the {' and the '.join(subjects)} {verb} paused."
+    )

@@ -52,7 +52,7 @@ class Held:
 
 
 class AnswerForm(forms.Form):
-    text = TypedText()
+    text = TypedText("Your answer")
 
 
 def held_in(session: Session, *, is_agent_paused: bool) -> list[Held]:

@@ -24,6 +24,7 @@ _URGENCY = ("critical", "warning", "info")
 @dataclass
 class Inbox:
     principal: Principal
+    max_requests: int = MAX_CARDS
 
     @cached_property
     def count(self) -> int:
@@ -32,7 +33,7 @@ class Inbox:
     @cached_property
     def requests(self) -> list[ApprovalCard]:
         """The pending approvals, oldest first, so that a new one never moves a button."""
-        return [ApprovalCard.of(self.principal, each) for each in self._approvals()[:MAX_CARDS]]
+        return ApprovalCard.all_of(self.principal, list(self._approvals()[: self.max_requests]))
 
     @property
     def batch(self) -> list[str]:
@@ -43,7 +44,7 @@ class Inbox:
     def alerts(self) -> list[AlertCard]:
         """The open alerts: the gravest first, then the newest. A repeat keeps its place."""
         newest = self._alerts().order_by("-pk")[:MAX_CARDS]
-        cards = [AlertCard.of(self.principal, alert) for alert in newest]
+        cards = AlertCard.all_of(self.principal, list(newest))
         return sorted(cards, key=lambda card: _URGENCY.index(card.severity))
 
     @property
@@ -53,9 +54,9 @@ class Inbox:
     @cached_property
     def decided(self) -> list[ApprovalCard]:
         rows = approvals_for(self.principal)
-        closed = rows.exclude(decision_seq=None).select_related("session")
+        closed = rows.exclude(decision_seq=None).select_related("agent", "session")
         newest = closed.order_by("-pk")[:MAX_DECIDED]
-        return [ApprovalCard.of(self.principal, approval) for approval in newest]
+        return ApprovalCard.all_of(self.principal, list(newest))
 
     def _approvals(self) -> QuerySet[Approval]:
         return pending() & approvals_for(self.principal)

@@ -20,6 +20,11 @@ _WHILE: dict[str, tuple[str, str]] = {
     Run.Status.WAITING: ("Waiting", "waiting"),
     Run.Status.FAILED: ("Last run failed", "failed"),
 }
+_PAUSES = {
+    (True, False): "Agent paused",
+    (False, True): "Session paused",
+    (True, True): "Agent and session paused",
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,11 @@ class AgentStatus:
     next_run_at: datetime | None
     held: Sequence[Held] = ()
     """The requests that wait at the gateway."""
+
+    @cached_property
+    def is_agent_paused(self) -> bool:
+        """Whether a pause of the whole agent stops this session."""
+        return self.agent.pauses(self.session)
 
     @property
     def connected(self) -> int:
@@ -78,18 +88,19 @@ def status_of(agent: Agent, session: Session) -> AgentStatus:
         # Until the retry starts, the failure that called for it is the news.
         retry_at = run.due_at
         run = next(runs, None)
-    paused = agent.paused or session.paused
+    by_agent = agent.pauses(session)
+    paused = by_agent or session.paused
     state, tone = _WHILE.get(run.status if run else "", ("Idle", "idle"))
     trouble = run.error if run and run.status == Run.Status.FAILED else ""
     if run and run.status == Run.Status.QUEUED and run.waiting_for:
         state = f"Waiting for {run.waiting_for}"
     is_external = agent.definition.can.use_gateway
-    held = held_in(session, is_agent_paused=agent.paused) if is_external else []
+    held = held_in(session, is_agent_paused=by_agent) if is_external else []
     if agent.retired:
         state, tone, trouble = "Retired", "waiting", ""
     elif paused:
-        state, tone = "Paused", "waiting"
-        trouble = (agent.paused and agent.pause_reason) or trouble
+        state, tone = _PAUSES[by_agent, session.paused], "waiting"
+        trouble = (by_agent and agent.pause_reason) or trouble
     elif held:
         is_asking = any(each.waits_for == "approval" for each in held)
         state, tone = "Waiting for approval" if is_asking else "Held", "waiting"

@@ -5,7 +5,7 @@ A session has at most one at a time, which later requests join.
 
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from agents_app.models import Agent, Run, Watch
@@ -67,7 +67,9 @@ def is_unattended(run: Run) -> bool:
 def runnable() -> QuerySet[Run]:
     """The runs that a worker may take, once they are due."""
     unfinished = Run.objects.filter(finished_at=None).exclude(status=Run.Status.WAITING)
-    return unfinished.filter(agent__paused=False, session__paused=False)
+    resumed_forks = Agent.resumed_forks.through.objects.values("session")
+    unpaused = Q(agent__paused=False) | Q(session__in=resumed_forks)
+    return unfinished.filter(unpaused, session__paused=False)
 
 
 def runs_under_way() -> int:
@@ -98,7 +100,7 @@ def run_now(
             f"The session {session.name} does not belong to the agent {agent.name}.",
             code="wrong_agent",
         )
-    if agent.paused:
+    if agent.pauses(session):
         raise Conflict(f"The agent {agent.name} is paused. Resume it first.", code="agent_paused")
     if session.paused:
         raise Conflict(

@@ -26,3 +26,8 @@ def agent_status(session: Session) -> AgentStatus | None:
 @register.simple_tag
 def roster_of(principal: Principal, query: QueryDict) -> AgentList:
     return AgentList(principal, query.get("state"), query.get("agents"))
+
+
+@register.filter
+def is_external(session: Session) -> bool:
+    return bool(session.agent) and find_agent(session.agent).definition.can.use_gateway

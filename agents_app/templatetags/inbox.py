@@ -6,7 +6,7 @@ from agents_app.access import alerts_for, approvals_for
 from agents_app.models import Alert, Approval
 from agents_app.oversight.approvals import pending
 from agents_app.pages.cards import ApprovalCard
-from agents_app.pages.inbox import Inbox
+from agents_app.pages.inbox import MAX_CARDS, Inbox
 from sessions_app.access.policy import Principal
 from sessions_app.log.event import Event
 from sessions_app.models import Session, User
@@ -16,8 +16,8 @@ register = template.Library()
 
 
 @register.simple_tag
-def inbox_of(user: User) -> Inbox:
-    return Inbox(Principal.of(user))
+def inbox_of(user: User, max_requests: int = MAX_CARDS) -> Inbox:
+    return Inbox(Principal.of(user), max_requests)
 
 
 @register.simple_tag

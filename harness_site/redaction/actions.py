@@ -11,6 +11,7 @@ from dataclasses import asdict
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from agents_app.models import Waypoint
@@ -20,8 +21,9 @@ from harness_site.redaction.leads import MAX_LEADS
 from harness_site.redaction.marks import Marks
 from harness_site.redaction.places import Place, by_session
 from harness_site.redaction.plan import Plan, plan_forgetting, plan_redaction
+from memory_app import store
 from memory_app.content import storable_text
-from sessions_app.errors import Invalid, NotFound, Refusal
+from sessions_app.errors import Conflict, Invalid, NotFound, Refusal
 from sessions_app.log.audit import audit
 from sessions_app.log.event import new_id
 from sessions_app.log.registry import REDACTED
@@ -48,7 +50,7 @@ def redact(
     plan = plan_redaction(events, memories, words=words)
     if not plan.extent:
         # An attempt that was cut short may have erased the words, and not yet their files.
-        if interrupted := _unfinished_covering(plan):
+        if interrupted := _covering(plan):
             return _attempted(interrupted)
         raise NotFound("Nothing holds these words, so nothing was erased.", code="no_match")
     return apply_plan(plan, actor=actor, reason=reason, words=words)
@@ -57,24 +59,33 @@ def redact(
 def apply_plan(plan: Plan, *, actor: str, reason: str, words: Collection[str] = ()) -> Redaction:
     """Store a plan of `plan_redaction` and carry it out. The `words` are kept out of the reason."""
     reason = _checked(Marks(words).hidden_in(reason, REDACTED))
-    # Only the attempt that was cut short has the leads, since the words may be gone by now.
-    if interrupted := _unfinished_covering(plan):
-        return _attempted(interrupted)
-    with transaction.atomic():
-        redaction = _store(plan, actor, reason)
-        for session, seqs in by_session(plan.events):
-            audit(actor, "redaction.events", session.name, redaction=redaction.pk, seqs=seqs)
-        if ids := redaction.memories:
-            audit(actor, "redaction.memories", redaction=redaction.pk, memories=ids)
-        if ids := sorted(set(plan.revisions.values())):
-            audit(actor, "redaction.wordings", redaction=redaction.pk, memories=ids)
-    return _attempted(redaction)
+    # The memory store's lock makes two like plans take turns, so that the second finds the first.
+    # Only that one has the leads, since the words may be gone by now.
+    with store.writing():
+        redaction = _covering(plan) or _store_audited(plan, actor, reason)
+    return redaction if redaction.finished_at else _attempted(redaction)
 
 
-def forget(scope: str, *, actor: str, reason: str = "") -> Redaction:
-    """Erase the sessions and memories of `user:ID`, and the id itself."""
+def _store_audited(plan: Plan, actor: str, reason: str) -> Redaction:
+    redaction = _store(plan, actor, reason)
+    for session, seqs in by_session(plan.events):
+        audit(actor, "redaction.events", session.name, redaction=redaction.pk, seqs=seqs)
+    if ids := redaction.memories:
+        audit(actor, "redaction.memories", redaction=redaction.pk, memories=ids)
+    if ids := sorted(set(plan.revisions.values())):
+        audit(actor, "redaction.wordings", redaction=redaction.pk, memories=ids)
+    return redaction
+
+
+def forget(scope: str, *, actor: str, reason: str = "", confirmed: str = "") -> Redaction:
+    """Erase the sessions and memories of `user:ID`, and the id itself.
+
+    `confirmed` is the digest of the plan that was shown. If the plan is another now, refuse.
+    """
     reason = _checked(reason)
     plan = plan_forgetting(scope)
+    if confirmed and confirmed != plan.digest:
+        raise Conflict("What is held about this user has changed.", code="plan_changed")
     # The sessions of an attempt that was cut short no longer bear the id. Its plan knows them.
     if interrupted := Redaction.objects.filter(scope=scope).first():
         if not _attempted(interrupted).finished_at or not plan.sessions:
@@ -84,19 +95,33 @@ def forget(scope: str, *, actor: str, reason: str = "") -> Redaction:
     with transaction.atomic():
         for session in plan.sessions:
             _disown(session)
-        redaction = _store(plan, actor, re.sub(rf"(?<!\w){user}(?!\w)", REDACTED, reason))
+        with store.writing():
+            if _is_overtaken(plan):
+                raise Conflict("This user has just been forgotten.", code="erased_already")
+            redaction = _store(plan, actor, re.sub(rf"(?<!\w){user}(?!\w)", REDACTED, reason))
         counts = {"sessions": len(plan.sessions), "memories": len(plan.memories)}
         audit(actor, "redaction.user_forgotten", redaction=redaction.pk, **counts)
     return _attempted(redaction)
 
 
-def _unfinished_covering(plan: Plan) -> Redaction | None:
-    for redaction in Redaction.objects.filter(finished_at=None, forgets=False).order_by("pk"):
+def _covering(plan: Plan) -> Redaction | None:
+    """Find a redaction that names all that the plan does, and was not over when that was made."""
+    overlapping = Q(finished_at=None) | Q(finished_at__gte=plan.made_at)
+    for redaction in Redaction.objects.filter(overlapping, forgets=False).order_by("pk"):
         places = set(map(Place._make, redaction.events))
         has_memories = plan.memories <= set(redaction.memories)
         if plan.events <= places and has_memories and set(plan.revisions) <= {*redaction.revisions}:
             return redaction
     return None
+
+
+def _is_overtaken(plan: Plan) -> bool:
+    """Whether another request to forget the same user was stored since this plan was made."""
+    overlapping = Q(finished_at=None) | Q(finished_at__gte=plan.made_at)
+    alike = Redaction.objects.filter(overlapping, forgets=True)
+    if plan.sessions:
+        return alike.filter(sessions=plan.sessions[0]).exists()
+    return any(plan.memories & set(other.memories) for other in alike)
 
 
 def _checked(reason: str) -> str:

@@ -101,7 +101,13 @@ def forget(request: HttpRequest) -> HttpResponse:
         return _confirmation(request, plan, [], now)
     if not plan.has_work:
         return _done_already(request, _seen_at(request))
-    redaction = actions.forget(scope, actor=actor, reason=request.POST.get("reason", ""))
+    reason, confirmed = request.POST.get("reason", ""), request.POST.get("plan", "")
+    try:
+        redaction = actions.forget(scope, actor=actor, reason=reason, confirmed=confirmed)
+    except Conflict:
+        if (plan := plan_forgetting(scope)).has_work:
+            return _confirmation(request, plan, [], now)
+        return _done_already(request, _seen_at(request))
     return go_to(request, redaction.get_absolute_url())
 
 

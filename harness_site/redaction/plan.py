@@ -3,7 +3,10 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from hashlib import sha256
 from itertools import chain
+
+from django.utils import timezone
 
 from harness_site.models import extent_of
 from harness_site.redaction.copies import with_copies
@@ -33,6 +36,13 @@ class Plan:
     """Earlier wordings to erase, each with its memory, which stays."""
     matches: list[Lead] = field(default_factory=list)
     """What holds a marked word."""
+    made_at: datetime = field(default_factory=timezone.now, compare=False)
+
+    @property
+    def digest(self) -> str:
+        """Stands for its sessions and memories, so that a form can say which were confirmed."""
+        ids = [[session.pk for session in self.sessions], sorted(self.memories)]
+        return sha256(str(ids).encode()).hexdigest()
 
     @property
     def extent(self) -> str:

@@ -101,12 +101,18 @@ def fork_session(
     return fork
 
 
-def set_paused(session: Session, paused: bool, *, actor: str) -> None:
-    """Pause or resume a session. A paused one takes events and feedback, but calls no model."""
+def set_paused(session: Session, paused: bool, *, actor: str) -> bool:
+    """Pause or resume a session, and return whether that changed it.
+
+    A paused one takes events and feedback, but calls no model.
+    """
     with locked(session):
         changed = Session.objects.filter(pk=session.pk, paused=not paused).update(paused=paused)
         session.paused = paused
+        if session.forked_from_id and not paused:
+            changed += any(hooks.resume_fork(session=session))
         if changed:
             append(session, SystemAction(action="paused" if paused else "resumed"), actor=actor)
             if not paused:
                 hooks.session_resumed(session=session)
+    return bool(changed)

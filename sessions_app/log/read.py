@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from sessions_app.errors import NotFound
 from sessions_app.log import table
@@ -23,6 +23,14 @@ def rows_of(session: Session) -> EventRows:
 def to_events(rows: QuerySet[EventRow]) -> list[Event]:
     columns = rows.values_list("session_id", *ENVELOPE, "payload")
     return [event_from(row[0], row[1:]) for row in columns]
+
+
+def events_across(places: Sequence[tuple[Session, int]]) -> list[tuple[Session, Event]]:
+    """Read a few hundred events at most, each named by its session and `seq`, in one query."""
+    sessions = {session.pk: session for session, _ in places}
+    wanted = Q(*(Q(session_id=session.pk, seq=seq) for session, seq in places), _connector=Q.OR)
+    rows = all_rows().filter(wanted).values_list("session_id", *ENVELOPE, "payload")
+    return [(sessions[row[0]], event_from(row[0], row[1:])) for row in rows] if places else []
 
 
 def read_events(

@@ -99,8 +99,9 @@ def reset(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 def pause(request: HttpRequest, name: str, paused: bool) -> HttpResponse:
     session, actor = _as_operator(request, name)
-    set_paused(session, paused, actor=actor)
-    return done(request, session.get_absolute_url())
+    changed = set_paused(session, paused, actor=actor)
+    notice = "" if changed else f"The session was {'paused' if paused else 'resumed'} already."
+    return done(request, session.get_absolute_url(), notice)
 
 
 @require_POST

@@ -38,8 +38,8 @@ class SeqField(forms.IntegerField):
 class TypedText(forms.CharField):
     """Text as it was typed: a browser sends each line break as CRLF."""
 
-    def __init__(self) -> None:
-        super().__init__(required=False, strip=False)
+    def __init__(self, label: str | None = None) -> None:
+        super().__init__(label=label, required=False, strip=False)
 
     def to_python(self, value: Any) -> str:
         return (super().to_python(value) or "").replace("\r\n", "\n")
@@ -48,6 +48,10 @@ class TypedText(forms.CharField):
 class PlaceForm(forms.Form):
     at = SeqField(required=False)
     run = forms.CharField(required=False, max_length=200)
+
+
+class InspectorForm(forms.Form):
+    seen = SeqField(required=False)
 
 
 class GapForm(forms.Form):
@@ -61,19 +65,21 @@ class SearchForm(forms.Form):
 
 
 class MessageForm(forms.Form):
-    text = TypedText()
+    text = TypedText("Message")
     feedback = forms.BooleanField(required=False)
     standing = forms.BooleanField(required=False)
     scope = forms.ChoiceField(choices=[("session", "session"), ("agent", "agent")], required=False)
-    lifetime = forms.ChoiceField(choices=[(key, key) for key in LIFETIMES], required=False)
+    lifetime = forms.ChoiceField(
+        label="Expiry", choices=[(key, key) for key in LIFETIMES], required=False
+    )
 
 
 class CorrectionForm(forms.Form):
-    text = TypedText()
+    text = TypedText("The summary")
 
 
 class StateForm(forms.Form):
-    state = forms.CharField(required=False, max_length=MAX_STATE_CHARS)
+    state = forms.CharField(label="Working state", required=False, max_length=MAX_STATE_CHARS)
     if_seq = SeqField()
 
     def clean_state(self) -> JsonObject:

@@ -12,12 +12,13 @@ from sessions_app.context.compaction import dropped_identifiers
 from sessions_app.context.window import covered_by, latest_checkpoint
 from sessions_app.errors import Forbidden, NotFound
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import ModelCall, Summary
+from sessions_app.log.payloads import Feedback, ModelCall, Summary
 from sessions_app.log.read import read_backwards, read_events
 from sessions_app.pages.events import readable_event, visible_event
+from sessions_app.pages.forms import InspectorForm, cleaned
 from sessions_app.pages.overview import measure
 from sessions_app.pages.responses import attachment
-from sessions_app.pages.rows import Thread
+from sessions_app.pages.rows import REACH, Thread
 from sessions_app.pages.thread import open_thread
 
 CALL_REACH = 5_000
@@ -38,6 +39,8 @@ def inspect(request: HttpRequest, name: str, seq: int) -> HttpResponse:
         page |= _sent(thread, event)
     except Forbidden as refusal:
         page["withheld"] = str(refusal)
+    if isinstance(event.body, ModelCall):
+        page |= _exchange(thread, event, cleaned(InspectorForm(request.GET))["seen"])
     if isinstance(event.body, Summary):
         page["summary"] = _summary(thread, event)
     return render(request, "inspector/page.html", page)
@@ -63,6 +66,18 @@ def _sent(thread: Thread, event: Event) -> dict[str, Any]:
     if call.purpose == "step" and "rebuilder" not in call.inputs:
         page |= _context(thread, call.built_at) | {"too_late": event.seq - 1 - call.built_at}
     return page
+
+
+def _exchange(thread: Thread, call: Event, seen: int | None) -> dict[str, Any]:
+    """The model's reply, and the feedback at event `seen` if it came before the request."""
+    later = read_events(thread.session, call.seq, call.seq + REACH, caused_by=call.event_id)
+    reply = [event for event in later if event.event_type in ("ASSISTANT_MSG", "TOOL_CALL")]
+    was_sent = seen and seen <= call.as_a(ModelCall).built_at
+    feedback = visible_event(thread, seen) if seen and was_sent else None
+    return {
+        "reply": thread.principal.visible(thread.session, reply),
+        "seen": feedback if feedback and isinstance(feedback.body, Feedback) else None,
+    }
 
 
 def _context(thread: Thread, at: int) -> dict[str, Any]:

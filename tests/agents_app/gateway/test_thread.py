@@ -215,6 +215,7 @@ def test_an_operator_takes_over_the_request_that_they_saw(chat, gateway, operato
     assert made == [] and "Only the copy." in json.dumps(gateway.model.requests[1])
     page = words(thread(operator))
     assert "Operator Leave it. Written by operator, in the model’s place" in page
+    assert "Withdrawn" in page and "An operator took over" in page and "run ended" not in page
     assert page.count("in the model’s place") == 1 and "is held" not in page
     assert exported(api, "markdown").count("written by `user:operator`, in the model's") == 1
     replies = [m for m in json.loads(exported(api, "openai"))["messages"] if m.get("content")]
@@ -242,7 +243,7 @@ def test_the_api_lists_what_a_pause_holds_and_answers_it(chat, gateway, operator
     assert (hold["waits_for"], hold["connected"], hold["aside"]) == ("resume", False, None)
     assert api.get(f"/runs/{hold['run_id']}")["status"] == "waiting"
     page = words(thread(operator))
-    assert "Paused" in page and "not connected" in page and "Held until you resume" in page
+    assert " paused" in page and "not connected" in page and "Held until you resume" in page
     assert "Take over" not in thread(signed_in("viewer"))
     resume_agent(agent, actor=OPERATOR)
     assert api.get("/sessions/s/held")["held"][0]["waits_for"] == "client"
@@ -273,10 +274,12 @@ def test_a_gateway_run_is_served_with_its_end_user(gateway, operator, api):
 
 
 @pytest.mark.parametrize("rules", ["", ASK], ids=["no rules", "rules"])
-def test_a_call_whose_result_never_comes_is_counted_once(chat, gateway, api, rules):
+def test_a_call_whose_result_never_comes_is_counted_once(chat, gateway, api, operator, rules):
     gateway.define(rules)
     chat.say("How many?", COUNT)
     work()
+    assert "Running" not in thread(operator)
+    assert ("Sent to the client" if rules else "None yet") in thread(operator)
     chat.give_results(COUNT)
     work()
 

@@ -26,7 +26,7 @@ def test_one_agent_or_all_are_paused_and_resumed(agent, model, operator):
 def test_a_pause_by_the_console_shows_its_reason(agent, viewer):
     halt(agent, agent.main_session, "The key was refused.", whole_agent=True)
     shown = words(markup(viewer.get("/agents/fleet/")))
-    assert "Paused" in shown
+    assert "Agent paused" in shown
     assert "The key was refused." in shown
 
 

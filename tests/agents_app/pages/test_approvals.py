@@ -1,12 +1,16 @@
 """Approvals, unknown outcomes and alerts, in the thread and the inbox."""
 
 import re
+from urllib.parse import unquote
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.approvals import pending
-from sessions_app.actions.sessions import fork_session, open_conversation
+from agents_app.oversight.pausing import pause_agent
+from sessions_app.actions.sessions import fork_session, open_conversation, set_paused
 from tests.support.agents import events, run, said, skip_ahead, work
 from tests.support.model_server import call
 from tests.support.pages import HTMX, markup, words
@@ -54,7 +58,7 @@ def test_arguments_are_shown_whole_and_stay_text(agent, model, operator):
 
 def test_approving_runs_the_call_and_the_card_says_who_did(ask, operator, viewer, tools):
     [request] = ask("i-1")
-    answer = decide(operator, request, "approve", arguments="{half an edit", note="Go on")
+    answer = decide(operator, request, "approve", arguments='{\r\n "id": "i-1"}', note="Go on")
     work()
     assert (answer.status_code, stopped(tools)) == (204, ["/stop/i-1"])
     for page in BOTH:
@@ -63,9 +67,10 @@ def test_approving_runs_the_call_and_the_card_says_who_did(ask, operator, viewer
         assert "/inbox/approvals/" not in markup(operator.get(page))
 
 
-def test_an_edit_is_what_runs_and_the_card_shows_both(ask, operator, tools):
+@pytest.mark.parametrize("button", ["approve_edited", "approve"])
+def test_an_edit_is_what_runs_and_the_card_shows_both(ask, operator, tools, button):
     [request] = ask("i-1")
-    decide(operator, request, "approve_edited", arguments='{\r\n"id": "i-2"}')
+    decide(operator, request, button, arguments='{\r\n"id": "i-2"}')
     work()
     assert stopped(tools) == ["/stop/i-2"]
     assert re.search(r'as edited: id "i-2".*asked for: id "i-1"', read(operator, "/inbox/"))
@@ -75,6 +80,7 @@ def test_a_bad_answer_is_refused_with_its_cause_and_decides_nothing(ask, operato
     [request] = ask("i-1")
     for decision, fields, cause in (
         ("approve_edited", {"arguments": '{"id": '}, "not JSON"),
+        ("approve", {"arguments": "{half an edit"}, "Arguments: This is not JSON"),
         ("approve_edited", {"arguments": ""}, "not JSON"),
         ("approve_edited", {"arguments": "[]"}, "JSON object"),
         ("approve_edited", {"arguments": "{}"}, "required"),
@@ -186,3 +192,55 @@ def test_what_waits_is_counted_on_every_page_and_leads_the_home_page(agent, ask,
     for page in (*BOTH, "/", "/inbox/count", "/agents/fleet/", "/sessions/fleet/inspect/1/"):
         assert "Inbox 2 waiting" in read(viewer, page), page
     assert re.search("Needs a person 2 .*stop_instance.*Disk full.*Agents 1", read(viewer, "/"))
+
+
+def test_deny_and_send_answers_only_the_requests_that_it_names(ask, operator, admin, agent):
+    first, second, third = ask("i-1", "i-2", "i-3")
+    decide(admin, first, "approve")
+    url, form = "/sessions/fleet/deny-and-send", {"text": "Stop nothing."}
+    late = operator.post(url, form | {"id": [first.pk, second.pk]}, headers=HTMX)
+    assert (late.status_code, "admin has approved" in late.text) == (409, True)
+    assert (events(agent.main_session, "FEEDBACK"), list(pending())) == ([], [second, third])
+
+    part = operator.post(url, form | {"id": second.pk}, headers=HTMX)
+    assert "still waits" in unquote(part["Harness-Notice"])
+    assert list(pending()) == [third]
+
+
+def test_a_decision_during_a_pause_says_which_pause_holds_it_up(ask, operator, agent):
+    first, second, third = ask("i-1", "i-2", "i-3")
+    assert "Harness-Notice" not in decide(operator, first, "approve")
+    set_paused(agent.main_session, True, actor="user:admin")
+    assert "Approval fleet Paused" in read(operator, "/inbox/")
+    assert "session fleet is" in unquote(decide(operator, second, "approve")["Harness-Notice"])
+    pause_agent(agent, actor="user:admin")
+    assert "agent fleet is" in unquote(decide(operator, third, "approve")["Harness-Notice"])
+
+
+def test_more_cards_cost_the_inbox_no_more_queries(ask, admin, agent):
+    def queries():
+        with CaptureQueriesContext(connection) as made:
+            markup(admin.get("/inbox/"))
+        return len(made)
+
+    def one_more(number):
+        session = open_conversation("fleet", "operator")
+        decide(admin, ask("i-1", "i-2", session=session, text="Idle.")[0], "deny")
+        raise_alert(agent, session, "Disk full", key=f"disk-{number}")
+
+    one_more(0)
+    for_one = queries()
+    for number in range(1, 6):
+        one_more(number)
+    assert queries() <= for_one
+    home = markup(admin.get("/"))
+    assert (home.count('id="request-'), "See all 12" in home) == (4, True)
+
+
+def test_a_card_gives_each_reason_once_above_its_rule(fleet_with, model, admin):
+    rule = '[[agents.fleet.rules]]\ntool = "stop_instance"\nthen = "ask"\nreason = "{}"\n'
+    model.script(call("stop_instance", id="i-1"))
+    run(fleet_with(rule.format("It is Friday.") + rule.format("It is late.")))
+    page = markup(admin.get("/inbox/"))
+    assert page.count("It is Friday.") == 1
+    assert re.search("Friday.*/rules/0/.*late.*/rules/1/.*still queued.*/rules/2/", page, re.DOTALL)

@@ -1,8 +1,14 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from django.db import connection
 
 from harness_site.models import Redaction
+from harness_site.redaction import actions
+from harness_site.redaction.plan import plan_forgetting, plan_redaction
 from sessions_app.actions.sessions import open_session
-from sessions_app.errors import Forbidden
+from sessions_app.errors import Conflict, Forbidden
 from sessions_app.live.viewer import Viewer
 from sessions_app.log.append import append
 from sessions_app.log.payloads import AssistantMsg, UserMsg
@@ -75,3 +81,44 @@ def test_nobody_but_an_admin_redacts(leaky):
         Api.with_role(role).post("/redactions", FIRST, expect=403)
         Api.with_role(role).post("/forget", {"scope": "user:u1"}, expect=403)
     assert not Redaction.objects.exists()
+
+
+def test_forgetting_asks_again_if_a_session_was_opened_after_its_confirmation(db):
+    def confirm(page):
+        form = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page))
+        return admin.post("/redactions/forget", form | {"erase": "yes", "reason": "Asked to"})
+
+    admin = signed_in("admin")
+    open_session("first", user="u-17")
+    question = markup(admin.post("/redactions/forget", {"user": "u-17"}))
+    open_session("second", user="u-17")
+    again = markup(confirm(question))
+    assert "Nothing is erased yet" in again and "2 sessions" in again
+    assert not Redaction.objects.exists()
+    assert confirm(again).status_code == 302
+    assert Redaction.objects.get().sessions.count() == 2
+
+
+@pytest.mark.django_db(transaction=True)
+def test_two_like_redactions_at_once_are_one(leaky):
+    def apply(plan):
+        try:
+            return actions.apply_plan(plan, actor="user:admin", reason="").pk
+        finally:
+            connection.close()
+
+    plans = [plan_redaction([("notes", 1)]) for _ in range(3)]
+    with ThreadPoolExecutor(2) as pool:
+        numbers = {*pool.map(apply, plans[:2]), apply(plans[2])}
+    assert numbers == {Redaction.objects.get().pk}
+    assert events(leaky)[0].redacted
+
+
+def test_a_forgetting_that_another_overtakes_is_not_stored(db, monkeypatch):
+    open_session("first", user="u-17")
+    stale = plan_forgetting("user:u-17")
+    actions.forget("user:u-17", actor="user:admin")
+    monkeypatch.setattr(actions, "plan_forgetting", lambda scope: stale)
+    with pytest.raises(Conflict) as refusal:
+        actions.forget("user:u-17", actor="user:admin")
+    assert (refusal.value.code, Redaction.objects.count()) == ("erased_already", 1)

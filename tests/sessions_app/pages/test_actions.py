@@ -129,5 +129,5 @@ def test_a_fork_opens_paused_and_points_back(press, operator, agent):
     assert press("fork", at=2, model="nope").content == b"There is no model 'nope'."
     url = press("fork", at=2, name="try this", model="main")["HX-Redirect"]
     page = words(markup(operator.get(url)))
-    assert "try this Paused" in page
+    assert "try this Session paused" in page
     assert "A fork of fleet at event 2 , on the model main" in page

@@ -75,7 +75,7 @@ def test_feedback_is_queued_until_a_step_that_was_built_after_it(viewer, agent, 
     assert any("At most 6. operator queued" in row for row in meanwhile)
     feedback, step = events(fleet, "FEEDBACK")[0], events(fleet, "MODEL_CALL")[1]
     row = pieces(markup(viewer.get("/sessions/fleet/")))[f"event-{feedback.seq}"]
-    assert f'inspect/{step.seq}/">seen in step 2<' in row
+    assert re.search(rf'inspect/{step.seq}/\?seen=\d+">seen in step 2<', row)
 
 
 def test_reused_call_ids_pair_within_their_own_batch(viewer, session):
