@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from agents_app.definition.rules import Rule
 from agents_app.models import Agent
-from agents_app.oversight.facts import gather_facts, identity, tool_of
+from agents_app.oversight.facts import gather_facts
+from agents_app.oversight.past_calls import identity, tool_of
 from agents_app.oversight.rules import Judgement, judge
 from sessions_app.log.event import Event
 from sessions_app.log.files import blobs

@@ -11,14 +11,15 @@ from django.db import connection
 from agents_app.definition.rules import Rule
 from agents_app.events import ToolStarted
 from agents_app.models import Agent
+from agents_app.oversight.past_calls import ProposedCalls, StartedCalls, identity, tool_of
 from agents_app.oversight.rules import Facts, PastCall
 from sessions_app.context.window import in_force, load_window
 from sessions_app.log.event import Event
 from sessions_app.log.files import blobs
 from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.payloads import Observation, State, ToolCall, ToolResult
-from sessions_app.log.read import read_backwards, to_events
-from sessions_app.models import EventRow, Session
+from sessions_app.log.read import read_backwards
+from sessions_app.models import Session
 from sessions_app.values import JsonObject
 
 RECENT_EVENTS = 500
@@ -47,31 +48,22 @@ def gather_facts(
     if not rules:
         return Facts(tool, arguments, {})
     at, now = (call.seq - 1, call.timestamp) if is_past else (session.last_seq, 0)
-    lookback = max(max(rule.per or 0, rule.cooldown or 0) for rule in rules)
-    if lookback and not is_past and connection.vendor == "postgresql":
+    spanning = [rule for rule in rules if rule.per or rule.cooldown]
+    if spanning and not is_past and connection.vendor == "postgresql":
         # These limits span sessions, so the session's own lock is not enough.
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_RULES_LOCK])
     now = now or time.time_ns()
     ignored = {identity(call), *never_made}
+    past = (StartedCalls if made == "TOOL_STARTED" else ProposedCalls)(agent.actor, now, ignored)
 
     return Facts(
         tool,
         arguments,
-        variables=_variables(agent, session, at),
+        variables=_variables(agent, session, at, " ".join(rule.when or "" for rule in rules)),
         in_session=[*_calls_in_session(agent, session, call.run_id, at, now, ignored, made)][::-1],
-        everywhere=_calls_everywhere(agent, now, lookback, ignored, made) if lookback else (),
+        histories={rule: past.history(rule, arguments) for rule in spanning},
     )
-
-
-def identity(call: Event) -> str:
-    """Return the id of a call's TOOL_CALL event. Providers repeat their own ids."""
-    return (call.event_type == "TOOL_STARTED" and call.caused_by) or call.event_id
-
-
-def tool_of(payload: JsonObject) -> str:
-    """Return the tool's name from a TOOL_CALL or a TOOL_STARTED."""
-    return str(payload.get("tool", payload.get("name")))
 
 
 def latest_observation(agent: Agent, session: Session, at: int) -> Event | None:
@@ -80,12 +72,15 @@ def latest_observation(agent: Agent, session: Session, at: int) -> Event | None:
     return next(read_backwards(session, at, page_size=1, event_type="OBSERVATION", **own), None)
 
 
-def _variables(agent: Agent, session: Session, at: int) -> JsonObject:
-    state = in_force(load_window(session, at).slotted).get("state")
+def _variables(agent: Agent, session: Session, at: int, conditions: str) -> JsonObject:
+    """Read only those that the conditions mention, since either may lie far back in the log."""
     variables: JsonObject = {}
-    if state is None or not state.redacted:
-        variables["state"] = state.as_a(State).values if state else {}
-    if (event := latest_observation(agent, session, at)) and not event.redacted:
+    if "state" in conditions:
+        state = in_force(load_window(session, at).slotted).get("state")
+        if state is None or not state.redacted:
+            variables["state"] = state.as_a(State).values if state else {}
+    event = latest_observation(agent, session, at) if "observation" in conditions else None
+    if event and not event.redacted:
         try:
             observation = blobs.whole(event).as_a(Observation)
             if not observation.is_error:
@@ -131,23 +126,3 @@ def _calls_in_session(
             yield PastCall(tool, body.arguments, ago, this_run, succeeded=has_succeeded)
         elif isinstance(body, Observation) and this_run and is_own and not body.is_error:
             yield PastCall(body.source, {}, ago, this_run, succeeded=True)
-
-
-def _calls_everywhere(
-    agent: Agent, now: int, seconds: float, ignored: set[str], made: str
-) -> list[PastCall]:
-    rows = EventRow.objects.filter(
-        event_type=made, origin="live", timestamp__range=(now - int(seconds * 1e9), now)
-    )
-    starts = {identity(event): event for event in to_events(rows)}
-    return [
-        PastCall(
-            tool_of(event.payload),
-            event.payload.get("arguments", {}),
-            (now - event.timestamp) / 1e9,
-            this_agent=event.actor == agent.actor,
-            resources=tuple(event.payload.get("resources", ())),
-        )
-        for key, event in starts.items()
-        if key not in ignored
-    ]

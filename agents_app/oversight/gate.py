@@ -32,9 +32,7 @@ def gate(
     rules = [rule for rule in agent.definition.rules if rule.covers(call.name)]
     facts = gather_facts(agent, session, rules, call.event, call.arguments)
     others = [PastCall(s.tool, s.arguments, 0, True, resources=s.resources) for s in beside]
-    facts = replace(
-        facts, in_session=[*facts.in_session, *others], everywhere=[*facts.everywhere, *others]
-    )
+    facts = replace(facts, in_session=[*facts.in_session, *others], everywhere=others)
     judgement = judge(rules, facts, ask_by_default)
     if must_ask:
         judgement = judgement.at_least_asking(must_ask)

@@ -1,7 +1,7 @@
 """Judges one tool call by an agent's rules. Pure, and failing closed."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from agents_app.definition.fields import spoken
@@ -15,6 +15,8 @@ from sessions_app.values import JsonObject, dumps
 
 Then = Literal["allow", "ask", "deny"]
 _STRICTNESS: tuple[Then, ...] = ("allow", "ask", "deny")
+MAX_COOLING_CALLS = 2_000
+"""How many calls a cooldown looks through for its resource. Each needs CEL to be evaluated."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,17 @@ class PastCall:
 
 
 @dataclass(frozen=True)
+class History:
+    """What the logs of all sessions hold for one rule."""
+
+    count: int = 0
+    """This agent's calls in the rule's period. Counting may stop at the rule's limit."""
+    cooling: Sequence[PastCall] = ()
+    """The calls that may share its cooldown."""
+    is_complete: bool = True
+
+
+@dataclass(frozen=True)
 class Facts:
     tool: str
     args: JsonObject
@@ -37,7 +50,8 @@ class Facts:
     in_session: Sequence[PastCall] = ()
     """All of this run's calls and some before, oldest first."""
     everywhere: Sequence[PastCall] = ()
-    """Every agent's calls, as far back as any of the rules looks."""
+    """Calls that count towards periods and cooldowns, besides those in `histories`."""
+    histories: Mapping[Rule, History] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,7 +76,7 @@ class Judgement:
 
 def judge(rules: Sequence[Rule], facts: Facts, ask_by_default: str = "") -> Judgement:
     """The strictest rule that matches wins. `ask_by_default` is a reason to ask if none does."""
-    cooling = (_resource_or_none(rule, facts.args) for rule in rules if rule.cooldown)
+    cooling = (resource_or_none(rule, facts.args) for rule in rules if rule.cooldown)
     matches = [(rule, *match) for rule in rules if (match := _match(rule, facts))]
     then = _STRICTNESS[max((_STRICTNESS.index(each) for _, each, _ in matches), default=0)]
     deciding = [(rule, reason) for rule, each, reason in matches if each == then]
@@ -94,7 +108,10 @@ def _match(rule: Rule, facts: Facts) -> tuple[Then, str] | None:
         label = rule.when or rule.resource
         return "ask", f"The rule `{label}` cannot be evaluated: {cause}. {rule.reason}".strip()
     if rule.has_bounds and not broken:
-        return None
+        if facts.histories.get(rule, History()).is_complete:
+            return None
+        doubt = f"The cooldown on {rule.tool} spans over {MAX_COOLING_CALLS:,} calls"
+        return "ask", f"{doubt}, which is too many to check. {rule.reason}".strip()
     plain = f"The rule `{rule.when}` matched." if rule.when else f"There is a rule on {rule.tool}."
     return rule.then, " ".join([rule.reason, *broken]).strip() or plain
 
@@ -116,16 +133,17 @@ def _broken_bounds(rule: Rule, facts: Facts) -> Iterator[str]:
     if rule.max_per_run is not None and _count(rule, this_run) >= rule.max_per_run:
         yield f"The limit is {rule.max_per_run} per run."
 
+    history = facts.histories.get(rule, History())
     if rule.max_calls is not None and rule.per:
         period = [c for c in facts.everywhere if c.this_agent and c.seconds_ago < rule.per]
-        if _count(rule, period) >= rule.max_calls:
+        if history.count + _count(rule, period) >= rule.max_calls:
             yield f"The limit is {rule.max_calls} per {spoken(rule.per)}."
 
     resource = _resource(rule, facts.args) if rule.resource else None
     if rule.cooldown:
         waits = [
             rule.cooldown - call.seconds_ago
-            for call in facts.everywhere
+            for call in (*history.cooling, *facts.everywhere)
             if call.seconds_ago < rule.cooldown and _shares_cooldown(rule, call, resource)
         ]
         if waits:
@@ -133,7 +151,7 @@ def _broken_bounds(rule: Rule, facts: Facts) -> Iterator[str]:
 
     if rule.requires:
         checks = (call for call in this_run if call.tool == rule.requires and call.succeeded)
-        if not any(resource is None or _resource_or_none(rule, c.args) == resource for c in checks):
+        if not any(resource is None or resource_or_none(rule, c.args) == resource for c in checks):
             subject = f" for {resource}" if resource else ""
             yield f"{rule.requires} must succeed{subject} in this run first."
 
@@ -147,7 +165,7 @@ def _shares_cooldown(rule: Rule, call: PastCall, resource: str | None) -> bool:
         return call.this_agent and rule.covers(call.tool)
     if REDACTED in call.resources:  # It may have been this resource.
         return call.this_agent or rule.covers(call.tool)
-    same_tool = rule.covers(call.tool) and _resource_or_none(rule, call.args) == resource
+    same_tool = rule.covers(call.tool) and resource_or_none(rule, call.args) == resource
     return same_tool or resource in call.resources
 
 
@@ -159,7 +177,7 @@ def _resource(rule: Rule, args: JsonObject) -> str:
     return value if isinstance(value, str) else dumps(value)
 
 
-def _resource_or_none(rule: Rule, args: JsonObject) -> str | None:
+def resource_or_none(rule: Rule, args: JsonObject) -> str | None:
     try:
         return _resource(rule, args) if rule.resource else None
     except Unevaluable:

@@ -88,6 +88,9 @@ SOURCES = {
         "agents_app.definition.agent:AgentDefinition rules",
         "agents_app.expressions:MAX_CHARS",
     ],
+    "Calls among which a cooldown looks for its `resource`; past that it asks": [
+        "agents_app.oversight.rules:MAX_COOLING_CALLS"
+    ],
     "A command line that a [rule reads](oversight.md#rules-for-shells)": [
         "agents_app.shell.parser:MAX_CHARS",
         "agents_app.shell.parser:MAX_WORDS",
