@@ -1,7 +1,11 @@
 """Tools that are HTTP APIs."""
 
 import codecs
+import socket
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
@@ -57,23 +61,55 @@ def _request(definition: ToolDefinition, invocation: Invocation) -> Outcome:
     timeout = httpx2.Timeout(definition.timeout, connect=definition.timeout / 2)
     try:
         with (
+            _cutting_off_at(deadline) as trace,
             httpx2.Client(timeout=timeout, **client_options(url)) as client,
             client.stream(
-                definition.method, url, content=body, headers=headers | headers_for(definition)
+                definition.method,
+                url,
+                content=body,
+                headers=headers | headers_for(definition),
+                extensions={"trace": trace},
             ) as response,
         ):
             return _read(response, definition, deadline)
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         return Outcome(f"Could not connect to {urlsplit(url).hostname}: {error}", is_error=True)
-    except httpx2.TimeoutException:
-        return timed_out(definition.timeout)
-    except httpx2.DecodingError as error:
+    except (httpx2.DecodingError, httpx2.TransportError) as error:
+        if isinstance(error, httpx2.TimeoutException) or time.monotonic() >= deadline:
+            return timed_out(definition.timeout)
+        if isinstance(error, httpx2.TransportError):
+            return Outcome(f"The connection broke: {error}", is_error=True, interrupted=True)
         return Outcome(f"The tool ran, but its answer cannot be unpacked: {error}", is_error=True)
-    except httpx2.TransportError as error:
-        return Outcome(f"The connection broke: {error}", is_error=True, interrupted=True)
+
+
+@contextmanager
+def _cutting_off_at(deadline: float) -> Iterator[Callable[[str, JsonObject], None]]:
+    """Yield a `trace` for httpx that shuts the request's socket at the deadline.
+
+    Its own timeouts start again with each byte, so a server could keep the thread for ever.
+    """
+
+    def shut(line: socket.socket) -> None:
+        with suppress(OSError):
+            line.shutdown(socket.SHUT_RDWR)
+
+    def trace(event: str, details: JsonObject) -> None:
+        if event.endswith("connect_tcp.complete"):
+            # A copy, since TLS takes over the original.
+            line = stack.enter_context(details["return_value"].get_extra_info("socket").dup())
+            timer = threading.Timer(deadline - time.monotonic(), shut, [line])
+            timer.daemon = True
+            timer.start()
+            stack.callback(timer.cancel)
+
+    with ExitStack() as stack:
+        yield trace
 
 
 def _read(response: "httpx2.Response", definition: ToolDefinition, deadline: float) -> Outcome:
+    if "," in response.headers.get("content-encoding", ""):
+        # One packet could then take hours to unpack, and yield nothing to count.
+        return Outcome("The tool ran, but its answer is compressed more than once.", is_error=True)
     content = bytearray()
     for chunk in response.iter_bytes():
         content += chunk
@@ -82,8 +118,8 @@ def _read(response: "httpx2.Response", definition: ToolDefinition, deadline: flo
                 return too_large(definition.max_bytes)
             del content[definition.max_bytes :]  # The start of an error page says enough.
             break
-        if time.monotonic() > deadline:
-            return timed_out(definition.timeout)
+    if time.monotonic() >= deadline:
+        return timed_out(definition.timeout)
 
     text = _text_of(bytes(content), response)
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()

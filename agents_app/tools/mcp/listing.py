@@ -1,7 +1,9 @@
 """Reads a server's list of tools, so that one faulty entry does not spoil the others."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from agents_app.definition.arguments import problem_in_schema
@@ -18,7 +20,10 @@ if TYPE_CHECKING:
 MAX_LISTED = 2_000
 MAX_PAGES = 200
 MAX_DESCRIPTION_CHARS = 4_000
+REMEMBERED_SCHEMAS = 10_000
 _PROBLEM = "harness-console/problem"
+_problems: dict[bytes, str | None] = {}
+"""By digest, since a schema may be megabytes long."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +60,10 @@ async def mend_listing(message: Any, call_next: Any) -> JsonObject:
         return result
     entries = (entry for entry in result["tools"][: MAX_LISTED + 1] if isinstance(entry, dict))
     named = (entry for entry in entries if isinstance(entry.get("name"), str))
-    return result | {"tools": [_mended(entry) for entry in named]}
+    return result | {"tools": [await _mended(entry) for entry in named]}
 
 
-def _mended(entry: JsonObject) -> JsonObject:
+async def _mended(entry: JsonObject) -> JsonObject:
     """Reduce an entry to its name, description and a valid schema.
 
     The server's hints are dropped.
@@ -68,7 +73,7 @@ def _mended(entry: JsonObject) -> JsonObject:
     empty = {"type": "object", "properties": {}}
     try:
         schema = storable(entry.get("inputSchema") or {}, depth=8)
-        problem = _problem_in(dumps(schema))
+        problem = await _problem_in(dumps(schema))
     except Invalid:
         problem = "it is nested too deeply"
     if problem:
@@ -76,9 +81,16 @@ def _mended(entry: JsonObject) -> JsonObject:
     return tool | {"inputSchema": empty | schema}
 
 
-@lru_cache(maxsize=512)
-def _problem_in(text: str) -> str | None:
+async def _problem_in(text: str) -> str | None:
+    """Check a schema off the connection's loop, so that a listing which times out stops here."""
+    key = sha256(text.encode()).digest()
+    with suppress(KeyError):
+        return _problems[key]
     try:
-        return limited(problem_in_schema, text)
+        problem = await asyncio.to_thread(limited, problem_in_schema, text)
     except TooCostly as cause:
-        return f"it cannot be checked: {cause}"
+        problem = f"it cannot be checked: {cause}"
+    if len(_problems) >= REMEMBERED_SCHEMAS:
+        _problems.clear()
+    _problems[key] = problem
+    return problem

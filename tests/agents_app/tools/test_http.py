@@ -5,7 +5,7 @@ import threading
 import time
 import tracemalloc
 from contextlib import suppress
-from itertools import repeat
+from itertools import chain, repeat
 
 import pytest
 
@@ -31,7 +31,7 @@ def raw():
         def serve(chunks, pause):
             with suppress(OSError), listener.accept()[0] as peer:
                 peer.recv(65_536)
-                for chunk in chunks:
+                for chunk in chunks() if callable(chunks) else chunks:
                     peer.sendall(chunk)
                     time.sleep(pause)
                 peer.shutdown(socket.SHUT_WR)
@@ -178,6 +178,40 @@ def test_a_slow_drip_ends_at_the_time_limit(model, raw, start):
     result = result_of(agent, model, "api")
 
     assert (result.text, result.outcome) == ("No answer within 2s.", None)
+
+
+@pytest.mark.parametrize(
+    ("start", "filling"),
+    [
+        (b"", b"HTTP/1.1 102 Processing\r\n\r\n"),
+        (OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"")[:10], b"\0\0\0\xff\xff"),
+    ],
+    ids=["interim answers", "empty blocks"],
+)
+def test_a_flood_that_says_nothing_is_not_read_past_the_time_limit(model, raw, start, filling):
+    hung_up = threading.Event()
+
+    def flood():
+        try:
+            yield from chain([start], repeat(filling * 100))
+        finally:
+            hung_up.set()
+
+    agent = make_agent(model, tool(raw(flood, pause=0.01), 'method = "GET"\ntimeout = "1s"'))
+
+    assert result_of(agent, model, "api").text == "No answer within 1s."
+    assert hung_up.wait(20)
+
+
+def test_an_endless_answer_ends_at_the_size_limit(model, raw):
+    agent = make_agent(model, tool(raw(chain([OK + b"\r\n"], repeat(b"x" * 65_536)))))
+    assert "over the limit of 8,000,000 bytes" in result_of(agent, model, "api").text
+
+
+def test_an_answer_that_is_compressed_twice_is_not_unpacked(model, raw):
+    twice = gzip.compress(gzip.compress(b"Hello"))
+    url = raw([OK + b"Content-Encoding: gzip, gzip\r\n\r\n" + twice])
+    assert "more than once" in result_of(make_agent(model, tool(url)), model, "api").text
 
 
 def test_a_compressed_bomb_is_never_unpacked_whole(model, raw):

@@ -1,10 +1,12 @@
 import json
 import re
+import threading
 
 import pytest
 
 from agents_app.oversight.approvals import pending
 from agents_app.oversight.inbox import request_of
+from agents_app.tools.mcp.pool import close_connections
 from tests.agents_app.tools.runs import answer, offered, result_of, results, warnings
 from tests.support.agents import events, make_agent, run, said, types
 from tests.support.model_server import call, say
@@ -124,6 +126,43 @@ def test_a_list_that_never_ends_is_given_up(model, process):
 
     assert run(agent).status == "done"
     assert "200 pages" in warnings(agent)
+
+
+def test_checking_a_list_stops_when_its_time_is_up(model, process, monkeypatch):
+    checked, time_is_up = [], threading.Event()
+
+    def slow_check(function, text):
+        checked.append(text)
+        time_is_up.wait(60)
+
+    monkeypatch.setattr("agents_app.tools.mcp.listing.limited", slow_check)
+    process.set(tools=[{"name": n, "inputSchema": OBJECT | {"title": f"slow {n}"}} for n in "abcd"])
+    agent = make_agent(model, process.agent('effect = "read"\nstart_timeout = 2'))
+
+    assert run(agent).status == "done"
+    time_is_up.set()
+    for connection in close_connections("fleet"):
+        connection.wait_until_closed()
+
+    assert "no answer within 2s" in warnings(agent)
+    assert len(checked) <= 1
+
+
+@pytest.mark.parametrize(
+    ("tools", "cause"),
+    [
+        (listing("a", "b", "c"), "It lists more than"),
+        ([{"name": "a", "description": "word " * 300_000}], "more than the limit of 100 bytes"),
+    ],
+    ids=["many", "large"],
+)
+def test_a_list_past_its_limits_is_given_up(model, process, monkeypatch, tools, cause):
+    monkeypatch.setattr("agents_app.tools.mcp.listing.MAX_LISTED", 2)
+    process.set(tools=tools)
+    agent = make_agent(model, process.agent('effect = "read"\nmax_bytes = 100'))
+
+    assert run(agent).status == "done"
+    assert cause in warnings(agent)
 
 
 def test_tools_narrows_what_is_offered_and_what_can_be_called(model, process):
