@@ -24,6 +24,8 @@ _TAGS = {"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "blockquote",
 _TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"}
 MAX_MARKDOWN_PIECES = 1_000
 """Lines and cells, beyond one for every twenty characters."""
+MAX_LINK_CHARS_PER_CHAR = 12
+"""Percent-encoding alone can make an address twelve times as long."""
 _TABLE_RULE = re.compile(r"^[ \t>|:-]++$", re.MULTILINE)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{\[]\s*[}\]]|[^\s{}\[\],:"]+|\S')
 
@@ -51,8 +53,15 @@ def markdown(text: str) -> SafeString:
         pieces += max(rules, default=0) * block.count("\n")
     if pieces > MAX_MARKDOWN_PIECES + len(text) // 20:
         return format_html("<pre>{}</pre>", text)
+    parser = _parser()
+    tokens = parser.parse(text)
+    # Each use of a reference repeats its address and title, however short the use is.
+    spans = (span for token in tokens for span in token.children or ())
+    repeated = sum(len(str(value)) for span in spans for value in span.attrs.values())
+    if repeated > MAX_LINK_CHARS_PER_CHAR * len(text):
+        return format_html("<pre>{}</pre>", text)
     html = nh3.clean(
-        _parser().render(text),
+        parser.renderer.render(tokens, parser.options, {}),
         tags=_TAGS,
         attributes={"a": {"href"}, "ol": {"start"}},
         url_schemes={"http", "https", "mailto"},

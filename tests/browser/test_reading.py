@@ -130,7 +130,7 @@ def test_a_page_catches_up_on_more_than_one_socket_message_holds(page, name, pos
     page.add_init_script(KEEP_THE_SOCKET)
     open_thread(page, name)
     page.evaluate("window.sameLoad = true")
-    post(*[("USER_MSG", {"text": "wörd 😀 " * 1500 + f"End {n}."}, {}) for n in range(1, 71)])
+    post(*[("USER_MSG", {"text": "word " * 3200 + f"😀 End {n}."}, {}) for n in range(1, 71)])
     expect(page.locator("#event-70")).to_contain_text("End 70.")
     assert page.evaluate(SEQS) == list(range(1, 71))
 
@@ -139,9 +139,9 @@ def test_a_page_catches_up_on_more_than_one_socket_message_holds(page, name, pos
         "websocket", lambda socket: socket.on("framereceived", lambda it: sizes.append(len(it)))
     )
     page.evaluate("socket.close()")
-    # Each use of a reference repeats its address, so this one short message draws 2 MB.
-    links = f"[a]: https://example.com/{'a' * 2000}\n\n{'[a] ' * 1000}The end."
-    post(("ASSISTANT_MSG", {"text": links}, {}))
+    # Each invisible character is spelt out, so this one call draws over 1 MiB.
+    command = "echo The end. " + "\u200b" * 40_000
+    post(("TOOL_CALL", {"call_id": "a", "name": "Bash", "arguments": {"command": command}}, {}))
     expect(page.locator("#event-71")).to_contain_text("The end.")
     assert sum(sizes) > 2**20
     assert page.evaluate("window.sameLoad")

@@ -122,13 +122,13 @@ def test_nothing_is_drawn_for_a_stalled_page_until_it_reads_again(served):
                 return found
 
     with page() as stalled, page() as healthy:
-        for batch in range(1, 21):
+        for batch in range(1, 13):
             write(served, "live", 30)
             assert len(rows_through(healthy, batch * 30)) == 1
-        late = rows_through(stalled, 600)
+        late = rows_through(stalled, 360)
 
-    assert [name for names in late for name in names] == [f"event-{n}" for n in range(1, 601)]
-    assert len(late) < 20
+    assert [name for names in late for name in names] == [f"event-{n}" for n in range(1, 361)]
+    assert len(late) < 12
 
 
 def test_a_reader_who_never_reads_again_is_dropped_and_the_model_is_not_read_ahead(

@@ -14,3 +14,9 @@ def test_markdown_that_would_cost_far_more_than_prose_is_shown_as_text(text):
 
 def test_an_ordinary_table_is_drawn():
     assert markdown(HEADING + ("| some words " * 20 + "|\n") * 100).count("<td>") == 2_000
+
+
+def test_a_reference_is_a_link_unless_its_uses_would_multiply_the_page():
+    assert markdown("[a]: https://example.com/\n\n[a] [a]").count("<a href") == 2
+    text = f"[a]: https://example.com/{'a' * 9000}\n\n{'[a] ' * 2500}"
+    assert len(markdown(text)) < 1.1 * len(text)
