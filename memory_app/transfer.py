@@ -15,7 +15,7 @@ from memory_app import store
 from memory_app.content import Content, Moment, content_of, storable_text
 from memory_app.models import Memory, Status
 from sessions_app.errors import Invalid, TooLarge, explain
-from sessions_app.log.audit import audit
+from sessions_app.log.audit import audit_export
 from sessions_app.log.read import events_by_id
 from sessions_app.masking.mask import mask_value
 from sessions_app.models import Session
@@ -86,7 +86,7 @@ class Imported:
 
 
 def export_lines(memories: QuerySet[Memory], *, actor: str) -> Iterator[str]:
-    audit(actor, "export.memories", count=memories.count())
+    audit_export(actor, "export.memories", count=memories.count())
     return _lines_of(memories)
 
 

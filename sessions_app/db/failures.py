@@ -13,7 +13,7 @@ STORAGE_FAILURES = (DatabaseError, OSError, sqlite3.Error)
 
 def as_refusal(failure: BaseException) -> Unavailable:
     """Word a storage failure as a 503. It names no path or query, since any token may read it."""
-    is_full = _is_for_lack_of_room(failure)
+    is_full = is_for_lack_of_room(failure)
     trouble = "disk is full" if is_full else "storage failed"
     return Unavailable(
         f"The console's {trouble}, so it could not do this. Try again later.",
@@ -21,7 +21,7 @@ def as_refusal(failure: BaseException) -> Unavailable:
     )
 
 
-def _is_for_lack_of_room(failure: BaseException) -> bool:
+def is_for_lack_of_room(failure: BaseException) -> bool:
     cause = failure.__cause__ or failure  # Django wraps the driver's error.
     return (
         getattr(failure, "errno", None) in (errno.ENOSPC, errno.EDQUOT)

@@ -20,7 +20,7 @@ from sessions_app.models import Session
 from sessions_app.search import global_index
 from sessions_app.search.filters import TypeAndTime
 from sessions_app.search.index import Wanted
-from sessions_app.search.indexing import catch_up
+from sessions_app.search.indexing import catch_up_to_read
 from sessions_app.search.labels import DRAWS_ON, FACTS, OPEN_FACTS, label
 from sessions_app.search.passages import whole_text
 from sessions_app.search.snippets import best_stretch
@@ -141,7 +141,7 @@ def _caught_up(sessions: QuerySet[Session]) -> bool:
 
 def _catch_up(session: Session) -> bool:
     try:
-        return catch_up(session, batches=1)
+        return catch_up_to_read(session, batches=1)
     except Unreadable:
         return False  # One session's lost file must not stop the search of the others.
 

@@ -7,7 +7,7 @@ from sessions_app.errors import Invalid
 from sessions_app.log.event import Event
 from sessions_app.log.read import events_at, rows_of
 from sessions_app.models import Session
-from sessions_app.search.indexing import catch_up, history_index, read_cursor
+from sessions_app.search.indexing import catch_up_to_read, history_index, read_cursor
 from sessions_app.search.passages import whole_text
 from sessions_app.search.ranking import NEIGHBOURS, rank, rarity
 from sessions_app.search.snippets import best_stretch
@@ -32,7 +32,7 @@ def search_history(
     if not 1 <= k <= MAX_RESULTS:
         raise Invalid(f"A search returns from 1 to {MAX_RESULTS} events.")
     wanted = parse_query(query)
-    catch_up(session, BATCHES_PER_SEARCH)
+    catch_up_to_read(session, BATCHES_PER_SEARCH)
 
     index, total = history_index(), read_cursor(session).passages
     counts = index.counts(session.pk, wanted.terms)

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from django.db import connection, transaction
+from django.db import DatabaseError, connection, transaction
 
+from sessions_app.db.failures import is_for_lack_of_room
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ToolCall, ToolResult
 from sessions_app.log.preview import preview
@@ -78,6 +79,16 @@ def catch_up(session: Session, batches: int = BATCHES_PER_JOB) -> bool:
             cursor = read_cursor(session)
             steps = _steps(session, cursor, head)
     return cursor.seq >= head
+
+
+def catch_up_to_read(session: Session, batches: int) -> bool:
+    """Catch up before a search. On a full disk, the search makes do with what is indexed."""
+    try:
+        return catch_up(session, batches)
+    except DatabaseError as failure:
+        if not is_for_lack_of_room(failure):
+            raise
+        return False
 
 
 def drop_index() -> None:

@@ -8,7 +8,7 @@ from sessions_app.access.event_types import context_types
 from sessions_app.access.policy import Principal
 from sessions_app.archiving.prefetch import require_archive
 from sessions_app.errors import Invalid
-from sessions_app.log.audit import audit, audit_log
+from sessions_app.log.audit import audit_export, audit_log
 from sessions_app.models import AUDIT_LOG, Role, Session
 from sessions_app.transfer import chained_events, fine_tuning, markdown
 
@@ -47,7 +47,7 @@ def export(
     require_archive(named or principal.sessions())
 
     subject = ", ".join(session.name for session in named) or "all sessions"
-    audit(principal.actor, "export.sessions", subject, format=format, rated_up=rated_up)
+    audit_export(principal.actor, "export.sessions", subject, format=format, rated_up=rated_up)
     sessions = named or map(principal.shown, _all(principal))
     return in_pieces(text for session in sessions for text in write(principal, session))
 
