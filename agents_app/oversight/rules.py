@@ -110,8 +110,8 @@ def _match(rule: Rule, facts: Facts) -> tuple[Then, str] | None:
     if rule.has_bounds and not broken:
         if facts.histories.get(rule, History()).is_complete:
             return None
-        doubt = f"The cooldown on {rule.tool} spans over {MAX_COOLING_CALLS:,} calls"
-        return "ask", f"{doubt}, which is too many to check. {rule.reason}".strip()
+        cooldown = f"The cooldown on {rule.tool} spans over {MAX_COOLING_CALLS:,} calls"
+        return "ask", f"{cooldown}, which is too many to check. {rule.reason}".strip()
     plain = f"The rule `{rule.when}` matched." if rule.when else f"There is a rule on {rule.tool}."
     return rule.then, " ".join([rule.reason, *broken]).strip() or plain
 

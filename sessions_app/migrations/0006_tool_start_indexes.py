@@ -18,5 +18,5 @@ def drop(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("sessions_app", "0004_answered_posts")]
+    dependencies = [("sessions_app", "0005_waits_and_crashes")]
     operations = [migrations.RunPython(create, drop)]
