@@ -54,10 +54,6 @@ class DecisionForm(NoteForm):
     )
     arguments = TypedText()
 
-    def __init__(self, data: QueryDict, asked: JsonObject) -> None:
-        super().__init__(data)
-        self.asked = asked
-
     def clean_arguments(self) -> JsonObject | None:
         """Return the arguments if they were edited. Whichever button approves, an edit counts."""
         decision, text = self.cleaned_data.get("decision"), self.cleaned_data["arguments"]
@@ -70,7 +66,7 @@ class DecisionForm(NoteForm):
 
     def _is_as_asked(self, text: str) -> bool:
         try:
-            return json.dumps(json_object(text)) == json.dumps(self.asked)
+            return json.dumps(json_object(text)) == json.dumps(self.initial.get("arguments"))
         except forms.ValidationError:
             return False
 
@@ -79,7 +75,8 @@ class DecisionForm(NoteForm):
 def decide(request: HttpRequest, approval_id: str) -> HttpResponse:
     principal = principal_of(request)
     approval = approval_for(principal, approval_id, Role.OPERATOR)
-    answer = cleaned(DecisionForm(request.POST, request_of(approval).arguments))
+    asked = {"arguments": request_of(approval).arguments}
+    answer = cleaned(DecisionForm(request.POST, initial=asked))
     _decide(principal, [approval], answer)
     return done(request, reverse("inbox"), _pause_notice([approval]))
 
