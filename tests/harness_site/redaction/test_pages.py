@@ -99,7 +99,6 @@ def test_forgetting_asks_again_if_a_session_was_opened_after_its_confirmation(db
     assert Redaction.objects.get().sessions.count() == 2
 
 
-@pytest.mark.django_db(transaction=True)
 def test_two_like_redactions_at_once_are_one(leaky):
     def apply(plan):
         try:
