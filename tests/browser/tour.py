@@ -43,8 +43,8 @@ def furnish(console, model, tools):
 
     model.script(call("get_status"), say(REPORT * 6))
     console.finished(console.post("/agents/fleet/runs"))
+    model.respond = lambda request: say("- Twelve instances are healthy.\n- i-7 is idle.")
     console.post("/sessions/fleet/summaries")
-    model.respond = lambda request: say("Twelve instances are healthy, and i-7 is idle.")
     eventually(lambda: seqs(console, "SUMMARY"))
     console.post("/sessions/fleet/forks", {"at": seqs(console, "SUMMARY")[0], "name": "what-if"})
 
