@@ -43,7 +43,8 @@ def served(tmp_path_factory):
         if connection.vendor == "postgresql":
             url = new_database(console.env["TEST_DATABASE_URL"])
             stack.callback(drop_database, url)
-            console.env |= {"HARNESS_DATABASE_URL": url, "HARNESS_DATABASE_CONNECTIONS": "8"}
+            console.env |= {"HARNESS_DATABASE_URL": url, "HARNESS_WORKERS": "2"}
+            console.env["HARNESS_DATABASE_CONNECTIONS"] = "10"  # The stalled would take them all.
         stack.enter_context(console)
         console.model = stack.enter_context(ModelServer())
         console.apply(agent_file(console.model, SUPPORT))
