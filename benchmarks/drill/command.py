@@ -89,9 +89,9 @@ def _report(evidence: Evidence, record: Record) -> list[str]:
     for measure, count in (work | record.disturbed).items():
         report(measure, f"{count:,}")
     _report_times("Until all are at work again", record.recoveries)
-    for when, times in (("before", record.undisturbed), ("beside", record.beside_neighbour)):
-        _report_times(f"Until a notification, {when} the neighbour", [t[0] for t in times])
-        _report_times(f"Until that run ends, {when} the neighbour", [t[1] for t in times])
+    for when, runs in (("before", record.undisturbed), ("beside", record.beside_neighbour)):
+        _report_times(f"Until a notification, {when} the neighbour", [t for t, _ in runs])
+        _report_times(f"Until that run ends, {when} the neighbour", [t for _, t in runs])
 
     late = [seconds for _, seconds in record.beside_neighbour if seconds > ON_TIME_SECONDS]
     found = breaches(evidence) | {

@@ -176,7 +176,7 @@ def next_expiry() -> Any:
     return shared_now() + timedelta(seconds=settings.HARNESS_LEASE_SECONDS)
 
 
-def _keep_alive(lease: Lease[Row], finished: threading.Event) -> None:
+def _keep_alive(lease: Lease[WorkRow], finished: threading.Event) -> None:
     while not finished.wait(settings.HARNESS_LEASE_SECONDS / 4):
         try:
             if not lease.renew():
