@@ -34,6 +34,7 @@ BENCHMARKS = TABLE | {
     "memory-scale": ("memory_scale", "Search time and memory use with many memories."),
     "search-everywhere": ("search_everywhere", "Search across 2,000 sessions, a million events."),
     "search-scale": ("search_scale", "How search time changes as other sessions grow."),
+    "soak": ("soak.command", "Whether a month of use makes a console slower or larger."),
     "streams": ("live.streams", "The CPU of a streamed reply, with and without gathering."),
     "threads": ("store.threads", "100 threads on SQLite, with and without taking turns."),
 }
