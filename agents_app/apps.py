@@ -1,4 +1,4 @@
-"""Registers what agents add to sessions: event types, jobs, log consumers, hooks and a keeper."""
+"""Registers what agents add to sessions: event types, jobs, log consumers, hooks and keepers."""
 
 from importlib import import_module
 
@@ -29,7 +29,7 @@ class AgentsConfig(AppConfig):
         from agents_app.analytics.consumer import AnalyticsConsumer
         from agents_app.loop.memory import MemoryConsumer, prepare_memory
         from agents_app.loop.summaries import SummaryConsumer
-        from agents_app.retention import needed_by_agents
+        from agents_app.retention import is_in_use, needed_by_agents, needed_for_oversight
         from agents_app.triggers.watch import TriggerConsumer
         from sessions_app.archiving.keeping import keeper
         from sessions_app.work import consumers
@@ -40,7 +40,8 @@ class AgentsConfig(AppConfig):
         consumers.register(
             TriggerConsumer(), AnalyticsConsumer(), SummaryConsumer(), MemoryConsumer()
         )
-        keeper(needed_by_agents)
+        keeper(needed_for_oversight)
+        keeper(needed_by_agents, while_live=True)
 
         hooks.check_user.connect(receivers.check_scope)
         hooks.session_opened.connect(receivers.log_instructions_and_orders)
@@ -50,4 +51,5 @@ class AgentsConfig(AppConfig):
         hooks.wake_agent.connect(receivers.wake_agent)
         hooks.summary_requested.connect(receivers.summarise)
         hooks.input_awaited_after.connect(receivers.awaited_after)
+        hooks.is_in_use.connect(is_in_use)
         hooks.warning_raised.connect(receivers.alert)

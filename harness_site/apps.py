@@ -6,7 +6,10 @@ from django.apps import AppConfig
 
 from sessions_app import hooks
 
-REGISTERED_ON_IMPORT = ("redaction.execute",)  # The job `redact`, and its follower.
+REGISTERED_ON_IMPORT = (
+    "redaction.execute",  # The job `redact`, and its follower.
+    "redaction.expiry",  # The job `retention`.
+)
 
 
 class SiteConfig(AppConfig):

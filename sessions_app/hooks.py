@@ -70,6 +70,11 @@ def input_awaited_after(*, session: "Session") -> int | None:
 
 
 @Hook
+def is_in_use(*, session: "Session") -> bool | None:
+    """Tell whether something is open in the session, however long ago its last event was."""
+
+
+@Hook
 def warning_raised(*, session: "Session", event: "Event") -> None:
     """Act on a warning that has just been logged."""
 

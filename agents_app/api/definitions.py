@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from agents_app.access import administrator
 from agents_app.models import Agent
 from agents_app.pages.history import file_response
+from agents_app.retention import due_for_erasure, period_in
 from agents_app.runs.queue import find_agent
 from agents_app.setup import edit
 from agents_app.setup.agent_file import MAX_FILE_BYTES, agent_file_from, tables_in
@@ -50,6 +51,10 @@ class Applied(BaseModel):
 class Changes(Body):
     changes: JsonObject = Field(description="Keys to replace. Null returns one to its default.")
     version: Seen = None
+
+
+class DueForErasure(BaseModel):
+    conversations: int
 
 
 class Restoring(Body):
@@ -104,6 +109,15 @@ def change_definition(request: HttpRequest, name: str, body: Changes) -> Definit
     actor = administrator(request).actor
     edit.change_agent(agent := find_agent(name), body.changes, seen=body.version, actor=actor)
     return Definition.of(agent)
+
+
+@router.get("/agents/{name}/retention", response=DueForErasure)
+def preview_retention(request: HttpRequest, name: str, period: str = "") -> DueForErasure:
+    """What `retention` would erase now: at this `period`, or else as it is set. It only counts."""
+    administrator(request)
+    agent = find_agent(name)
+    seconds = period_in(period) if period else agent.definition.retention
+    return DueForErasure(conversations=due_for_erasure(agent, seconds).count() if seconds else 0)
 
 
 @router.get("/agents/{name}/file")

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from agents_app.definition.fields import Duration, Name, Variable
+from agents_app.definition.fields import Duration, Name, Retention, Variable
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
 from memory_app.learning.review import Review
@@ -90,6 +90,8 @@ class AgentDefinition(Value):
     max_repeats: int = Field(4, ge=1)
     max_failed_runs: int = Field(10, ge=1)
     notify_env: Variable | None = None
+    retention: Retention | None = None
+    """How long a conversation may be idle before it is erased. None keeps it."""
 
     @model_validator(mode="before")
     @classmethod

@@ -52,6 +52,17 @@ def typed_duration(seconds: float) -> str:
 Duration = Annotated[float, Field(ge=0, le=366 * 86_400, strict=True), BeforeValidator(_seconds)]
 """In seconds."""
 
+
+def _a_day_to_ten_years(seconds: float) -> float:
+    if not UNITS["d"] <= seconds <= 3660 * UNITS["d"]:
+        raise ValueError("Expected a period from 1d to 3660d")
+    return seconds
+
+
+Retention = Annotated[
+    float, Field(strict=True), BeforeValidator(_seconds), AfterValidator(_a_day_to_ten_years)
+]
+
 TableOrJson = Annotated[JsonObject, BeforeValidator(_parsed)]
 """Also given as JSON text, which unlike TOML can hold a null."""
 

@@ -25,6 +25,7 @@ from sessions_app.access.policy import Principal
 from sessions_app.access.tokens import find_token
 from sessions_app.actions.orders import refresh_orders
 from sessions_app.actions.sessions import as_title, open_session
+from sessions_app.archiving.prefetch import fetch_context
 from sessions_app.errors import Conflict, Invalid, Unauthenticated
 from sessions_app.llm.spec import Connection
 from sessions_app.log.append import locked
@@ -87,6 +88,23 @@ def authorise_again(call: Admitted) -> tuple[Principal, Agent]:
 
 def admit(principal: Principal, agent: Agent, request: ClientRequest) -> Admitted:
     """Log the request, or join it to its hold. One that is refused leaves nothing in the log."""
+    try:
+        return _admit(principal, agent, request, has_fetched=False)
+    except _Archived as found:
+        fetch_context(found.session)
+        return _admit(principal, agent, request, has_fetched=True)
+
+
+@dataclass
+class _Archived(Exception):
+    """The conversation's history is in the archive, which must not be awaited under its lock."""
+
+    session: Session
+
+
+def _admit(
+    principal: Principal, agent: Agent, request: ClientRequest, *, has_fetched: bool
+) -> Admitted:
     estimate, hashes = request.estimate_tokens(), HistoryHashes.of(agent.name, request)
     over_budget = None
     try:
@@ -96,6 +114,8 @@ def admit(principal: Principal, agent: Agent, request: ClientRequest) -> Admitte
         over_budget = refusal
     with transaction.atomic():
         session = _locked_session(agent, request, hashes)
+        if session.archived_through and not has_fetched:
+            raise _Archived(session)
         route = _route(agent, session, request)
         waiting = holds.holds_in(session)
         if held := next((each for each in waiting if each.mark == hashes.marks[-1]), None):

@@ -8,6 +8,7 @@ needless row in the thread does less harm than feedback that never arrives.
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from agents_app.gateway.alignment import align
 from agents_app.gateway.events import Aside, GatewayReply, MessageRef
@@ -18,6 +19,7 @@ from agents_app.gateway.shapes import steady_part
 from agents_app.models import HeldRequest
 from sessions_app.log.event import Event, new_id
 from sessions_app.log.files import blobs
+from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.log.payloads import ModelCall
 from sessions_app.log.read import events_at, read_events, rows_of
 from sessions_app.masking.mask import mask_text
@@ -53,7 +55,7 @@ class BaseRequest:
 
 
 def replies_to(session: Session, request: Event) -> list[MessageRef]:
-    """Return the unarchived replies to a request: several, if the client sent it again."""
+    """Return the replies to a request: several, if the client sent it again."""
     return [exchange[-1] for exchange in _exchanges_after(session, request)]
 
 
@@ -159,8 +161,10 @@ def _unseen(ref: MessageRef) -> MessageRef:
 
 def _outcomes(session: Session, request: Event) -> list[Event]:
     types = ("MODEL_CALL", GatewayReply.event_type)
-    where = {"event_type__in": types, "caused_by": request.event_id, "archived": False}
-    return list(read_events(session, request.seq, **where))  # type: ignore[arg-type]
+    where: dict[str, Any] = {"event_type__in": types, "caused_by": request.event_id}
+    if not isinstance(request, ArchivedEvent):  # Or the whole conversation was archived.
+        where["archived"] = False
+    return list(read_events(session, request.seq, **where))
 
 
 def _sent_instead(session: Session, request: Event) -> GatewayReply | None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from django.db.models import F
+
 from agents_app.gateway.events import GatewayRequest, Kept, MessageRef, Patch, patched
 from agents_app.gateway.render import logged_message, with_notes
 from sessions_app.context.rebuild import rebuilder
@@ -76,10 +78,12 @@ def latest_request(session: Session, line: str = "") -> LoggedRequest | None:
 def archived_among(session: Session, messages: Sequence[MessageRef]) -> set[int]:
     """The positions of the messages that must be logged afresh, to spare the gateway the archive.
 
-    One that is redacted in part is not among them, since that would bring its words back.
+    One that is redacted in part is not among them, since that would bring its words back. Nor
+    are those of a conversation that was archived whole, which goes on from the archive.
     """
     rows = rows_of(session).filter(seq__gte=min((ref.first for ref in messages), default=0))
-    archived = set(rows.archived().values_list("seq", flat=True))
+    piecemeal = rows.archived().filter(seq__gt=F("session__archived_through"))
+    archived = set(piecemeal.values_list("seq", flat=True))
     erased = set(rows.redacted().values_list("seq", flat=True))
     return {
         position

@@ -21,6 +21,7 @@ from agents_app.oversight.pausing import halt
 from agents_app.oversight.verdicts import REMINDER, has_concluded, needs_reminder
 from agents_app.runs.progress import Progress, read_progress
 from agents_app.runs.queue import runnable
+from sessions_app.archiving.prefetch import fetch_context
 from sessions_app.errors import ModelError, Refusal
 from sessions_app.work.bulkheads import RUNS_LANE, NoRoom, work_in
 from sessions_app.work.cpu_turns import computing
@@ -43,6 +44,7 @@ def _advance(run_id: str) -> None:
             _set_aside(claimed)
             return
         try:
+            fetch_context(claimed.session)
             while True:
                 _turn(claimed)
         except RunReleased:

@@ -1,9 +1,10 @@
 """An agent's conversations, which is what Watch shows of an external one."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
@@ -15,6 +16,7 @@ from agents_app.pages.status import status_of
 from sessions_app.access.policy import Principal, principal_of
 from sessions_app.log.event import Event
 from sessions_app.models import Session
+from sessions_app.models.log import NEWEST_FIRST
 from sessions_app.pages.forms import SearchForm, cleaned
 from sessions_app.pages.listing import PAGE, last_words
 
@@ -26,9 +28,25 @@ class Conversation:
     is_waiting: bool
 
 
+class _SomeFirst:
+    """Sessions to page, with the chosen ones first. To order by that would sort them all."""
+
+    def __init__(self, sessions: QuerySet[Session], chosen: Q) -> None:
+        self.sessions = sessions
+        self.first, self.rest = sessions.filter(chosen), sessions.exclude(chosen)
+        self.split = self.first.count()
+
+    def __len__(self) -> int:
+        return self.sessions.count()
+
+    def __getitem__(self, span: slice) -> list[Session]:
+        start, stop = (max(0, end - self.split) for end in (span.start, span.stop))
+        return [*(self.first[span] if span.start < self.split else ()), *self.rest[start:stop]]
+
+
 def conversations_of(principal: Principal, agent: Agent) -> QuerySet[Session]:
     """The agent's sessions. Its main one is left out: it only holds standing orders."""
-    sessions = principal.sessions().filter(agent=agent.name)
+    sessions = principal.sessions().filter(agent=agent.name, expired=False)
     return sessions.exclude(name=agent.name)
 
 
@@ -40,9 +58,8 @@ def conversation_page(
     fields = ("name", "user", "title") if principal.may_read("USER_MSG") else ("name", "user")
     matches = Q(*((f"{field}__icontains", query) for field in fields), _connector=Q.OR)
     sessions = conversations_of(principal, agent).filter(matches if query else Q())
-    is_waiting = Exists(waiting.filter(session=OuterRef("pk")))
-    first = [is_waiting.desc()] if principal.may_read(APPROVAL) else []
-    ordered = sessions.order_by(*first, "-last_timestamp", "-pk")
+    first = Q(pk__in=waiting.values("session") if principal.may_read(APPROVAL) else [])
+    ordered: Any = _SomeFirst(sessions.order_by(*NEWEST_FIRST), first)
     shown = Paginator(ordered, size).get_page(number)
     waits = set(waiting.filter(session__in=list(shown)).values_list("session", flat=True))
     listed = [

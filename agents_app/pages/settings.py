@@ -60,11 +60,14 @@ class SettingsForm(forms.Form):
     client_key = forms.BooleanField(required=False)
     approval_timeout = forms.CharField(required=False)
     on_pause = forms.CharField(required=False)
+    retention = forms.CharField(required=False)
 
     def changes_from(self, seen: AgentDefinition) -> JsonObject:
         """Return only the edited keys, so that someone else's changes to the rest are kept."""
         values, shown = cleaned(self), _as_typed(seen)
         values["models"] = sorted(values["models"] or ())
+        if "retention" not in self.data:  # Leaving it out of a post does not lift it.
+            del shown["retention"]
         edited = {key: values[key] for key in shown if values[key] != shown[key]}
         changes = {k: None if v == "" else v for k, v in edited.items() if k not in _BUDGET}
         if edited.keys() & _BUDGET:
@@ -140,6 +143,7 @@ def _as_typed(definition: AgentDefinition) -> dict[str, Any]:
         "cron": definition.cron or "",
         "timezone": definition.timezone,
         "observe": definition.observe or "",
+        "retention": typed_duration(definition.retention) if definition.retention else "",
         **definition.budget.model_dump(),
         **(external if definition.can.use_gateway else {}),
     }

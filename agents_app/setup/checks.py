@@ -21,7 +21,7 @@ Mistake = tuple[str, str]
 """A key of the agent's table, and what is wrong with it."""
 GATEWAY_KEYS = {"models", "any_model", "client_key", "on_pause"}
 EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timezone", "notify_env"}
-EXTERNAL_KEYS |= {"rules", "approval_timeout", *GATEWAY_KEYS}
+EXTERNAL_KEYS |= {"rules", "approval_timeout", "retention", *GATEWAY_KEYS}
 _KEYWORDS_OF_AN_OBJECT = {
     *("type", "title", "description", "default", "examples", "deprecated", "definitions"),
     *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),

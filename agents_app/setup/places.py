@@ -20,6 +20,7 @@ AGENT_LABELS = {
     "any_model": "Let the client choose any model",
     "client_key": "Use the client's own key or login",
     "approval_timeout": "Wait for approval",
+    "retention": "Erase after",
     "on_pause": "While paused",
     "notify_env": "Notifications",
     "tools": "Tools",

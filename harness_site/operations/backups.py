@@ -137,7 +137,7 @@ def _copy_stored_files(snapshot: Path, backup: ZipFile) -> list[str]:
 def files_named_in(snapshot: Path) -> Iterator[tuple[Store, str]]:
     """The stored files that a snapshot refers to. A later redaction would miss any other."""
     with closing(sqlite3.connect(snapshot)) as database:
-        for (name,) in database.execute(f"SELECT name FROM {Segment._meta.db_table}"):
+        for (name,) in database.execute(f"SELECT DISTINCT name FROM {Segment._meta.db_table}"):
             yield ARCHIVE, name
         columns = "sha256, generation, removed, archived_as"
         for row in database.execute(f"SELECT {columns} FROM {Blob._meta.db_table}"):

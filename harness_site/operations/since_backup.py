@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from harness_site.models import Redaction
-from harness_site.redaction.actions import apply_plan, forget
+from harness_site.redaction.actions import apply_plan, attempted, expire, forget
 from harness_site.redaction.places import Place
 from harness_site.redaction.plan import plan_again
 from memory_app.erasure import erase_scope
@@ -106,9 +106,12 @@ def _redactions(old: sqlite3.Connection, is_ancestor: bool) -> Iterator[str]:
 def _repeat(old: sqlite3.Connection, row: dict[str, str]) -> Iterator[Redaction]:
     links = Redaction.sessions.through._meta.db_table
     ids = old.execute(f"SELECT session_id FROM {links} WHERE redaction_id = ?", (row["id"],))
-    users = {s.user for (pk,) in ids.fetchall() for s in Session.objects.filter(pk=pk) if s.user}
-    for user in sorted(users):
-        yield forget(f"user:{user}", actor=COMMAND_LINE, reason=row["reason"])
+    sessions = [each for (pk,) in ids.fetchall() for each in Session.objects.filter(pk=pk)]
+    if row["forgets"]:
+        for user in sorted({session.user for session in sessions} - {""}):
+            yield forget(f"user:{user}", actor=COMMAND_LINE, reason=row["reason"])
+    elif sessions:
+        yield attempted(expire(sessions, actor=COMMAND_LINE, reason=row["reason"]))
 
     events, memories, revisions = (
         json.loads(row.get(column, "[]")) for column in ("events", "memories", "revisions")

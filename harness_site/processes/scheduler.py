@@ -16,6 +16,7 @@ from agents_app.oversight.notifications import keep_heartbeat
 from agents_app.runs.queue import runnable, sessions_in_mid_run
 from agents_app.triggers.schedule import queue_due_runs, undo_clock_jump
 from harness_site.processes.queues import QueueWatch
+from harness_site.redaction.expiry import schedule_expiry
 from sessions_app.archiving.schedule import schedule_archiving
 from sessions_app.db.prepared import prepared
 from sessions_app.models import Leased
@@ -41,6 +42,7 @@ class Scheduler:
         self._stages = (
             keep_heartbeat,
             schedule_archiving,
+            _every(CLOCK_CHECK_SECONDS, schedule_expiry),
             _every(CLOCK_CHECK_SECONDS, undo_clock_jump),
             queue_due_runs,
             _follow_logs,

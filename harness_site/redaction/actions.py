@@ -1,4 +1,4 @@
-"""The two actions: redacting events and memories, and forgetting an end user.
+"""Redacting events and memories, forgetting an end user, and erasing expired conversations.
 
 Call them outside any transaction. Each stores its plan and then carries it out. If that is held
 up, the redaction comes back unfinished with its `problem`, and a job tries until it is done.
@@ -51,7 +51,7 @@ def redact(
     if not plan.extent:
         # An attempt that was cut short may have erased the words, and not yet their files.
         if interrupted := _covering(plan):
-            return _attempted(interrupted)
+            return attempted(interrupted)
         raise NotFound("Nothing holds these words, so nothing was erased.", code="no_match")
     return apply_plan(plan, actor=actor, reason=reason, words=words)
 
@@ -63,7 +63,7 @@ def apply_plan(plan: Plan, *, actor: str, reason: str, words: Collection[str] = 
     # Only that one has the leads, since the words may be gone by now.
     with store.writing():
         redaction = _covering(plan) or _store_audited(plan, actor, reason)
-    return redaction if redaction.finished_at else _attempted(redaction)
+    return redaction if redaction.finished_at else attempted(redaction)
 
 
 def _store_audited(plan: Plan, actor: str, reason: str) -> Redaction:
@@ -88,7 +88,7 @@ def forget(scope: str, *, actor: str, reason: str = "", confirmed: str = "") -> 
         raise Conflict("What is held about this user has changed.", code="plan_changed")
     # The sessions of an attempt that was cut short no longer bear the id. Its plan knows them.
     if interrupted := Redaction.objects.filter(scope=scope).first():
-        if not _attempted(interrupted).finished_at or not plan.sessions:
+        if not attempted(interrupted).finished_at or not plan.sessions:
             return interrupted
         plan = plan_forgetting(scope)
     user = re.escape(scope.removeprefix("user:"))
@@ -101,13 +101,26 @@ def forget(scope: str, *, actor: str, reason: str = "", confirmed: str = "") -> 
             redaction = _store(plan, actor, re.sub(rf"(?<!\w){user}(?!\w)", REDACTED, reason))
         counts = {"sessions": len(plan.sessions), "memories": len(plan.memories)}
         audit(actor, "redaction.user_forgotten", redaction=redaction.pk, **counts)
-    return _attempted(redaction)
+    return attempted(redaction)
+
+
+def expire(sessions: list[Session], *, actor: str, reason: str) -> Redaction:
+    """Store the plan to erase whole conversations, and nothing else. Then call `attempted`."""
+    with transaction.atomic():
+        for session in sessions:
+            _disown(session)
+        Session.objects.filter(pk__in=[session.pk for session in sessions]).update(expired=True)
+        redaction = _store(Plan(set(), set(), [], sessions), actor, reason)
+        agent = sessions[0].agent
+        audit(actor, "redaction.expired", agent, redaction=redaction.pk, sessions=len(sessions))
+    return redaction
 
 
 def _covering(plan: Plan) -> Redaction | None:
     """Find a redaction that names all that the plan does, and was not over when that was made."""
     overlapping = Q(finished_at=None) | Q(finished_at__gte=plan.made_at)
-    for redaction in Redaction.objects.filter(overlapping, forgets=False).order_by("pk"):
+    of_places = Redaction.objects.filter(overlapping, forgets=False, sessions=None)
+    for redaction in of_places.order_by("pk"):
         places = set(map(Place._make, redaction.events))
         has_memories = plan.memories <= set(redaction.memories)
         if plan.events <= places and has_memories and set(plan.revisions) <= {*redaction.revisions}:
@@ -154,7 +167,8 @@ def _store(plan: Plan, actor: str, reason: str) -> Redaction:
     return redaction
 
 
-def _attempted(redaction: Redaction) -> Redaction:
+def attempted(redaction: Redaction) -> Redaction:
+    """Carry out a stored plan as far as it will go now."""
     with suppress(Refusal):
         carry_out(redaction)
     return redaction

@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass
 from hashlib import sha256
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
-from sessions_app.archiving.keeping import archivable
+from sessions_app.archiving.keeping import archivable, has_ended, is_finished_with
 from sessions_app.errors import Conflict
-from sessions_app.log.append import locked
+from sessions_app.log.append import all_locked
 from sessions_app.log.audit import audit
 from sessions_app.log.files import blobs, orphans, segments
 from sessions_app.log.files.orphans import Upload, UploadSuperseded
@@ -26,6 +26,26 @@ from sessions_app.search.indexing import catch_up
 SEGMENT_EVENTS = 1_000
 SEGMENT_CHARS = 1_000_000
 """Reading one archived event costs fetching its whole segment."""
+SHARED_SESSIONS = 50
+SHARED_CHARS = 250_000
+"""Sessions that have ended share a file of this size, if each takes under a quarter of it."""
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The events of one session that go into a file."""
+
+    session: Session
+    seqs: list[int]
+    chars: int
+    ended_at: int = 0
+    """The session's last `seq`, if it has ended."""
+    is_last: bool = False
+    """Whether no later pass need look at the session, unless it grows."""
+
+    @property
+    def rows(self) -> EventRows:
+        return rows_of(self.session).filter(seq__in=self.seqs).in_database().unredacted()
 
 
 @dataclass
@@ -38,7 +58,7 @@ class Moved:
 
 
 class Archiver:
-    """One pass over every session but the audit log. Any number may run at once."""
+    """One pass over the sessions that may have something to move. Any number may run at once."""
 
     def __init__(self, older_than: float, *, actor: str, report: Callable[[str], None]) -> None:
         """`older_than` is in seconds. `report` is told of what had to be left as it is."""
@@ -48,15 +68,14 @@ class Archiver:
         self._actor = actor
         self._report = report
         self._has_started = False
+        self._short: list[_Part] = []
 
     def run(self) -> Moved:
         orphans.abandon_uploads()
         self._sweep()
-        for pk in list(Session.objects.order_by("pk").values_list("pk", flat=True)):
-            try:
-                self._archive_session(session := Session.objects.get(pk=pk))
-            except Damaged as error:
-                self._report(f"{session.name} was passed over. {error}")
+        for pk in list(self._unfinished().order_by("pk").values_list("pk", flat=True)):
+            self._visit(pk, may_share=True)
+        self._archive_short()
         for digest in list(_blobs_of_archived_events().values_list("pk", flat=True)):
             try:
                 self._archive_blob(digest)
@@ -67,36 +86,70 @@ class Archiver:
             audit(self._actor, "archive.finished", **asdict(self.moved))
         return self.moved
 
-    def _archive_session(self, session: Session) -> None:
-        rows = archivable(session, self._before).order_by("seq")
-        after = 0
-        while seqs := _next_segment(rows.filter(seq__gt=after)):
-            # Or the indexer would have to fetch it all back.
-            while not after and not catch_up(session):
-                pass
-            with suppress(UploadSuperseded):
-                self._archive_events(session, seqs)
-                after = seqs[-1]
+    def _unfinished(self) -> QuerySet[Session]:
+        old = all_rows().filter(session=OuterRef("pk"), timestamp__lt=self._before)
+        return Session.objects.filter(archived_through__lt=F("last_seq")).filter(Exists(old))
 
-    def _archive_events(self, session: Session, seqs: list[int]) -> None:
+    def _visit(self, pk: int, *, may_share: bool) -> None:
+        session = Session.objects.get(pk=pk)
+        try:
+            while True:
+                with suppress(UploadSuperseded):
+                    return self._archive_session(session, may_share)
+                session.refresh_from_db()
+        except Damaged as error:
+            self._report(f"{session.name} was passed over. {error}")
+
+    def _archive_session(self, session: Session, may_share: bool) -> None:
+        ended_at = session.last_seq if has_ended(session, self._before) else 0
+        is_final = bool(ended_at) and is_finished_with(session, self._before)
+        rows = archivable(session, self._before, is_over=bool(ended_at)).order_by("seq")
+        seqs, chars = _next_segment(rows)
+        # Or the indexer would have to fetch it all back.
+        while seqs and not catch_up(session):
+            pass
+        if is_final and not seqs:
+            Session.objects.filter(pk=session.pk).update(archived_through=ended_at)
+        while seqs:
+            following = _next_segment(rows.filter(seq__gt=seqs[-1]))
+            part = _Part(session, seqs, chars, ended_at, is_final and not following[0])
+            if may_share and part.is_last and chars < SHARED_CHARS / 4:
+                self._share(part)
+            else:
+                self._archive_parts([part])
+            (seqs, chars), may_share = following, False
+
+    def _share(self, part: _Part) -> None:
+        self._short.append(part)
+        chars = sum(each.chars for each in self._short)
+        if len(self._short) >= SHARED_SESSIONS or chars >= SHARED_CHARS:
+            self._archive_short()
+
+    def _archive_short(self) -> None:
+        parts, self._short = self._short, []
+        try:
+            if parts:
+                self._archive_parts(parts)
+        except (UploadSuperseded, Damaged):
+            for part in parts:
+                self._visit(part.session.pk, may_share=False)
+
+    def _archive_parts(self, parts: list[_Part]) -> None:
         self._start()
-        rows = rows_of(session).filter(seq__in=seqs).in_database().unredacted()
-        with Upload(segments.new_name(session.pk, seqs[0])) as upload:
-            payloads = rows.stored_by_seq()
+        own_name = segments.new_name(parts[0].session.pk, parts[0].seqs[0])
+        with Upload(segments.new_shared_name() if parts[1:] else own_name) as upload:
+            payloads = {
+                segments.key_in(upload.name, part.session.pk, seq): stored
+                for part in parts
+                for seq, stored in part.rows.stored_by_seq().items()
+            }
             upload.write(content := segments.encode(payloads))
-            with locked(session):
-                segment = Segment.objects.create(
-                    session=session,
-                    first_seq=seqs[0],
-                    last_seq=seqs[-1],
-                    name=upload.name,
-                    sha256=sha256(content).hexdigest(),
-                    size=len(content),
-                )
-                if rows.move_to(segment) != len(seqs):
-                    raise UploadSuperseded  # By another archiver, or by a redaction.
+            file = {"name": upload.name, "sha256": sha256(content).hexdigest()}
+            with all_locked([part.session for part in parts]):
+                for part in parts:
+                    _move(part, **file, size=len(content))
                 upload.keep()
-        self.moved.events += len(seqs)
+        self.moved.events += len(payloads)
         self.moved.segments += 1
         self.moved.bytes_before += sum(len(text.encode()) for text in payloads.values())
         self.moved.bytes_after += len(content)
@@ -133,13 +186,29 @@ class Archiver:
             orphans.sweep()
 
 
-def _next_segment(rows: EventRows) -> list[int]:
-    seqs, room = [], SEGMENT_CHARS
+def _move(part: _Part, **file: object) -> None:
+    """Point the rows at their file, under the session's lock."""
+    session, seqs = part.session, part.seqs
+    if part.ended_at and session.last_seq != part.ended_at:
+        raise UploadSuperseded  # It has been taken up again.
+    segment = Segment.objects.create(session=session, first_seq=seqs[0], last_seq=seqs[-1], **file)
+    if part.rows.move_to(segment) != len(seqs):
+        raise UploadSuperseded  # By another archiver, or by a redaction.
+    if part.ended_at:
+        # Short of its end, so that the next pass comes back for the rest.
+        through = part.ended_at if part.is_last else min(seqs[-1], part.ended_at - 1)
+        behind = Session.objects.filter(pk=session.pk, archived_through__lt=through)
+        behind.update(archived_through=through)
+
+
+def _next_segment(rows: EventRows) -> tuple[list[int], int]:
+    """Return its seqs, and the characters of their payloads."""
+    seqs, total = [], 0
     for seq, chars in rows[:SEGMENT_EVENTS].sizes():
         seqs.append(seq)
-        if (room := room - chars) <= 0:
+        if (total := total + chars) >= SEGMENT_CHARS:
             break
-    return seqs
+    return seqs, total
 
 
 def _blobs_of_archived_events() -> QuerySet[Blob]:

@@ -1,15 +1,15 @@
 """Reads the archive ahead of time, for work that must not find it slow or absent midway."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from django.db.models import QuerySet
 
 from sessions_app.log.event import Event
-from sessions_app.log.files import blobs
+from sessions_app.log.files import blobs, segments
 from sessions_app.log.files.scratch import Scratch, Spool
 from sessions_app.log.files.segments import ArchivedEvent
-from sessions_app.log.files.stores import ARCHIVE
+from sessions_app.log.files.stores import ARCHIVE, Damaged
 from sessions_app.log.read import read_events
 from sessions_app.models import BlobReference, Segment, Session
 
@@ -18,6 +18,15 @@ def require_archive(sessions: QuerySet[Session] | list[Session]) -> None:
     """Refuse now if these sessions need the archive, and it cannot be reached."""
     if segment := Segment.objects.filter(session__in=sessions).first():
         ARCHIVE.read(segment.name)
+
+
+def fetch_context(session: Session) -> None:
+    """Cache the newest files of a session that ended and is taken up again. Hold no lock."""
+    if session.archived_through:
+        newest = Segment.objects.filter(session=session).order_by("-last_seq")
+        for segment in newest[: segments.CACHED_SEGMENTS // 4]:
+            with suppress(Damaged):  # A redaction may just have replaced it.
+                segments.load(segment.name, segment.sha256)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from io import BytesIO
 
 from django.db import IntegrityError, transaction
@@ -36,6 +36,15 @@ def locked(session: Session) -> Iterator[None]:
     """
     with transaction.atomic():
         _move_head(session, _lock(session))
+        yield
+
+
+@contextmanager
+def all_locked(sessions: Collection[Session]) -> Iterator[None]:
+    """Lock several sessions, in the order of their keys."""
+    with ExitStack() as stack:
+        for session in sorted(sessions, key=lambda each: each.pk):
+            stack.enter_context(locked(session))
         yield
 
 

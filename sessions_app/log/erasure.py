@@ -8,7 +8,7 @@ from django.db import connection, transaction
 
 from sessions_app.errors import Conflict, Refusal
 from sessions_app.log import table
-from sessions_app.log.append import locked
+from sessions_app.log.append import all_locked, locked
 from sessions_app.log.files import blobs, orphans, segments
 from sessions_app.log.files.orphans import PURGE, Upload, UploadSuperseded
 from sessions_app.log.files.stores import ARCHIVE, Damaged
@@ -60,42 +60,58 @@ def _purge(job: Job) -> None:
 
 
 def _rewrite_stale_segments() -> None:
-    damaged: dict[int, Damaged] = {}
-    stale = Segment.objects.filter(stale=True).select_related("session")
-    while segment := stale.exclude(pk__in=list(damaged)).first():
+    damaged: dict[str, Damaged] = {}
+    stale = Segment.objects.filter(stale=True)
+    while segment := stale.exclude(name__in=list(damaged)).first():
         try:
             with suppress(UploadSuperseded):
                 _rewrite(segment)
         except Damaged as error:
             if stale.filter(name=segment.name).exists():  # Or another purge has replaced it.
-                damaged[segment.pk] = error
+                damaged[segment.name] = error
     if damaged:
         raise next(iter(damaged.values()))
 
 
 def _rewrite(segment: Segment) -> None:
-    session = segment.session
-    unchanged = Segment.objects.filter(pk=segment.pk, name=segment.name)
-    rows = rows_of(session).filter(seq__range=(segment.first_seq, segment.last_seq))
-    in_segment = rows.filter(segment=segment).order_by("seq").values_list("seq", flat=True)
-    if not (seqs := list(in_segment.all())):
+    """Replace a segment's file with one that has only what is unredacted, for all who share it."""
+    unchanged = Segment.objects.filter(name=segment.name)
+    sharing = list(unchanged.select_related("session").order_by("pk"))
+    if not any(held := [_seqs_in(each) for each in sharing]):
         with transaction.atomic():
             if unchanged.delete()[0]:
                 orphans.mark_for_deletion(ARCHIVE, segment.name)
         return
 
-    with Upload(segments.new_name(session.pk, seqs[0])) as upload:
+    is_shared = segment.name.startswith(segments.SHARED)
+    name = (
+        segments.new_shared_name()
+        if is_shared
+        else segments.new_name(segment.session_id, held[0][0])
+    )
+    with Upload(name) as upload:
         payloads = segments.load(segment.name, segment.sha256)
-        content = segments.encode({seq: payloads[seq] for seq in in_segment.all()})
-        upload.write(content)
-        with locked(session):
-            file = {"name": upload.name, "sha256": sha256(content).hexdigest()}
-            if list(in_segment.all()) != seqs or not unchanged.update(
-                **file, size=len(content), stale=False
-            ):
+        keys = (
+            segments.key_in(name, each.session_id, seq)
+            for each in sharing
+            for seq in _seqs_in(each)
+        )
+        upload.write(content := segments.encode({key: payloads[key] for key in keys}))
+        with all_locked([each.session for each in sharing]):
+            if [_seqs_in(each) for each in sharing] != held:
+                raise UploadSuperseded
+            emptied = [each.pk for each, seqs in zip(sharing, held, strict=True) if not seqs]
+            unchanged.filter(pk__in=emptied).delete()
+            checksum = sha256(content).hexdigest()
+            if not unchanged.update(name=name, sha256=checksum, size=len(content), stale=False):
                 raise UploadSuperseded
             upload.keep()
             orphans.mark_for_deletion(ARCHIVE, segment.name)
+
+
+def _seqs_in(segment: Segment) -> list[int]:
+    rows = rows_of(segment.session).filter(seq__range=(segment.first_seq, segment.last_seq))
+    return list(rows.filter(segment=segment).order_by("seq").values_list("seq", flat=True))
 
 
 def _empty_wal() -> None:

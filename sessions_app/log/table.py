@@ -12,6 +12,7 @@ from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
 from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.masking.known_secrets import AUDITED_AT
+from sessions_app.models.log import JUST_NOW
 
 COLUMNS = ("session_id", *ENVELOPE, "payload", "salt", "digest", "hash")
 ROWS_IN_A_STATEMENT = 250
@@ -56,8 +57,8 @@ def lock_head(session_id: int) -> Head:
 def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
     """Insert the rows, and move the session's head to `head`."""
     db = connections["default"]
-    # To set it again would write a page of its index.
-    grown = "" if head.grown else ", grown = TRUE"
+    # To set them again would write pages of their indexes.
+    grown = "" if head.grown else f", grown = TRUE, recency = {JUST_NOW}"
     move = f"UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s{grown}"
     move, values = f"{move} WHERE id = %s", [head.seq, head.timestamp, head.hash, session_id]
     if db.vendor == "postgresql" and len(rows) == 1:  # One statement saves a round trip.

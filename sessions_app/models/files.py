@@ -4,7 +4,7 @@ from django.db import models
 
 
 class Segment(models.Model):
-    """A file in the archive that holds the payloads of some of one session's events."""
+    """Some of one session's payloads, in a file of the archive. Short sessions share a file."""
 
     session = models.ForeignKey("Session", models.PROTECT, related_name="+")
     first_seq = models.BigIntegerField()
@@ -13,6 +13,9 @@ class Segment(models.Model):
     sha256 = models.CharField(max_length=64)
     size = models.BigIntegerField()
     stale = models.BooleanField(default=False, help_text="The file holds a redacted payload.")
+
+    class Meta:
+        indexes = [models.Index(fields=["name"], name="segment_by_file")]
 
 
 class Blob(models.Model):

@@ -9,6 +9,9 @@ from django.urls import reverse
 
 AUDIT_LOG = "_audit"
 """No other session's name starts with an underscore."""
+JUST_NOW = 2**63 - 1
+NEWEST_FIRST = ("-recency", "-last_timestamp", "-pk")
+"""Orders sessions by their last event, without sorting them all."""
 
 
 class WithoutAuditLog(models.Manager["Session"]):
@@ -28,6 +31,12 @@ class Session(models.Model):
     forked_from = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+")
     forked_at = models.BigIntegerField(null=True, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
+    archived_through = models.BigIntegerField(
+        db_default=0, default=0, help_text="Even its context is archived, up to this event."
+    )
+    expired = models.BooleanField(
+        db_default=False, default=False, help_text="Erased at the end of its retention period."
+    )
 
     # The head of the log. Only `append` moves it, so save a session with `update_fields`.
     # An index on any of these would cost every append a page.
@@ -36,13 +45,20 @@ class Session(models.Model):
     last_hash = models.BinaryField(default=b"")
     # Set by every append, and cleared once the jobs that follow the log have been queued.
     grown = models.BooleanField(default=False, editable=False)
+    # Stands in for `last_timestamp` in indexes. It is `JUST_NOW` while `grown`, so it changes only
+    # with that, and not with each append.
+    recency = models.BigIntegerField(db_default=0, default=0, editable=False)
 
     objects = WithoutAuditLog()
     with_audit_log = models.Manager()  # noqa: DJ012
 
     class Meta:
         db_table = "session"
-        indexes = [models.Index(fields=["grown"], condition=Q(grown=True), name="session_grown")]
+        indexes = [
+            models.Index(fields=["grown"], condition=Q(grown=True), name="session_grown"),
+            models.Index(fields=["recency"], name="session_recency"),
+            models.Index(fields=["agent", "recency"], name="session_agent_recency"),
+        ]
 
     def __str__(self) -> str:
         return self.title or self.name
@@ -115,6 +131,11 @@ class EventRow(models.Model):
             ),
             models.Index(
                 fields=["session", "seq"], condition=Q(slot="checkpoint"), name="event_checkpoint"
+            ),
+            models.Index(
+                fields=["session", "seq"],
+                condition=Q(event_type="OBSERVATION"),
+                name="event_observation",
             ),
             models.Index(
                 fields=["run_id", "session", "seq"],

@@ -10,6 +10,7 @@ from sessions_app.access.policy import Principal, principal_of
 from sessions_app.log.event import Event
 from sessions_app.log.read import read_backwards
 from sessions_app.models import Session
+from sessions_app.models.log import NEWEST_FIRST
 from sessions_app.pages.forms import SearchForm, cleaned
 
 PAGE = 25
@@ -20,7 +21,7 @@ PREVIEW_REACH = 8
 def home(request: HttpRequest) -> HttpResponse:
     principal = principal_of(request)
     query = cleaned(SearchForm(request.GET))["q"]
-    sessions = principal.sessions().order_by("-last_timestamp", "-pk")
+    sessions = principal.sessions().filter(expired=False).order_by(*NEWEST_FIRST)
     if query:
         named = Q(name__icontains=query) | Q(user__icontains=query)
         titled = Q(title__icontains=query) if principal.may_read("USER_MSG") else Q()

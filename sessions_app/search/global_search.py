@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated
 
-from django.db.models import F, QuerySet
+from django.db.models import BigIntegerField, F, QuerySet
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Cast
 from pydantic import Field, field_validator
 
 from sessions_app.access.event_types import grantable_types
@@ -16,11 +17,11 @@ from sessions_app.log.event import Event, Origin
 from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.preview import preview
 from sessions_app.log.read import events_at
-from sessions_app.models import Session
+from sessions_app.models import Job, Session
 from sessions_app.search import global_index
 from sessions_app.search.filters import TypeAndTime
 from sessions_app.search.index import Wanted
-from sessions_app.search.indexing import catch_up_to_read
+from sessions_app.search.indexing import JOB, catch_up_to_read
 from sessions_app.search.labels import DRAWS_ON, FACTS, OPEN_FACTS, label
 from sessions_app.search.passages import whole_text
 from sessions_app.search.snippets import best_stretch
@@ -133,6 +134,9 @@ def _keys(search: Search) -> range:
 
 def _caught_up(sessions: QuerySet[Session]) -> bool:
     """Index a little of the sessions that lag, so that what was just logged is found."""
+    # Only one that has just grown, or whose job is not done, can lag.
+    queued = Job.objects.filter(kind=JOB).values(key=Cast("subject", BigIntegerField()))
+    sessions = sessions.filter(pk__in=Session.objects.filter(grown=True).values("pk").union(queued))
     lagging = sessions.alias(indexed=RawSQL(_INDEXED, [])).filter(last_seq__gt=F("indexed"))
     latest = list(lagging.order_by("-last_timestamp")[: SESSIONS_CAUGHT_UP + 1])
     reached = [_catch_up(session) for session in latest[:SESSIONS_CAUGHT_UP]]

@@ -137,7 +137,7 @@ def follow_logs(put_off: Collection[int] = ()) -> None:
             if not (free := _unless_locked(pk)):
                 continue
             [session] = free
-            Session.objects.filter(pk=pk).update(grown=False)
+            Session.objects.filter(pk=pk).update(grown=False, recency=session.last_timestamp)
             for function in _followers:
                 try:
                     with transaction.atomic():

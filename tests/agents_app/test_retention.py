@@ -1,6 +1,7 @@
 """Agents never read the archive, whatever has been moved there."""
 
 import pytest
+from django.core.management import call_command
 
 from agents_app import retention
 from agents_app.models import Approval
@@ -10,7 +11,13 @@ from sessions_app.actions.sessions import open_conversation
 from sessions_app.log.read import get_event
 from tests.support import logs
 from tests.support.agents import OPERATOR, events, is_summary_request, make_agent, run, said, work
-from tests.support.archives import archive, archive_unmounted, archived, never_reading_the_archive
+from tests.support.archives import (
+    archive,
+    archive_idle,
+    archive_unmounted,
+    archived,
+    never_reading_the_archive,
+)
 from tests.support.memories import is_extraction
 from tests.support.model_server import call, say
 from tests.support.pages import markup, signed_in
@@ -113,8 +120,30 @@ def test_an_agent_reads_the_archive_only_with_its_history_tools_and_outlives_an_
             assert result.is_error and "The archive cannot be reached" in result.text
 
 
-def test_an_idle_conversation_that_was_never_summarised_stays_whole(model, acts):
+def test_a_conversation_stays_whole_until_it_is_idle_and_then_goes_on_from_the_archive(
+    model, acts, monkeypatch
+):
     agent = make_agent(model, "memory = false")
-    assert run(agent, "Hello.", session=open_conversation(agent.name, "u1")).status == "done"
-
+    chat = open_conversation(agent.name, "u1")
+    for session in (agent.main_session, chat):
+        assert run(agent, "Zeppelin.", session=session).status == "done"
     assert archive().events == 0
+
+    archive_idle()
+    assert archived(agent.main_session) == []
+    assert archived(chat) == [event.seq for event in events(chat) if not event.slot]
+
+    with archive_unmounted():
+        give_feedback(chat, "Be brief.", actor=OPERATOR, wake=False)
+        assert "The archive cannot be reached" in run(agent, "Hello?", session=chat).error
+    assert run(agent, "Again.", session=chat).status == "done"
+    assert "Zeppelin." in "".join(said(model.requests[-1]))
+    call_command("verify")
+
+
+def test_a_conversation_that_waits_for_a_person_is_not_idle(model, tools, acts):
+    agent = make_agent(model, "memory = false\n" + tools.fleet)
+    acts.append(call("delete_volume", id="v-1"))
+    assert run(agent, "Tidy.", session=open_conversation(agent.name, "u1")).status == "waiting"
+
+    assert archive_idle().events == 0

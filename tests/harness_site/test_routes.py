@@ -88,6 +88,7 @@ admins     GET       /agents/<name>/connect/arrival
 admins     POST      /agents/<name>/ask-first
 readers    GET       /agents/<name>/watch/
 admins     GET,POST  /agents/<name>/settings/
+admins     GET       /agents/<name>/retention
 admins     GET       /agents/<name>/history/
 admins     GET,POST  /agents/<name>/history/<number>/restore
 admins     GET       /agents/<name>/agent.toml
@@ -147,6 +148,7 @@ admins     POST    /models/<name>/test                      {}
 admins     POST    /models/<name>/offered                   {}
 admins     POST    /agents                                  {"name": "new", "definition": {}}
 admins     GET,PATCH  /agents/<name>/definition             {"changes": {}}
+admins     GET        /agents/<name>/retention
 admins     GET     /agents/<name>/file
 admins     GET     /agents/<name>/versions
 admins     GET     /agents/<name>/versions/<number>/restore

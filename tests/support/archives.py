@@ -2,10 +2,12 @@
 
 import gzip
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from django.conf import settings
 
 from sessions_app.actions.sessions import open_session
+from sessions_app.archiving import keeping
 from sessions_app.archiving.archive import Archiver
 from sessions_app.log.append import append
 from sessions_app.log.files import segments
@@ -18,6 +20,12 @@ def archive(older_than=0):
         raise AssertionError(problem)
 
     return Archiver(older_than, actor="user:owner", report=fail).run()
+
+
+def archive_idle():
+    """Archive as if nothing had been written for a long time."""
+    with patch.object(keeping, "LEAST_IDLE_NANOSECONDS", 0):
+        return archive()
 
 
 def finished(name, *payloads):
@@ -67,8 +75,8 @@ def never_reading_the_archive(monkeypatch):
         return real(store, name)
 
     segments.load.cache_clear()
-    with monkeypatch.context() as patch:
-        patch.setattr(Store, "read", read)
+    with monkeypatch.context() as patching:
+        patching.setattr(Store, "read", read)
         yield
     assert reads == []
 

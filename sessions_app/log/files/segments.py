@@ -15,7 +15,11 @@ from django.utils.functional import cached_property  # Python's makes all thread
 from sessions_app.log.event import Event
 from sessions_app.log.files.stores import ARCHIVE, Damaged
 
+Key = int | tuple[int, int]
+"""A payload's `seq`. In a file that several sessions share, its session's key comes first."""
+
 HEADER = {"format": "harness-segment", "version": 1}
+SHARED = "segments/shared/"
 CACHED_SEGMENTS = 16
 
 _LOCATION = """
@@ -54,20 +58,38 @@ def new_name(session_id: int, first_seq: int) -> str:
     return f"segments/{session_id}/{first_seq:012d}-{secrets.token_hex(8)}.jsonl.gz"
 
 
-def encode(payloads: Mapping[int, str]) -> bytes:
+def new_shared_name() -> str:
+    return f"{SHARED}{secrets.token_hex(12)}.jsonl.gz"
+
+
+def key_in(name: str, session_id: int, seq: int) -> Key:
+    return (session_id, seq) if name.startswith(SHARED) else seq
+
+
+def encode(payloads: Mapping[Key, str]) -> bytes:
     """Write payloads as gzipped JSON Lines: each as a string, since its exact text was hashed."""
-    lines = ({"seq": seq, "payload": payloads[seq]} for seq in sorted(payloads))
-    text = b"".join(orjson.dumps(line) + b"\n" for line in (HEADER, *lines))
+    lines = [_line(key, payloads[key]) for key in sorted(payloads)]
+    header = HEADER | {"version": 2} if lines and "session" in lines[0] else HEADER
+    text = b"".join(orjson.dumps(line) + b"\n" for line in (header, *lines))
     return gzip.compress(text, compresslevel=6, mtime=0)
 
 
-def decode(content: bytes) -> dict[int, str]:
+def _line(key: Key, payload: str) -> dict[str, int | str]:
+    if isinstance(key, int):
+        return {"seq": key, "payload": payload}
+    return {"session": key[0], "seq": key[1], "payload": payload}
+
+
+def decode(content: bytes) -> dict[Key, str]:
     _, *lines = map(orjson.loads, gzip.decompress(content).splitlines())
-    return {line["seq"]: line["payload"] for line in lines}
+    return {
+        (line["session"], line["seq"]) if "session" in line else line["seq"]: line["payload"]
+        for line in lines
+    }
 
 
 @lru_cache(maxsize=CACHED_SEGMENTS)
-def load(name: str, checksum: str) -> Mapping[int, str]:
+def load(name: str, checksum: str) -> Mapping[Key, str]:
     content = ARCHIVE.read(name)
     if content is None:
         raise Damaged(f"The segment {name} is missing from the archive.")
@@ -86,9 +108,9 @@ def fetch(session_id: int, seq: int) -> str:
         if stored is not None:
             return str(stored)
         try:
-            if name is None or seq not in (payloads := load(name, checksum)):
-                raise Damaged(f"No segment holds the payload of event {seq}.")
-            return payloads[seq]
+            if name and (payload := load(name, checksum).get(key_in(name, session_id, seq))):
+                return payload
+            raise Damaged(f"No segment holds the payload of event {seq}.")
         except Damaged:
             if name == tried:  # Otherwise a redaction may just have replaced the file.
                 raise

@@ -13,7 +13,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 
 from harness_site.operations import backups
-from harness_site.redaction.actions import forget, redact
+from harness_site.redaction.actions import attempted, expire, forget, redact
 from memory_app import store
 from sessions_app.access.groups import save_group
 from sessions_app.access.tokens import create_token, revoke_token
@@ -26,7 +26,7 @@ from sessions_app.log.files import orphans
 from sessions_app.log.payloads import UserMsg
 from sessions_app.log.read import get_event
 from sessions_app.log.tombstones import tombstone
-from sessions_app.models import Role, Token
+from sessions_app.models import Role, Session, Token
 from tests.support.archives import after_first, archive, files, finished
 from tests.support.console import HARNESS, Console
 from tests.support.memories import keep
@@ -123,6 +123,9 @@ def test_a_restore_repeats_what_was_redacted_and_revoked_since_the_backup(consol
         pytest.skip("Backups are for embedded installations.")
     append(open_session("notes"), UserMsg(text="It is Ibex4471qq."), UserMsg(text="Keep this."))
     append(open_session("chat", user="u4711"), UserMsg(text="I live in Oslo."))
+    idle = finished("idle", UserMsg(text="An old parcel."))
+    open_session("recent", user="u8")
+    Session.objects.filter(name="idle").update(user="u8")
     edited = keep("Log in with Ibex4471qq.")
     create_token("ci", Role.OPERATOR)
     add_user("leaver", Role.OPERATOR, actor="test")
@@ -130,6 +133,7 @@ def test_a_restore_repeats_what_was_redacted_and_revoked_since_the_backup(consol
     store.revise(edited, actor="test", text="Log in with the password.")
     redact([], words=["Ibex4471qq"], actor="test", reason="A password")
     forget("user:u4711", actor="test")
+    attempted(expire([idle], actor="test", reason="Idle"))
     revoke_token("ci")
     change_user("leaver", active=False, actor="test")
     save_group("support", ["USER_MSG"], actor="test")
@@ -147,10 +151,13 @@ def test_a_restore_repeats_what_was_redacted_and_revoked_since_the_backup(consol
     ):
         assert line in told
     data = (console.home / "harness.sqlite3").read_bytes().lower()
+    assert b"old parcel" not in data
     assert [w for w in (b"ibex4471qq", b"oslo", b"u4711", b"keep this") if w in data] == [
         b"keep this"
     ]
     with closing(sqlite3.connect(console.home / "harness.sqlite3")) as restored:
+        theirs = restored.execute("SELECT name FROM session WHERE user = 'u8'").fetchall()
+        assert theirs == [("recent",)]
         live = f"SELECT name FROM {Token._meta.db_table} WHERE revoked_at IS NULL"
         assert restored.execute(live).fetchall() == []
 

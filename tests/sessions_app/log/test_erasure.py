@@ -16,7 +16,14 @@ from sessions_app.log.verify import first_fault
 from sessions_app.models import Leftover, Segment
 from sessions_app.search.indexing import catch_up
 from tests.support.agents import Death, events, skip_ahead, work
-from tests.support.archives import after_first, archive, archive_unmounted, files, finished
+from tests.support.archives import (
+    after_first,
+    archive,
+    archive_idle,
+    archive_unmounted,
+    files,
+    finished,
+)
 
 LEAK = UserMsg(text="The vault opens with swordfish.")
 LARGE_LEAK = UserMsg(text="offer " * 8_000 + "swordfish " + "offer " * 8_000)
@@ -92,6 +99,8 @@ def test_a_payload_erased_while_it_is_being_archived_does_not_stay_in_the_archiv
     session = finished("old", KEPT, LEAK)
     after_first(monkeypatch, Store, "write", lambda: erase(session, 2))
     archive()
+    assert files("archive") == {}  # The redaction's record has made it live again.
+    archive_idle()
 
     assert (leaks(), len(files("archive"))) == ([], 1)
     assert first_fault(session) is None

@@ -7,6 +7,7 @@ from agents_app.oversight.pausing import pause_agent
 from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
+from sessions_app.work.jobs import follow_logs
 from tests.support.agents import apply_text, make_agent, run
 from tests.support.model_server import fail
 from tests.support.pages import markup, words
@@ -30,6 +31,15 @@ def test_sessions_are_paged_with_the_most_recently_active_first(viewer):
     assert (listed[0], len(listed), len(set(listed))) == ("ticket-3", 30, 30)
     assert "The printer is on fire." in first
     assert re.findall(r"ticket-\d+", words(markup(viewer.get("/?q=t-17")))) == ["ticket-17"]
+
+
+def test_the_order_is_the_same_before_and_after_the_scheduler_has_seen_a_session(viewer):
+    sessions = [open_session(f"ticket-{number}") for number in range(3)]
+    for number in (1, 0, 2, 1, 0):
+        append(sessions[number], UserMsg(text="Hello."))
+        for _ in range(2):
+            assert re.findall(r"ticket-\d", words(markup(viewer.get("/"))))[0] == f"ticket-{number}"
+            follow_logs()
 
 
 def test_a_models_label_is_on_the_list_and_the_thread(viewer, model):
