@@ -15,8 +15,6 @@ from tests.support.model_server import ModelServer, call, interleaved, say
 
 WATCHER, SUPPORT = "watcher", "support"
 PROTOCOLS = ("openai", "anthropic", "responses")
-MEMORABLE_HOSTS = 10
-"""One in so many is worth a memory, if it is the first that an extraction meets."""
 
 _AGENT_FILE = """
 [models.openai]
@@ -85,8 +83,8 @@ class World:
         return "step", interleaved(_REMARK, call("list_hosts", region="eu-1"), chunk_size=80)
 
     def _memories(self, events: str) -> list[dict[str, Any]]:
-        seen = re.search(r"^\[(\d+)] .*?(gpu-\d+)", events, re.M)
-        if seen and int(seen[2][4:]) % MEMORABLE_HOSTS == 0:
+        """Return one fact about the first host that the events name."""
+        if seen := re.search(r"^\[(\d+)] .*?(gpu-\d+)", events, re.M):
             return [{"text": f"The host {seen[2]} is running.", "sources": [int(seen[1])]}]
         return []
 

@@ -23,6 +23,7 @@ def test_a_short_soak_reports_every_figure():
     assert done.returncode == 0, done.stderr
     figures = dict(re.findall(r"^\| (.+) \| (.+) \|$", done.stdout, re.M))
     assert "40 steps, 36 gateway calls" in figures["20 runs and 12 conversations"]
+    assert ", 0 memories" not in figures["20 runs and 12 conversations"]
     for measure in ("Resident memory", "CPU for a run", "CPU for a gateway call", *PAGES):
         assert re.search(r"\d\.\d\dx the", figures[measure])
     assert "; a second pass, 0 events" in figures["Archiving, once all of it is old enough"]

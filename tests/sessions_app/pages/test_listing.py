@@ -56,4 +56,4 @@ def test_a_failed_run_and_a_pause_are_shown_with_their_cause(viewer, agent, mode
     assert "No such deployment." in page
 
     pause_agent(agent, actor="console", reason="The key was refused.")
-    assert re.search("Paused.*The key was refused", words(markup(viewer.get("/"))))
+    assert re.search("Agent paused.*The key was refused", words(markup(viewer.get("/"))))
