@@ -93,9 +93,14 @@ class MemoryConsumer(LogConsumer):
     kind = JOB
 
     def notice(self, session: Session) -> None:
-        if session.agent and not session.forked_from_id and not session.paused:
-            idle = timedelta(seconds=find_agent(session.agent).definition.memory_idle)
+        if not session.agent or session.forked_from_id or session.paused:
+            return
+        definition = find_agent(session.agent).definition
+        if definition.memory:
+            idle = timedelta(seconds=definition.memory_idle)
             jobs.enqueue(JOB, session.pk, at=timezone.now() + idle)
+        else:
+            skip_to(session, session.last_seq)  # All that its job would do.
 
     def consume(self, job: Job) -> None:
         session = Session.objects.get(pk=job.subject)

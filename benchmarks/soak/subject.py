@@ -21,9 +21,6 @@ DATABASE = "harness.sqlite3"
 _WORK_LEFT = f"""
     SELECT (SELECT count(*) FROM session WHERE grown AND name <> '{AUDIT_LOG}') + count(*)
     FROM sessions_app_job WHERE due_at < datetime('now', '+10 seconds') OR failures > 0"""
-_HASTEN = """
-    UPDATE sessions_app_job SET due_at = datetime('now')
-    WHERE due_at < datetime('now', '+2 minutes')"""
 
 
 @dataclass(frozen=True)
@@ -43,10 +40,6 @@ class Subject:
             raise Conflict(f"A run failed: {error}")
 
     def settle(self) -> None:
-        """Wait for all jobs, and spare those that are put off by a minute their wait."""
-        self._await_zero(_WORK_LEFT)
-        with self.database:
-            self.database.execute(_HASTEN)
         self._await_zero(_WORK_LEFT)
 
     def page_seconds(self, path: str) -> float:
