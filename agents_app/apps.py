@@ -27,6 +27,7 @@ class AgentsConfig(AppConfig):
     def ready(self) -> None:
         from agents_app import receivers
         from agents_app.analytics.consumer import AnalyticsConsumer
+        from agents_app.gateway.memory import request_lacked
         from agents_app.loop.memory import MemoryConsumer, prepare_memory
         from agents_app.loop.summaries import SummaryConsumer
         from agents_app.retention import is_in_use, needed_by_agents, needed_for_oversight
@@ -52,4 +53,5 @@ class AgentsConfig(AppConfig):
         hooks.summary_requested.connect(receivers.summarise)
         hooks.input_awaited_after.connect(receivers.awaited_after)
         hooks.is_in_use.connect(is_in_use)
+        hooks.request_lacked.connect(request_lacked)
         hooks.warning_raised.connect(receivers.alert)

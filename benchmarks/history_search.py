@@ -11,6 +11,7 @@ from benchmarks.locomo import Conversation, read_conversations
 from sessions_app.actions.sessions import open_session
 from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
+from sessions_app.search.embedders import current_embedder
 from sessions_app.search.history import search_history
 
 TUNED_ON = frozenset({"conv-26", "conv-30"})
@@ -23,6 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     conversations = read_conversations(options.path)
+    if embedder := current_embedder():
+        embedder.embed(["It is fetched and loaded before the first search."])
     print(f"{connection.display_name:<12}{'questions':>10}{'recall@10':>11}")
     tuned_on: list[float] = []
     held_out: list[float] = []

@@ -17,10 +17,10 @@ from django.db import connection
 from memory_app import store
 from memory_app.content import Content
 from memory_app.models import Scope, Vector
-from memory_app.retrieval.embedders import Embedder, EmbedderUnavailable, current_embedder
 from memory_app.retrieval.indexing import next_stamp
 from memory_app.retrieval.search import search_memories
 from sessions_app.errors import Conflict
+from sessions_app.search.embedders import Embedder, EmbedderUnavailable, current_embedder
 
 SCOPE = "shared"
 WORDS = 20_000

@@ -27,6 +27,7 @@ from agents_app.api import (
     approvals,
     clients,
     definitions,
+    extractions,
     held,
     models,
     rules,
@@ -139,7 +140,19 @@ api = Api(
 )
 for module in (
     *(sessions, events, stream, actions, context, search, tracing, transfer, memories),
-    *(agents, clients, definitions, models, rules, runs, approvals, held, alerts, analytics),
+    *(
+        agents,
+        clients,
+        definitions,
+        extractions,
+        models,
+        rules,
+        runs,
+        approvals,
+        held,
+        alerts,
+        analytics,
+    ),
     *(audit, redactions, metrics, queues),
 ):
     api.add_router("", module.router)

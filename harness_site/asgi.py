@@ -24,6 +24,11 @@ async def http(scope: Any, receive: Any, send: Any) -> None:
     if scope["path"] in ASKED_BY_ADDRESS:
         others = [header for header in scope["headers"] if header[0] != b"host"]
         scope = scope | {"headers": [(b"host", b"localhost"), *others]}
+    if scope["path"].rstrip("/") == "/mcp":
+        from agents_app.api.mcp import serve  # The SDK is large, and most consoles never need it.
+
+        await serve(scope, receive, send)
+        return
     await (gateway if scope["path"].startswith(PREFIX) else pages)(scope, receive, send)
 
 

@@ -1,7 +1,7 @@
 """Released names that have no successor of the same shape. Only `released_names` leads here."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from agents_app.events import ApprovalDecided
@@ -9,7 +9,11 @@ from agents_app.models import Run
 from agents_app.oversight.inbox import request_approval
 from agents_app.oversight.rules import Judgement
 from agents_app.runs.progress import CallState
+from memory_app.retrieval.ranking import company
 from sessions_app.log.event import Event
+from sessions_app.search.index import IndexEntry
+from sessions_app.search.ranking import Ranking, Score, best_first
+from sessions_app.search.terms import Query
 from sessions_app.values import JsonObject
 from sessions_app.work.dispatch import JOBS, URGENT
 
@@ -19,6 +23,31 @@ def ask_permission(
 ) -> None:
     edited = replace(state, decision=ApprovalDecided.model_construct(arguments=arguments))  # type: ignore[call-arg]
     request_approval(run.agent, run.session, edited, judgement, said)
+
+
+def rank(
+    entries: Sequence[IndexEntry], weights: Mapping[str, float], identifiers: frozenset[str]
+) -> list[IndexEntry]:
+    by_key = {entry.key: entry for entry in entries}
+    ranking = Ranking(Query(tuple(weights), identifiers), weights, lambda *pair: 1, by_key)
+    scores = {key: score for key, score in ranking.scores().items() if score.words}
+    return sorted(map(by_key.__getitem__, best_first(scores)), key=ranking.exactness, reverse=True)
+
+
+def score_all(
+    entries: Mapping[int, IndexEntry],
+    weights: Mapping[str, float],
+    identifiers: frozenset[str],
+    cosines: Mapping[int, float],
+    scopes: Mapping[int, int],
+) -> dict[int, Score]:
+    def closeness(one: IndexEntry, other: IndexEntry) -> float:
+        has_words, cosine = not one.terms.isdisjoint(weights), cosines.get(one.key, 0)
+        is_near = scopes[one.key] == scopes[other.key]
+        return is_near * company(one, other, has_words=has_words, cosine=cosine)
+
+    query = Query(tuple(weights), identifiers)
+    return Ranking(query, weights, closeness, dict(entries), dict(cosines)).scores()
 
 
 class Lane:

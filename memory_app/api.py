@@ -1,5 +1,6 @@
 """Routes that store, search and curate memories."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -11,27 +12,32 @@ from pydantic_core import to_jsonable_python
 from memory_app import store
 from memory_app.content import MAX_CHARS, MAX_ENTITIES, Content, Moment, content_of
 from memory_app.curation import MAX_AT_ONCE, VERBS, require_fit
+from memory_app.duplicates import Keep, find_pairs, settle_pair
+from memory_app.events import Result
+from memory_app.learning.direct import consolidate
 from memory_app.learning.explicit import remember_message
 from memory_app.learning.review import FOR_EVERY_AGENT
 from memory_app.models import Kind, Memory, Status
-from memory_app.retrieval.ranking import Score
 from memory_app.retrieval.search import search_memories
 from memory_app.scopes import (
     SHARED,
     checked_scope,
     may_see,
     own_scope,
+    require_own,
     require_reach,
     require_recall,
+    seen_by,
     status_when_written,
 )
-from memory_app.staleness import require_no_clash, version_of
+from memory_app.staleness import newest_revision, require_no_clash, version_of
 from sessions_app.access.policy import Principal, principal_of
 from sessions_app.api.forms import Body, PageSize, page_of
 from sessions_app.errors import NotFound
 from sessions_app.log.read import get_event
 from sessions_app.log.schemas import Seq
 from sessions_app.models import Role
+from sessions_app.search.ranking import Score
 
 router = Router(tags=["memories"])
 
@@ -40,6 +46,9 @@ MAX_BATCH = 1000
 
 class NewMemories(Body):
     memories: Annotated[list[Content], Field(max_length=MAX_BATCH)]
+    consolidate: bool = Field(
+        False, description="Merge each with a memory that it repeats or extends."
+    )
 
 
 class Stored(BaseModel):
@@ -47,8 +56,14 @@ class Stored(BaseModel):
     status: str
 
 
+class StoredInBatch(Stored):
+    result: Result | None = Field(
+        default=None, description="What became of it. Only with `consolidate`."
+    )
+
+
 class StoredMemories(BaseModel):
-    memories: list[Stored]
+    memories: list[StoredInBatch]
 
 
 class FoundMemory(BaseModel):
@@ -123,6 +138,25 @@ class Merge(Body):
     text: str = Field(max_length=MAX_CHARS)
 
 
+class AlikePair(BaseModel):
+    older: ServedMemory
+    newer: ServedMemory
+    is_repeat: bool
+
+
+class AlikePairs(BaseModel):
+    pairs: list[AlikePair]
+    version: int
+    next: int | None
+
+
+class PairDecision(Body):
+    older: int
+    newer: int
+    keep: Keep
+    version: Seq | None = Field(None, description="Refuse if either has changed since.")
+
+
 @router.get("/memories", response=MemoryPage)
 def list_memories(
     request: HttpRequest,
@@ -131,27 +165,36 @@ def list_memories(
     after: Seq = 0,
     limit: PageSize = 100,
 ) -> MemoryPage:
-    """Oldest first, for admins. `status=proposed` is the review queue."""
-    principal = _curator(request)
-    rows = Memory.objects.filter(pk__gt=after).select_related("scope").prefetch_related("entities")
+    """Oldest first. `status=proposed` is the review queue. A confined token sees its scopes."""
+    principal = _keeper(request)
+    if scope is not None:
+        require_reach(principal, checked_scope(scope))
+    rows = seen_by(principal).filter(pk__gt=after)
+    rows = rows.select_related("scope").prefetch_related("entities")
     if status:
         rows = rows.filter(status=status)
     if scope is not None:
-        rows = rows.filter(scope__name=checked_scope(scope))
+        rows = rows.filter(scope__name=scope)
     page, following = page_of(rows, limit)
     return MemoryPage(memories=[ServedMemory.of(each, principal) for each in page], next=following)
 
 
-@router.post("/memories", response=StoredMemories)
+@router.post("/memories", response=StoredMemories, exclude_none=True)
 def store_memories(request: HttpRequest, body: NewMemories) -> StoredMemories:
-    """Store all of the memories as given, in order, or none. Nothing is merged."""
+    """Store all of the memories as given, in order, or none. Nothing is merged unless asked."""
     principal = principal_of(request)
     principal.require_writer()
     scopes = {content.scope for content in body.memories}
     statuses = {scope: status_when_written(principal, scope) for scope in scopes}
     items = [_new(content, statuses[content.scope]) for content in body.memories]
-    stored = store.add(items, actor=principal.actor)
-    return StoredMemories(memories=[Stored(id=each.pk, status=each.status) for each in stored])
+    settled: Sequence[tuple[Result | None, Memory]]
+    if body.consolidate:
+        with store.writing():
+            settled = [consolidate(item, actor=principal.actor) for item in items]
+    else:
+        settled = [(None, memory) for memory in store.add(items, actor=principal.actor)]
+    stored = [StoredInBatch(id=m.pk, status=m.status, result=result) for result, m in settled]
+    return StoredMemories(memories=stored)
 
 
 def _new(content: Content, status: Status) -> store.New:
@@ -190,6 +233,31 @@ def search(request: HttpRequest, q: str, scope: str = SHARED, k: int = 10) -> Fo
     return FoundMemories(memories=memories, by_meaning=found.by_meaning, note=found.note or None)
 
 
+@router.get("/memories/pairs", response=AlikePairs)
+def list_pairs(request: HttpRequest, before: Seq | None = None) -> AlikePairs:
+    """Likely duplicates and contradictions, newest first. Pass `next` as `before` to look on."""
+    principal, version = _curator(request), newest_revision()
+    pairs, following = find_pairs(before)
+    served = [
+        AlikePair(
+            older=ServedMemory.of(pair.older, principal),
+            newer=ServedMemory.of(pair.newer, principal),
+            is_repeat=pair.is_repeat,
+        )
+        for pair in pairs
+    ]
+    return AlikePairs(pairs=served, version=version, next=following)
+
+
+@router.post("/memories/pairs", response=StoredMemories, exclude_none=True)
+def settle(request: HttpRequest, body: PairDecision) -> StoredMemories:
+    """Keep one of a pair, which then supersedes the other, or keep both."""
+    as_of = newest_revision() if body.version is None else body.version
+    settle_pair(body.older, body.newer, body.keep, actor=_curator(request).actor, as_of=as_of)
+    both = map(store.find_memory, (body.older, body.newer))
+    return StoredMemories(memories=[StoredInBatch(id=m.pk, status=m.status) for m in both])
+
+
 @router.get("/memories/{int:memory_id}", response=ServedMemory)
 def one_memory(request: HttpRequest, memory_id: int) -> ServedMemory:
     principal = principal_of(request)
@@ -219,10 +287,11 @@ def curate(
     version: Seq | None = None,
 ) -> ServedMemory:
     """To reject a proposal, retract it. With `version`, refused if the memory has changed since."""
-    principal = _curator(request)
+    principal = _keeper(request) if verb == "retract" else _curator(request)
     change, _ = VERBS[verb]
     with store.writing():
         memory = store.find_memory(memory_id)
+        require_own(principal, memory)
         if version is not None:
             require_fit(verb, memory, version)
         return ServedMemory.of(change(memory, actor=principal.actor), principal)
@@ -234,6 +303,15 @@ def merge(request: HttpRequest, body: Merge) -> ServedMemory:
     principal = _curator(request)
     parts = [store.find_memory(memory_id) for memory_id in body.memories]
     return ServedMemory.of(store.merge(parts, body.text, actor=principal.actor), principal)
+
+
+def _keeper(request: HttpRequest) -> Principal:
+    """Return a curator, or a confined token that may write, and so looks after its own scopes."""
+    if not (principal := principal_of(request)).is_confined:
+        return _curator(request)
+    principal.require_writer()
+    require_recall(principal)
+    return principal
 
 
 def _curator(request: HttpRequest) -> Principal:

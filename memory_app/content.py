@@ -12,8 +12,9 @@ from memory_app.scopes import is_scope
 from sessions_app.context.transcript import identifiers
 from sessions_app.errors import Invalid, explain
 from sessions_app.masking.mask import contains_mask, mask_text
-from sessions_app.search.english import STOP_WORDS, stem
-from sessions_app.search.terms import fold, terms_of
+from sessions_app.search.english import STOP_WORDS
+from sessions_app.search.stems import fold, stem
+from sessions_app.search.terms import terms_of
 from sessions_app.values import Value, well_formed
 
 MAX_CHARS = 10_000
@@ -111,12 +112,12 @@ def _entity(name: str) -> str:
     return " ".join(fold(name).replace(",", " ").split())[:80]
 
 
-_FRAMING = """
+FRAMING = """
     user operator agent person customer prefer preference like want wish ask say state mention
     tell remember note name call must please now currently instead use
 """
 NEGATIONS = "no not never nor none cannot without avoid"
-_EMPTY = frozenset(map(stem, (*STOP_WORDS, *_FRAMING.split(), *NEGATIONS.split())))
+_EMPTY = frozenset(map(stem, (*STOP_WORDS, *FRAMING.split(), *NEGATIONS.split())))
 
 
 def substance(text: str) -> frozenset[str]:

@@ -89,6 +89,21 @@ class Memory(models.Model):
     def __str__(self) -> str:
         return f"Memory {self.pk}"
 
+    @property
+    def standing(self) -> str:
+        """Its status in a curator's words, which also say why no model reads an active one."""
+        now = timezone.now()
+        if self.status == Status.ACTIVE and self.valid_from and self.valid_from > now:
+            return "not yet in force"
+        is_over = self.status == Status.ACTIVE and self.valid_until and self.valid_until <= now
+        has_expired = self.status == Status.SUPERSEDED and not self.superseded_by_id
+        return "expired" if is_over or has_expired else self.status
+
+    @property
+    def tone(self) -> str:
+        """The status in whose colour a page shows its standing."""
+        return self.status if self.standing == self.status else Status.SUPERSEDED
+
 
 class Revision(models.Model):
     """One change, and the memory as that change left it."""
@@ -144,6 +159,9 @@ class Vector(models.Model):
     live = models.BooleanField()
     model = models.CharField(max_length=200, blank=True)
     data = models.BinaryField(default=b"")
+    """It stays empty, though `model` is set, if the model does not read the text's language."""
+    words = models.BinaryField(default=b"")
+    """The vector of each of its words, for reranking."""
     stamp = models.BigIntegerField()
 
     class Meta:
@@ -154,6 +172,18 @@ class Vector(models.Model):
         ]
 
 
+class DistinctPair(models.Model):
+    """Says that a curator wants both of two memories that resemble each other."""
+
+    older = models.ForeignKey(Memory, models.CASCADE, db_index=False, related_name="+")
+    newer = models.ForeignKey(Memory, models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    """If either has changed since, they are shown again."""
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["older", "newer"], name="memory_distinct")]
+
+
 class Cursor(models.Model):
     """How far extraction has read a session."""
 
@@ -161,6 +191,8 @@ class Cursor(models.Model):
     seq = models.BigIntegerField(default=0)
     hurry_through = models.BigIntegerField(default=0)
     """Events up to this one are read without waiting for the session to go idle."""
+    scope = models.CharField(max_length=140, blank=True, default="")
+    """Where all of its memories go, if whoever handed in the session's messages named a scope."""
     bad_answers = models.PositiveIntegerField(default=0)
     complaint = models.TextField(blank=True)
     """What was wrong with the last of those answers."""

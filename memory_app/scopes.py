@@ -1,8 +1,12 @@
 """The names of scopes, and which of them a session or a principal may read and write."""
 
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Left
+from django.db.models.lookups import Exact
+
 from memory_app.models import Memory, Status
 from sessions_app.access.policy import Principal
-from sessions_app.errors import Forbidden, Invalid
+from sessions_app.errors import Forbidden, Invalid, NotFound
 from sessions_app.masking.mask import mask_value
 from sessions_app.models import Session
 
@@ -61,6 +65,33 @@ def may_see(principal: Principal, memory: Memory) -> bool:
     """
     released = memory.status == Status.ACTIVE or memory.created_by == principal.actor
     return reaches(principal, memory.scope.name) and (released or not principal.is_confined)
+
+
+def seen_by(principal: Principal) -> QuerySet[Memory]:
+    """Select the memories for which `may_see` holds."""
+    if not principal.is_confined:
+        return Memory.objects.all()
+    reach = Q(scope__name__in=[SHARED, f"agent:{principal.agent}", *principal.scopes])
+    for prefix in (named[:-1] for named in principal.scopes if named.endswith("*")):
+        # On SQLite, `startswith` would ignore case.
+        reach |= Q(Exact(Left("scope__name", len(prefix)), prefix)) if prefix else Q(pk__gt=0)
+    return Memory.objects.filter(reach, Q(status=Status.ACTIVE) | Q(created_by=principal.actor))
+
+
+def require_own(principal: Principal, memory: Memory) -> None:
+    """Refuse a confined token a change to what is out of its reach, or is an admin's to decide."""
+    if not principal.is_confined:
+        return
+    is_retracted = memory.status == Status.RETRACTED and reaches(principal, memory.scope.name)
+    if not (may_see(principal, memory) or (is_retracted and _retracted_by(principal, memory))):
+        raise NotFound(f"There is no memory {memory.pk}.")
+    if memory.pinned or (memory.scope.name == SHARED and memory.status == Status.ACTIVE):
+        why = "pinned" if memory.pinned else "shared"
+        raise Forbidden(f"{memory} is {why}, so only an admin retracts it.", code="token_confined")
+
+
+def _retracted_by(principal: Principal, memory: Memory) -> bool:
+    return memory.revisions.filter(action="retracted", actor=principal.actor).exists()
 
 
 def status_when_written(principal: Principal, scope: str) -> Status:

@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from memory_app import store
 from memory_app.models import Memory, Scope, Status, Vector
-from memory_app.retrieval.embedders import Embedder, EmbedderUnavailable, current_embedder
 from memory_app.retrieval.indexing import EMBED, embed_soon, next_stamp
 from sessions_app.log.append import CONSOLE
 from sessions_app.models import Job
+from sessions_app.search.embedders import Embedder, EmbedderUnavailable, current_embedder
 from sessions_app.work import jobs
 
 BATCH = 32
@@ -46,6 +46,7 @@ def _embed(job: Job) -> None:
 
 def _embed_batch(embedder: Embedder) -> bool:
     from memory_app.retrieval.vectors import pack
+    from sessions_app.search.reranking import pack_words
 
     # Two ranges use the index, where "not equal" would read every row.
     waiting = [
@@ -55,18 +56,24 @@ def _embed_batch(embedder: Embedder) -> bool:
             "pk", "scope_id", "stamp", "memory__text"
         )[:BATCH]
     ][:BATCH]
-    vectors = embedder.embed([text for *_, text in waiting])
+    readable = [text for *_, text in waiting if embedder.reads(text)]
+    embeddings = dict(zip(readable, embedder.embeddings(readable) if readable else (), strict=True))
 
     by_scope = defaultdict(list)
-    for (pk, scope_id, stamp, _), vector in zip(waiting, vectors, strict=True):
-        by_scope[scope_id].append((pk, stamp, pack(vector)))
+    for pk, scope_id, stamp, text in waiting:
+        packed = {"data": b"", "words": b""}
+        if embedding := embeddings.get(text):
+            packed["data"] = pack(embedding.vector)
+            if embedding.word_vectors is not None:
+                packed["words"] = pack_words(embedding.word_vectors)
+        by_scope[scope_id].append((pk, stamp, packed))
     with store.writing():
         for scope_id, rows in by_scope.items():
             fresh = next_stamp(scope_id)
-            for pk, stamp, data in rows:
+            for pk, stamp, packed in rows:
                 # A memory that changed meanwhile has another stamp, and stays waiting.
                 unchanged = Vector.objects.filter(pk=pk, stamp=stamp)
-                unchanged.update(model=embedder.model, data=data, stamp=fresh)
+                unchanged.update(model=embedder.model, stamp=fresh, **packed)
     return bool(waiting)
 
 

@@ -75,6 +75,11 @@ def is_in_use(*, session: "Session") -> bool | None:
 
 
 @Hook
+def request_lacked(*, session: "Session", call: "Event", seq: int) -> bool | None:
+    """Return True if a model call's request did not hold this event, though its context would."""
+
+
+@Hook
 def warning_raised(*, session: "Session", event: "Event") -> None:
     """Act on a warning that has just been logged."""
 

@@ -68,8 +68,9 @@ agents_app.loop.start:brief refresh_instructions
 agents_app.loop.step:MAX_OVERFLOWS agents_app.loop.recovery:
 agents_app.loop.step:MAX_REPROMPTS agents_app.loop.bad_replies:
 agents_app.loop.step:REPROMPT agents_app.loop.bad_replies:
-agents_app.memory agents_app.loop.memory
+agents_app.loop.memory:HURRIED_SESSIONS memory_app.learning.hurrying:
 agents_app.loop.tool_calls:MAX_STARTS sessions_app.work.leases:MAX_CRASHES
+agents_app.memory agents_app.loop.memory
 agents_app.oversight.inbox:ask_permission harness_site.released_adapters:
 agents_app.pages.agent_list:Entry AgentRow
 agents_app.pages.agent_list:Roster AgentList
@@ -142,8 +143,15 @@ memory_app.learning.asked memory_app.learning.explicit
 memory_app.learning.grounding:substance memory_app.content:
 memory_app.learning.request:Batch ExtractionBatch
 memory_app.learning.voices memory_app.learning.authorship
-memory_app.retrieval.embedders:Unavailable EmbedderUnavailable
+memory_app.retrieval.embedders sessions_app.search.embedders
+memory_app.retrieval.ranking:IDENTIFIER sessions_app.search.ranking:
+memory_app.retrieval.ranking:LENGTH_PENALTY sessions_app.search.ranking:
+memory_app.retrieval.ranking:MEANING sessions_app.search.ranking:
+memory_app.retrieval.ranking:Score sessions_app.search.ranking:
+memory_app.retrieval.ranking:score_all harness_site.released_adapters:
 memory_app.retrieval.search:Found MemoryResults
+memory_app.retrieval.search:SHORTLIST memory_app.retrieval.candidates:
+memory_app.retrieval.search:WITH_NEIGHBOURS memory_app.retrieval.candidates:
 memory_app.transfer:Line MemoryLine
 memory_app.verbs memory_app.curation
 sessions_app.access.audit sessions_app.log.audit
@@ -246,6 +254,9 @@ sessions_app.prepared sessions_app.db.prepared
 sessions_app.ratings sessions_app.actions.ratings
 sessions_app.redis_server sessions_app.db.redis
 sessions_app.search.catalogue sessions_app.search.global_index
+sessions_app.search.embedders:Unavailable EmbedderUnavailable
+sessions_app.search.english:spellings sessions_app.search.stems:
+sessions_app.search.english:stem sessions_app.search.stems:
 sessions_app.search.everywhere sessions_app.search.global_search
 sessions_app.search.global_index:Listed IndexedEvent
 sessions_app.search.global_index:catalogue_index global_index
@@ -256,6 +267,8 @@ sessions_app.search.index:Entry IndexEntry
 sessions_app.search.indexing:Cursor IndexCursor
 sessions_app.search.indexing:PASSAGES_PER_LISTING PASSAGES_PER_ENTRY
 sessions_app.search.indexing:Step IndexStep
+sessions_app.search.ranking:rank harness_site.released_adapters:
+sessions_app.search.terms:fold sessions_app.search.stems:
 sessions_app.sessions sessions_app.actions.sessions
 sessions_app.sessions:find_session sessions_app.log.read:
 sessions_app.signals sessions_app.released_signals

@@ -14,6 +14,7 @@ from hypothesis import settings as property_tests
 from sessions_app.actions.sessions import open_session
 from tests.support.api import Api
 from tests.support.console import Console
+from tests.support.embeddings import serving_embeddings
 from tests.support.model_server import ModelServer
 from tests.support.tool_server import ToolServer
 
@@ -85,6 +86,12 @@ def model():
 @pytest.fixture
 def tools():
     with ToolServer() as server:
+        yield server
+
+
+@pytest.fixture
+def endpoint(settings):
+    with serving_embeddings(settings) as server:
         yield server
 
 

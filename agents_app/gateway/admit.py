@@ -1,9 +1,9 @@
 """Decides whether a request may be forwarded, and logs it before it is."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 
 from django.db import transaction
@@ -15,12 +15,15 @@ from agents_app.gateway.events import MessageRef
 from agents_app.gateway.history import HistoryWriter
 from agents_app.gateway.lines import BaseRequest, place_continuation, place_request
 from agents_app.gateway.matching import HistoryHashes, find_conversation, is_news, note_request
+from agents_app.gateway.memory import find_memories, log_memories
 from agents_app.gateway.request import ClientRequest, fingerprint, forwarded_parameters
 from agents_app.gateway.request_log import request_at
 from agents_app.gateway.routing import Route, route_for
 from agents_app.models import Agent, HeldRequest, Waypoint
 from agents_app.oversight.budgets import DailyBudget, OverBudget
 from agents_app.runs.queue import find_agent
+from memory_app.learning.authorship import without_injected
+from memory_app.placement.recall import Relevant
 from sessions_app.access.policy import Principal
 from sessions_app.access.tokens import find_token
 from sessions_app.actions.orders import refresh_orders
@@ -33,9 +36,6 @@ from sessions_app.log.event import Event, new_id
 from sessions_app.log.read import get_event
 from sessions_app.models import Session
 from sessions_app.values import well_formed
-
-_INJECTED = re.compile(r"<([\w-]{1,40})>.*?</\1>", re.DOTALL)
-"""What a coding agent adds to the user's words, such as `<system-reminder>`."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,7 @@ def _admit(
         DailyBudget(agent, agent.main_session).permit(estimate)
     except OverBudget as refusal:
         over_budget = refusal
+    relevant = find_memories(principal, agent, request)
     with transaction.atomic():
         session = _locked_session(agent, request, hashes)
         if session.archived_through and not has_fetched:
@@ -134,7 +135,7 @@ def _admit(
         else:
             base = place_request(session, request, hashes)
         holds.drop_abandoned(waiting, base.line)
-        call = _logged(principal, agent, session, request, route, base, hashes, estimate)
+        call = _logged(principal, agent, session, request, route, base, hashes, estimate, relevant)
         if is_paused:
             held = holds.new_hold(session, hashes.marks[-1], call.event)
             return replace(call, held=holds.keep(agent, held))
@@ -186,6 +187,7 @@ def _logged(
     base: BaseRequest,
     hashes: HistoryHashes,
     estimate: int,
+    relevant: Relevant | None = None,
 ) -> Admitted:
     spec, wanted = route.connection.spec, request.parameters.get("model", "")
     parameters = forwarded_parameters(request.parameters, spec, request.protocol)
@@ -193,7 +195,10 @@ def _logged(
     refresh_orders(session)
     writer = HistoryWriter(session, request, base, principal.actor)
     event, messages = writer.write(
-        parameters, alternating=spec.strict_alternation, asked_for=wanted if is_unannounced else ""
+        parameters,
+        alternating=spec.strict_alternation,
+        asked_for=wanted if is_unannounced else "",
+        log_notes=partial(log_memories, agent.definition, relevant),
     )
     if request.caller.own_session and not (session.title or base.aside):
         Session.objects.filter(pk=session.pk).update(title=as_title(_opening_words(request)))
@@ -258,5 +263,5 @@ def _locked_session(agent: Agent, request: ClientRequest, hashes: HistoryHashes)
 def _opening_words(request: ClientRequest) -> str:
     said = [m.payloads[0].content() for m in request.messages if m.role == "user"]
     if request.caller.own_session:
-        said = [_INJECTED.sub("", text[-20_000:]).strip() for text in reversed(said)]
+        said = [without_injected(text[-20_000:]) for text in reversed(said)]
     return well_formed(next(filter(None, said), ""))

@@ -1,6 +1,6 @@
 """Logs what is new in a client's history, and puts together the history that the model gets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 from agents_app.gateway.events import MessageRef
@@ -43,13 +43,22 @@ class HistoryWriter:
         self.run_id, self.step = self._place_in_run()
 
     def write(
-        self, parameters: JsonObject, *, alternating: bool, asked_for: str = ""
+        self,
+        parameters: JsonObject,
+        *,
+        alternating: bool,
+        asked_for: str = "",
+        log_notes: Callable[["HistoryWriter"], None] = lambda writer: None,
     ) -> tuple[Event, list[JsonObject]]:
-        """Return the request's event, and the messages to forward."""
+        """Return the request's event, and the messages to forward.
+
+        `log_notes` is called between the client's new messages and the request's own event.
+        """
         base, sent, shown = self.base.layout, self.request.messages, masked(parameters)
-        notes = notes_for(self.session, self.request, self.base)
         self._log_revision()
         spans = self._log_messages(shown)
+        log_notes(self)
+        notes = notes_for(self.session, self.request, self.base)
         added = [note for run in notes.values() for note in run]
         events = self._resendable([*added, *(ref for ref in spans if ref.replaces)])
         own = self._described(spans, events)

@@ -8,12 +8,14 @@ from agents_app.gateway.events import MessageRef
 from agents_app.gateway.lines import BaseRequest
 from agents_app.gateway.request import ClientRequest
 from agents_app.gateway.request_log import events_of, latest_request
+from memory_app.events import PINNED, MemoriesPinned, MemoriesRecalled, MemoryWithdrawn
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, OrderRetired
 from sessions_app.log.read import read_events, rows_of
 from sessions_app.models import Session
 
-_NEWS = ("FEEDBACK", "ORDER_RETIRED", "APPROVAL_DECIDED")
+MEMORY_NOTES = [each.event_type for each in (MemoriesRecalled, MemoriesPinned, MemoryWithdrawn)]
+_NEWS = ("FEEDBACK", "ORDER_RETIRED", "APPROVAL_DECIDED", *MEMORY_NOTES)
 
 
 def notes_for(
@@ -30,15 +32,30 @@ def notes_for(
     # An order that came and went between two requests is not worth a word.
     placed = {event.slot for event in news if isinstance(event.body, Feedback)}
     moot = {event.slot for event in news if isinstance(event.body, OrderRetired)} & placed
-    pending = [MessageRef(first=e.seq, last=e.seq) for e in news if e.slot not in moot]
+    replaced = [event.seq for event in news if event.slot == PINNED][:-1]
+    due = (event.seq for event in news if event.slot not in moot and event.seq not in replaced)
+    pending = [MessageRef(first=seq, last=seq) for seq in due]
 
     roles = [message.role for message in request.messages]
     notes = place_notes(roles, base.messages, base.repeats, pending)
+    cleared = _trimmed_recalls(session, base)
     if rows_of(session).filter(seq__gt=since, event_type="RESET").exists():
         earlier = (n for run in notes.values() for n in run if n.first < since and not n.unseen)
-        cleared = _cleared_by_reset(list(events_of(session, earlier).values()))
-        notes = {at: [n for n in run if n.first not in cleared] for at, run in notes.items()}
-    return notes
+        cleared |= _cleared_by_reset(list(events_of(session, earlier).values()))
+    return {at: [n for n in run if n.first not in cleared] for at, run in notes.items()}
+
+
+def _trimmed_recalls(session: Session, base: BaseRequest) -> set[int]:
+    """Return the recalls that stood before a message which the client has since dropped."""
+    held, orphans, is_dropped = set(base.repeats.values()), [], False
+    last = len(base.layout.messages) if base.layout else 0  # A retry lacks only the reply.
+    for position, ref in reversed(list(enumerate(base.messages[:last]))):
+        if not ref.is_note:
+            is_dropped = position not in held
+        elif is_dropped:
+            orphans.append(ref.first)
+    recalls = rows_of(session).filter(seq__in=orphans, event_type=MemoriesRecalled.event_type)
+    return set(recalls.values_list("seq", flat=True)) if orphans else set()
 
 
 def _starting_point(session: Session, base: BaseRequest) -> tuple[int, list[Event]]:
@@ -55,13 +72,15 @@ def _starting_point(session: Session, base: BaseRequest) -> tuple[int, list[Even
 
 
 def _is_for(event: Event, base: BaseRequest) -> bool:
-    """Feedback is for the main line, and standing orders for all but side calls."""
+    """Feedback and recalls are for the main line. Orders and pins are for all but side calls."""
     if isinstance(decided := event.body, ApprovalDecided):
         is_its_call = base.layout is not None and event.run_id == base.layout.event.run_id
         has_words = decided.decision == "approved" and (decided.edited or bool(decided.comment))
         return is_its_call and base.is_in_its_line and has_words
     if event.body is None or base.aside == "side call":
         return False
+    if isinstance(event.body, MemoryWithdrawn) and base.is_in_its_line:
+        return True
     return base.aside is None or event.slot is not None
 
 

@@ -17,6 +17,7 @@ FRAME = (
     "[A note from the operator who oversees you. The user did not write it and cannot see it. "
     "Act on it, but do not quote it, mention it or reply to it.]"
 )
+MEMORY_FRAME = "[From the console that keeps your memory. The user did not write this.]"
 BRIDGE = {"role": "assistant", "content": "One moment."}
 
 
@@ -92,20 +93,25 @@ def masked(value: JsonObject) -> JsonObject:
 def with_notes(pieces: Iterable[JsonObject | Event], *, alternating: bool) -> list[JsonObject]:
     """The client's messages, with each run of notes among them as one user message."""
     messages: list[JsonObject] = []
-    follows_note = False
+    frame = ""  # Of the note before this piece, if it follows one.
     for piece in pieces:
         if not isinstance(piece, Event):
-            if alternating and follows_note and piece["role"] == "user":
+            if alternating and frame and piece["role"] == "user":
                 messages.append(BRIDGE)
             messages.append(piece)
-        elif follows_note:
-            messages[-1]["content"] += f"\n\n{_note(piece)}"
+        elif frame:
+            anew = f"\n\n{_frame(piece)}" if _frame(piece) != frame else ""
+            messages[-1]["content"] += f"{anew}\n\n{_note(piece)}"
         else:
             if alternating and messages and messages[-1]["role"] in ("user", "tool", "function"):
                 messages.append(BRIDGE)
-            messages.append({"role": "user", "content": f"{FRAME}\n\n{_note(piece)}"})
-        follows_note = isinstance(piece, Event)
+            messages.append({"role": "user", "content": f"{_frame(piece)}\n\n{_note(piece)}"})
+        frame = _frame(piece) if isinstance(piece, Event) else ""
     return messages
+
+
+def _frame(note: Event) -> str:
+    return MEMORY_FRAME if note.body and note.body.section == "memories" else FRAME
 
 
 def _note(event: Event) -> str:

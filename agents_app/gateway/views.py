@@ -18,6 +18,7 @@ from agents_app.gateway.admit import Admitted, admit, authorise
 from agents_app.gateway.client import Client, in_thread, start
 from agents_app.gateway.errors import error_response, protocol_at, refusal_response
 from agents_app.gateway.headers import SESSION_HEADER, TITLES, Caller
+from agents_app.gateway.memory import Opening, extraction_for
 from agents_app.gateway.passthrough import Passthrough
 from agents_app.gateway.proxy import ProxiedCall
 from agents_app.gateway.request import fingerprint, read_request
@@ -62,6 +63,9 @@ async def _answer(request: HttpRequest, client: Client) -> None:
     protocol = protocol_at(request.path)
     try:
         routed = await in_thread(_route, request)
+        if isinstance(routed, Opening):
+            await extraction_for(routed.request.user)
+            routed = await in_thread(admit, *routed)
         if isinstance(routed, Admitted):
             await ProxiedCall(routed, client).run()
         else:
@@ -78,7 +82,7 @@ async def _answer(request: HttpRequest, client: Client) -> None:
         client.answer(error_response(500, failed, protocol=protocol))
 
 
-def _route(request: HttpRequest) -> HttpResponse | Admitted | Passthrough:
+def _route(request: HttpRequest) -> HttpResponse | Admitted | Opening | Passthrough:
     path = _PATH.fullmatch(request.path.removeprefix(PREFIX))
     assert path is not None
     caller = Caller.of(request.headers, request.META.get("QUERY_STRING", ""))
@@ -109,7 +113,8 @@ def _route(request: HttpRequest) -> HttpResponse | Admitted | Passthrough:
         protocol=protocols[route],
         caller=caller,
     )
-    return admit(principal, agent, read)
+    opening = Opening(principal, agent, read)
+    return opening if opening.awaits_extraction() else admit(*opening)
 
 
 def _require(method: str, request: HttpRequest) -> None:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from django.db.models import F
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
@@ -13,7 +12,8 @@ from agents_app.loop.outages import with_summary_model
 from agents_app.oversight.budgets import DailyBudget, OverBudget
 from agents_app.runs.model_choice import summary_model_of
 from agents_app.runs.queue import find_agent
-from memory_app.learning.extraction import Extractor, cursor_of, skip_to
+from memory_app.learning.extraction import Extractor, skip_to
+from memory_app.learning.hurrying import JOB, OPENING_WAIT, hurry_extraction, is_extracting
 from memory_app.models import Cursor
 from memory_app.placement.pinned import refresh_pinned
 from memory_app.placement.quoting import copy_sightings
@@ -30,12 +30,8 @@ from sessions_app.work.consumers import LogConsumer
 if TYPE_CHECKING:
     from agents_app.loop.claimed_run import ClaimedRun
 
-JOB = "extract-memories"
 LOOK_AGAIN = timedelta(minutes=10)
 """When the agent is paused, or out of budget."""
-HURRIED_SESSIONS = 5
-OPENING_WAIT = timedelta(seconds=5)
-"""A conversation's first step waits this long, at most, for its user's last one to be read."""
 LOCAL_OPENING_WAIT = timedelta(seconds=90)
 """A local server is slow and answers one request at a time, so the step would wait there anyway."""
 
@@ -68,10 +64,7 @@ def _awaits_extraction(session: Session, definition: AgentDefinition) -> bool:
         return False
     if age > OPENING_WAIT and not read_spec(summary_model_of(definition, session)).is_local:
         return False
-    unread = Cursor.objects.filter(session__user=session.user, seq__lt=F("hurry_through"))
-    subjects = [str(pk) for pk in unread.values_list("session_id", flat=True)]
-    due = Job.objects.filter(kind=JOB, subject__in=subjects, due_at__lte=timezone.now())
-    return due.filter(failures=0).exists()
+    return is_extracting(session.user)
 
 
 def prepare_memory(session: Session, **details: object) -> None:
@@ -79,12 +72,7 @@ def prepare_memory(session: Session, **details: object) -> None:
     if session.forked_from_id:
         copy_sightings(session)
     elif session.user:
-        theirs = Session.objects.filter(user=session.user, forked_from=None).exclude(agent="")
-        recent = theirs.exclude(pk=session.pk).order_by("-last_timestamp")[:HURRIED_SESSIONS]
-        for other in sorted(recent, key=lambda each: each.pk):
-            if (cursor := cursor_of(other)).seq < other.last_seq:
-                Cursor.objects.filter(pk=cursor.pk).update(hurry_through=other.last_seq)
-                jobs.enqueue(JOB, other.pk)
+        hurry_extraction(session.user, apart_from=session.name)
 
 
 class MemoryConsumer(LogConsumer):
@@ -99,14 +87,14 @@ class MemoryConsumer(LogConsumer):
         if definition.memory:
             idle = timedelta(seconds=definition.memory_idle)
             jobs.enqueue(JOB, session.pk, at=timezone.now() + idle)
-        else:
+        elif not _was_asked_for(session):
             skip_to(session, session.last_seq)  # All that its job would do.
 
     def consume(self, job: Job) -> None:
         session = Session.objects.get(pk=job.subject)
         agent = find_agent(session.agent)
         definition = agent.definition
-        if not definition.memory:
+        if not (definition.memory or _was_asked_for(session)):
             # What is said while memory is off is not read when it is turned on.
             skip_to(session, session.last_seq)
             return
@@ -115,7 +103,8 @@ class MemoryConsumer(LogConsumer):
 
         def extract(connect: Callable[[], Connection]) -> datetime | None:
             idle, budget = timedelta(seconds=definition.memory_idle), DailyBudget(agent, session)
-            return Extractor(session, connect, budget, idle, definition.memory_review).advance()
+            reviews, zone = definition.memory_review, definition.timezone
+            return Extractor(session, connect, budget, idle, reviews, zone).advance()
 
         again_at: datetime | None = timezone.now() + LOOK_AGAIN
         with suppress(OverBudget):
@@ -125,11 +114,14 @@ class MemoryConsumer(LogConsumer):
             jobs.enqueue(JOB, session.pk, at=again_at)
 
     def cursor(self, session: Session) -> int | None:
-        if (
-            not session.agent
-            or session.forked_from_id
-            or not find_agent(session.agent).definition.memory
-        ):
+        if not session.agent or session.forked_from_id:
+            return None
+        if not (find_agent(session.agent).definition.memory or _was_asked_for(session)):
             return None
         cursor = Cursor.objects.filter(session=session).first()
         return cursor.seq if cursor else 0
+
+
+def _was_asked_for(session: Session) -> bool:
+    """Tell whether the session holds messages that were handed in to be learnt from."""
+    return Cursor.objects.filter(session=session).exclude(scope="").exists()

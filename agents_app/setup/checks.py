@@ -20,8 +20,9 @@ from sessions_app.models import ModelConnection
 Mistake = tuple[str, str]
 """A key of the agent's table, and what is wrong with it."""
 GATEWAY_KEYS = {"models", "any_model", "client_key", "on_pause"}
+MEMORY_KEYS = {"summary_model", "memory_tokens", "memory_idle", "memory_review"}
 EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timezone", "notify_env"}
-EXTERNAL_KEYS |= {"rules", "approval_timeout", "retention", *GATEWAY_KEYS}
+EXTERNAL_KEYS |= {"rules", "approval_timeout", "retention", *GATEWAY_KEYS, *MEMORY_KEYS}
 _KEYWORDS_OF_AN_OBJECT = {
     *("type", "title", "description", "default", "examples", "deprecated", "definitions"),
     *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),
@@ -101,8 +102,8 @@ def needs_of_missing_tools(definition: AgentDefinition) -> set[str]:
 def _external(definition: AgentDefinition, models: list[str]) -> Iterator[Mistake]:
     for key in sorted(_changed_keys(definition) - EXTERNAL_KEYS):
         yield key, "This would do nothing, since the console does not run an external agent"
-    if definition.memory:
-        yield "memory", "The gateway adds no memories to a request, so this must be false"
+    if definition.memory and definition.client_key and not definition.summary_model:
+        yield "summary_model", "With `client_key`, name a model with its own key, for memory"
     for name in definition.other_models:
         if name not in models:
             yield "models", f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"

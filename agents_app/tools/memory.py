@@ -2,6 +2,7 @@
 
 from agents_app.tools.builtin import builtin
 from agents_app.tools.tool import Invocation, Outcome
+from memory_app import events
 from memory_app.learning.consolidation import MAX_PROPOSAL_CHARS
 from memory_app.learning.explicit import remember_for_agent
 from memory_app.placement.pinned import budget
@@ -37,13 +38,18 @@ def _remember(invocation: Invocation) -> Outcome:
         replaces=replaces if 0 < replaces < 2**63 else None,
         reviews=invocation.agent.definition.memory_review,
     )
+    return Outcome(answer_to(outcome, replaces), paged=True)
+
+
+def answer_to(outcome: events.Outcome, replaces: int) -> str:
+    """Tell a model what became of what it asked to remember."""
     answers = {
         "proposed": "Noted. It takes effect once your operator has reviewed it.",
         "rejected": f"Not stored. {outcome.reason}",
         "confirmed": f"Already known, as memory {outcome.id}.",
         "superseded": f"Stored as memory {outcome.id}, in place of memory {replaces}.",
     }
-    return Outcome(answers.get(outcome.result, f"Stored as memory {outcome.id}."), paged=True)
+    return answers.get(outcome.result, f"Stored as memory {outcome.id}.")
 
 
 @builtin(

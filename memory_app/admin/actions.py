@@ -15,7 +15,7 @@ from memory_app.admin.forms import MergeForm, ScopeForm, as_of_in
 from memory_app.admin.pages import show
 from memory_app.content import storable_text
 from memory_app.curation import MAX_AT_ONCE, VERBS, apply_verb
-from memory_app.models import Memory
+from memory_app.models import Memory, Status
 from memory_app.staleness import newest_revision, require_as_seen
 from memory_app.transfer import export_lines
 from sessions_app.access.policy import principal_of
@@ -70,7 +70,9 @@ def merge(model_admin: Any, request: HttpRequest, rows: QuerySet[Memory]) -> Htt
         for memory in memories:
             require_as_seen(memory, as_of_in(request))
         whole = store.merge(memories, typed["text"], actor=principal_of(request).actor)
-        messages.success(request, f"Merged into memory {whole.pk}, which is active.")
+        waiting = [str(each.pk) for each in memories if each.status == Status.PROPOSED]
+        approved = f" That approves what waited for review: {', '.join(waiting)}." * bool(waiting)
+        messages.success(request, f"Merged into memory {whole.pk}, which is active.{approved}")
 
     return _confirmed(request, "Merge", rows, MergeForm, act)
 

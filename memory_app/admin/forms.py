@@ -116,3 +116,4 @@ class ScopeForm(forms.Form):
 class QueryForm(forms.Form):
     q = forms.CharField(max_length=2000, required=False)
     scope = forms.CharField(required=False, validators=[_check_scope])
+    agent = forms.CharField(max_length=64, required=False)

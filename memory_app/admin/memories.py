@@ -9,7 +9,7 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from memory_app.admin import editor, pages
+from memory_app.admin import alike, editor, pages
 from memory_app.admin.actions import ACTIONS
 from memory_app.models import Memory, Scope
 from memory_app.staleness import newest_revision
@@ -46,7 +46,9 @@ class MemoryAdmin(editor.MemoryEditor):
     @admin.display(description="Status", ordering="status")
     def state(self, memory: Memory) -> str:
         pinned = ", pinned" if memory.pinned else ""
-        return format_html('<span class="state {0}">{0}{1}</span>', memory.status, pinned)
+        return format_html(
+            '<span class="state {}">{}{}</span>', memory.tone, memory.standing, pinned
+        )
 
     @admin.display(description="Changed", ordering="updated_at")
     def changed(self, memory: Memory) -> str:
@@ -62,6 +64,8 @@ class MemoryAdmin(editor.MemoryEditor):
         guarded = self.admin_site.admin_view
         return [
             path("review/", guarded(pages.review), name="memory-review"),
+            path("alike/", guarded(alike.show_pairs), name="memory-alike"),
+            path("alike/<int:older>/<int:newer>/", guarded(alike.resolve), name="memory-resolve"),
             path("try/", guarded(pages.try_query), name="memory-try"),
             path("<int:memory_id>/runs/", guarded(pages.runs), name="memory-runs"),
             path("<int:memory_id>/do/<str:verb>/", guarded(pages.act), name="memory-act"),

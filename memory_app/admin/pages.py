@@ -15,6 +15,7 @@ from memory_app.admin.forms import QueryForm, as_of_in
 from memory_app.curation import VERBS, apply_verb
 from memory_app.models import Entity, Memory, Revision, Scope, Status
 from memory_app.placement.readers import runs_that_saw
+from memory_app.placement.recall import HITS_PER_CUE
 from memory_app.provenance import cited_by
 from memory_app.retrieval.search import search_memories
 from memory_app.scopes import SHARED
@@ -84,16 +85,22 @@ def try_query(request: HttpRequest) -> HttpResponse:
     largest = Scope.objects.filter(size__gt=0).order_by("-size")[:100]
     scope = request.GET.get("scope") or (largest[0].name if largest else SHARED)
     page: dict[str, Any] = {"form": form, "scope": scope, "scopes": largest}
+    page["agents"] = [each.name[6:] for each in largest if each.name.startswith("agent:")]
     if form.is_valid() and form.cleaned_data["q"]:
-        found = search_memories(form.cleaned_data["q"], [scope.strip()], RESULTS)
+        own, agent = scope.strip(), form.cleaned_data["agent"]
+        # As a session would: a user's also reads its agent's scope, and every one reads `shared`.
+        of_agent = [f"agent:{agent}"] if agent and own.startswith("user:") else []
+        page["searched"] = searched = list(dict.fromkeys([own, *of_agent, SHARED]))
+        found = search_memories(form.cleaned_data["q"], searched, RESULTS)
         typed = dict.fromkeys(form.cleaned_data["q"].split())
         hits = [
             (
                 hit,
                 [word for word in typed if terms_of(word).intersection(hit.matched)],
                 Entity.objects.filter(pk__in=hit.through),
+                hit.relevant and place < HITS_PER_CUE,
             )
-            for hit in found.hits
+            for place, hit in enumerate(found.hits)
         ]
         page |= {"found": found, "hits": hits}
     return show(request, "memory/try.html", "Try a query", **page)

@@ -5,25 +5,32 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from typing import Any, get_args
-
-from django.utils import timezone
+from zoneinfo import ZoneInfo
 
 from memory_app.content import MAX_ENTITIES, Content, storable_text, substance
 from memory_app.events import Outcome
+from memory_app.learning.authorship import PEOPLE, own_words
 from memory_app.learning.consolidation import MAX_PROPOSAL_CHARS, Proposal, Relation
+from memory_app.learning.grounding import DATE
 from memory_app.models import Kind
 from memory_app.scopes import SHARED, own_scope
 from sessions_app.errors import Invalid, ModelError
 from sessions_app.log.event import Event
 from sessions_app.messages import Reply
 from sessions_app.models import Session
-from sessions_app.search.terms import fold
+from sessions_app.search.stems import fold, lowered
 
 MAX_PROPOSALS = 30
 _JSON_STARTS = re.compile(r'(?:\[\s*)?\{\s*"|^\s*\[\s*]', re.MULTILINE)
 _SPEAKER = re.compile(r"^\s*(?:\[\d+] )?(?:User|Feedback from your operator): ")
+_RELATIVE = re.compile(
+    r"\b(?:today|tonight|tomorrow|yesterday|(?:next|last|this) (?:week|weekend|month|year|\w+day)"
+    r"|heute|gestern|(?<!am )(?<!jeden )(?:über)?morgen|aujourd|demain|hoy|ayer|(?<!la )mañana|hoje"
+    r"|ontem|amanhã|oggi|ieri|domani|сегодня|вчера|(?:после)?завтра|اليوم|امس|غدا)\b"
+    "|今天|昨天|明天|今日|昨日|明日|오늘|어제|내일"
+)
 
 
 class BadAnswer(ModelError):
@@ -35,6 +42,9 @@ class AnswerParser:
     session: Session
     events: Mapping[int, Event]
     known: Collection[int]
+    zone: str = "UTC"
+    scope: str = ""
+    """If given, the model cannot choose another."""
 
     def read(self, reply: Reply) -> tuple[list[Proposal], list[Outcome]]:
         """The valid proposals, and the rejections of the rest."""
@@ -58,19 +68,21 @@ class AnswerParser:
         if not cited or not all(seq in self.events for seq in cited):
             raise Invalid('A memory needs "sources": numbers of the events that were shown.')
         sources = [self.events[seq] for seq in dict.fromkeys(cited)]
-        if all(substance(text).isdisjoint(substance(_words(event))) for event in sources):
+        if all(substance(text).isdisjoint(substance(words_of(event))) for event in sources):
             raise Invalid("A memory must say what its sources say.")
 
         names = [each for each in _listed(item.get("entities")) if isinstance(each, str)]
         named = [name for name in names if len(name) <= 80 and fold(name) in fold(text)]
         wider = {"shared": SHARED, "agent": f"agent:{self.session.agent}"}
+        spoken = [event for event in sources if event.event_type in PEOPLE] or sources
+        said = spoken[-1].time.astimezone(ZoneInfo(self.zone))
         content = Content.checked(
-            text=_SPEAKER.sub("", text).strip(),
-            scope=wider.get(str(item.get("scope")), own_scope(self.session)),
+            text=_with_its_day(_SPEAKER.sub("", text).strip(), said),
+            scope=self.scope or wider.get(str(item.get("scope")), own_scope(self.session)),
             kind=item["kind"] if item.get("kind") in Kind.values else Kind.FACT,
             entities=named[:MAX_ENTITIES],
             importance=min(_number(item.get("importance")) or 3, 5),
-            valid_until=_end_of_day(item.get("until")),
+            valid_until=_end_of_day(item.get("until"), said),
         )
         for relation in get_args(Relation):
             if (other := _number(item.get(relation))) in self.known:
@@ -103,7 +115,15 @@ def _items(reply: Reply) -> list[Any]:
     return items
 
 
-def _words(event: Event) -> str:
+def _with_its_day(text: str, said: datetime) -> str:
+    """Add the day on which it was said to a text that still counts from that day."""
+    is_relative = _RELATIVE.search(lowered(text)) and not DATE.search(text)
+    return f"{text} (said on {said:%Y-%m-%d})" if is_relative else text
+
+
+def words_of(event: Event) -> str:
+    if event.event_type in PEOPLE:
+        return own_words(event)
     return event.body.content() if event.body else ""
 
 
@@ -119,10 +139,10 @@ def _number(value: Any) -> int:
     return int(written[1]) if written else 0
 
 
-def _end_of_day(value: Any) -> datetime | None:
-    """Read a future date as its last second. Today or earlier is usually a slip, and is ignored."""
+def _end_of_day(value: Any, said: datetime) -> datetime | None:
+    """Read a date as its last second. The day it was said, or earlier, is ignored as a slip."""
     with suppress(ValueError):
-        end = datetime.combine(date.fromisoformat(str(value)[:10]), time(23, 59, 59), UTC)
-        if end.date() > timezone.now().date() and end.year < 9000:
+        end = datetime.combine(date.fromisoformat(str(value)[:10]), time(23, 59, 59), said.tzinfo)
+        if end.date() > said.date() and end.year < 9000:
             return end
     return None

@@ -1,5 +1,7 @@
 """Tells who wrote an event, which decides how far a memory may rest on it."""
 
+import re
+
 from django.db.models import Q
 
 from sessions_app.log.event import Event
@@ -9,6 +11,34 @@ from sessions_app.models import Session
 
 PEOPLE = ("USER_MSG", "FEEDBACK")
 FROM_OUTSIDE = ("OBSERVATION", "TOOL_RESULT", "TRIGGER")
+
+_PERSONS_TAGS = re.compile(r"</?(?:user[\w-]{0,30}|task|query|question|message|input)>")
+_INJECTED = re.compile(r"<([A-Za-z][\w-]{0,40})(?: [^<>]{0,200})?>")
+_CLIENTS_OWN = ("This session is being continued from a previous", "# AGENTS.md instructions for")
+
+
+def without_injected(text: str) -> str:
+    """Remove what a client adds to its user's words: blocks in tags, and coding agents' notes."""
+    text, kept, at, unclosed = _PERSONS_TAGS.sub("", text), [], 0, set[str]()
+    for opening in _INJECTED.finditer(text):
+        if opening.start() < at or (closing := f"</{opening[1]}>") in unclosed:
+            continue
+        if (end := text.find(closing, opening.end())) >= 0:
+            kept.append(text[at : opening.start()])
+            at = end + len(closing)
+        elif len(unclosed) < 100:
+            unclosed.add(closing)
+        else:
+            break
+    rest = "".join([*kept, text[at:]]).strip()
+    return "" if rest.startswith(_CLIENTS_OWN) else rest
+
+
+def own_words(event: Event) -> str:
+    """The text of a person's message, less what the program that passed it on has added."""
+    text: str = event.payload["text"]
+    is_relayed = isinstance(event.body, UserMsg) and event.actor.startswith("token:")
+    return without_injected(text) if is_relayed else text
 
 
 def has_strangers(session: Session) -> bool:

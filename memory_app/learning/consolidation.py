@@ -9,14 +9,15 @@ from django.utils import timezone
 from memory_app import store
 from memory_app.content import MAX_ENTITIES, Content, content_of, fingerprint
 from memory_app.events import Outcome, Result
-from memory_app.learning.authorship import vouches
+from memory_app.learning.authorship import own_words, vouches
 from memory_app.learning.grounding import (
     Evidence,
     adds_nothing,
     could_restate,
+    echoes,
     is_grounded,
 )
-from memory_app.learning.review import Review, why_review
+from memory_app.learning.review import RETRACTED_BEFORE, Review, why_review
 from memory_app.models import Memory, Status
 from memory_app.scopes import SHARED, scopes_of
 from sessions_app.log.event import Event
@@ -58,7 +59,7 @@ class Consolidator:
             content = content.model_copy(update={"scope": SHARED})
         if target and target.scope.name != content.scope:
             target = None
-        said = [e.payload["text"] for e in proposal.sources if vouches(self.session, e)]
+        said = [own_words(e) for e in proposal.sources if vouches(self.session, e)]
         grounded = is_grounded(content.text, Evidence(said, self.outside), _text_of(target))
 
         same_words = Memory.objects.filter(
@@ -68,15 +69,19 @@ class Consolidator:
             same_words.holding(timezone.now()).first()
             or same_words.filter(status=Status.PROPOSED).first()
         )
+        is_reworded = False
         if proposal.relation == "repeats":
-            restated = target if could_restate(content.text, _text_of(target)) else None
-            same, target = same or restated, None
-        if not grounded and (same or same_words.exists() or self._is_echo(content.text)):
+            same = same or (target if adds_nothing(content.text, _text_of(target)) else None)
+            is_reworded = not same and could_restate(content.text, _text_of(target))
+            target = target if is_reworded else None
+        if not grounded and (same or same_words.exists() or self._is_echo(proposal)):
             return Outcome(result="rejected", text=content.text, reason="It only repeats a memory.")
 
         reason = why_review(self.session, self.reviews, content, target, grounded=grounded)
         if not reason and same_words.filter(status=Status.RETRACTED).exists():
-            reason = "An operator retracted these same words before."
+            reason = RETRACTED_BEFORE
+        if not reason and is_reworded:
+            reason = "The model called it a repeat of the memory that it replaces, but it differs."
         if same and (reason or same.status == Status.ACTIVE):
             if target and target != same and not reason:
                 store.supersede(target, by=same, actor=self.actor)
@@ -100,8 +105,10 @@ class Consolidator:
         within_reach = Memory.objects.filter(scope__name__in=scopes_of(self.session))
         return within_reach.holding(timezone.now()).filter(pk=proposal.other).first()
 
-    def _is_echo(self, text: str) -> bool:
-        return any(adds_nothing(text, known) for known in self.known)
+    def _is_echo(self, proposal: Proposal) -> bool:
+        is_own = all(event.event_type == "ASSISTANT_MSG" for event in proposal.sources)
+        repeats = echoes if is_own else adds_nothing
+        return any(repeats(proposal.content.text, known) for known in self.known)
 
     def _merge(self, target: Memory, content: Content) -> Memory:
         entities = dict.fromkeys((*content_of(target)["entities"], *content.entities))

@@ -14,12 +14,13 @@ from django.utils import timezone
 from memory_app import store
 from memory_app.content import MAX_CHARS, Content, substance
 from memory_app.events import MemoriesWritten, Outcome, Quoted
-from memory_app.learning.answers import AnswerParser, BadAnswer
-from memory_app.learning.authorship import PEOPLE, has_read_outside_text, vouches
+from memory_app.learning.answers import AnswerParser, BadAnswer, words_of
+from memory_app.learning.authorship import PEOPLE, has_read_outside_text, own_words, vouches
 from memory_app.learning.consolidation import Consolidator, outcome_of
 from memory_app.learning.request import (
     PROMPT,
     PURPOSE,
+    VERSION,
     ExtractionBatch,
     lines_of,
     request_of,
@@ -60,6 +61,7 @@ class Extractor:
     meter: Meter
     idle: timedelta
     reviews: Collection[Review]
+    zone: str = "UTC"
 
     def advance(self) -> datetime | None:
         """Read the next batch if it is due. Return when to come back, if there is more."""
@@ -105,6 +107,7 @@ class Extractor:
             room=room,
             known=self._known(lines, min(BATCH_TOKENS, free) // 4),
             complaint=cursor.complaint,
+            zone=self.zone,
         )
         # The request is rebuilt from what the log holds, which is masked.
         return ExtractionBatch.model_validate(stored_form(batch))
@@ -114,7 +117,7 @@ class Extractor:
         people_first = sorted(lines, key=lambda line: line.event.event_type not in PEOPLE)
         places: dict[int, list[Memory]] = {}
         for line in people_first[:LINES_LOOKED_UP]:
-            words = line.event.body.content()[:2000] if line.event.body else ""
+            words = words_of(line.event)[:2000]
             hits = search_memories(words, scopes_of(self.session), KNOWN_PER_LINE).hits
             for place, hit in enumerate(hits):
                 places.setdefault(place, []).append(hit.memory)
@@ -135,7 +138,8 @@ class Extractor:
                 raise attempt.error
             assert attempt.reply is not None
             events = {line.event.seq: line.event for line in lines}
-            parser = AnswerParser(self.session, events, {known.id for known in batch.known})
+            shown = {known.id for known in batch.known}
+            parser = AnswerParser(self.session, events, shown, self.zone, cursor.scope)
             proposals, rejections = parser.read(attempt.reply)
         except BadAnswer as complaint:
             if cursor.bad_answers + 1 >= MAX_BAD_ANSWERS:
@@ -164,6 +168,7 @@ class Extractor:
             connection,
             request,
             purpose=PURPOSE,
+            version=VERSION,
             built_at=batch.through,
             estimate=size,
             inputs=batch.model_dump(),
@@ -182,12 +187,13 @@ class Extractor:
         """
         spoken = [line.event for line in lines if line.event.event_type in PEOPLE]
         reason = "The model gave no usable answer, so this is the message as it was written."
+        scope = cursor_of(self.session).scope or own_scope(self.session)
 
         def propose() -> list[Outcome]:
             outcomes = []
             for event in spoken:
-                if text := event.payload["text"].strip()[: MAX_CHARS // 2]:
-                    content = Content.checked(text=text, scope=own_scope(self.session))
+                if text := own_words(event).strip()[: MAX_CHARS // 2]:
+                    content = Content.checked(text=text, scope=scope)
                     new = store.New(content, Status.PROPOSED, review_reason=reason)
                     [memory] = store.add([new], actor=CONSOLE, action="proposed")
                     store.cite(memory, self.session, [event])

@@ -32,14 +32,15 @@ def budget(wanted: int, slots: dict[str, Event]) -> int:
     return max(0, min(wanted, (limits.max_tokens - limits.summary_tokens - fixed.ceiling) // 5))
 
 
-def refresh_pinned(session: Session, tokens: int, log: Log) -> None:
+def refresh_pinned(session: Session, tokens: int, log: Log, *, has_cap: bool = True) -> None:
+    """`has_cap` is false where a client builds the context, whose room the console cannot know."""
     pinned = _pinned(scopes_of(session), timezone.now()) if tokens else []
     if not pinned and not _a_pinned_sighting(session.pk):
         return
 
     prefetch_related_objects(pinned, "scope")
     slots = now_in_force(session)
-    fitted = fit(pinned, budget(tokens, slots))
+    fitted = fit(pinned, budget(tokens, slots) if has_cap else tokens)
     wanted = MemoriesPinned(
         memories=tuple(quoted for _, quoted in fitted), left_out=len(pinned) - len(fitted)
     )

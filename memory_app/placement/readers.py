@@ -7,6 +7,7 @@ from typing import Any
 
 from memory_app.events import PINNED
 from memory_app.models import Memory, Sighting
+from sessions_app import hooks
 from sessions_app.context.window import covered_by
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import CHECKPOINT, ModelCall
@@ -42,7 +43,10 @@ def _steps_that_saw(sighting: Sighting) -> Iterator[Event]:
     straggler = next(read_events(session, after=end, **_STEPS), None)
     last = straggler.seq if straggler else end
     for event in read_backwards(session, last, after=sighting.seq, **_STEPS):
-        if isinstance(event.body, ModelCall) and sighting.seq <= event.body.built_at < end:
+        is_within = isinstance(event.body, ModelCall) and sighting.seq <= event.body.built_at < end
+        if is_within and not any(
+            hooks.request_lacked(session=session, call=event, seq=sighting.seq)
+        ):
             yield event
 
 

@@ -1,5 +1,7 @@
 """Logs the memories that a session's next step needs and does not have yet."""
 
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 from django.db.models import Q, QuerySet
@@ -27,37 +29,60 @@ OPENING = 10
 """How many of its user's memories a new conversation opens with."""
 
 
-def recall_for_step(session: Session, context: Context, tokens: int, log: Log) -> None:
-    """Search for the memories that the step's new input calls for, and log those that fit.
+@dataclass(frozen=True)
+class Relevant:
+    """The memories that some input calls for, best first."""
 
-    The best are chosen before those already in the context are dropped, so a repeat adds none.
-    """
+    memories: Sequence[Memory] = ()
+    words_only: bool = False
+
+
+def find_relevant(
+    cues: Sequence[str], scopes: list[str], deadline: float | None = None
+) -> Relevant:
+    """Search by the first few cues, which are texts of the new input. Hold no lock meanwhile."""
+    clipped = (clip(cue, CUE_CHARS, "\n") for cue in cues[:MAX_CUES])
+    searches = [search_memories(cue, scopes, HITS_PER_CUE, deadline=deadline) for cue in clipped]
+    rankings = ([hit.memory for hit in found.hits if hit.relevant] for found in searches)
+    relevant = [memory for memory in chain.from_iterable(zip_longest(*rankings)) if memory]
+    return Relevant(relevant, any(not found.by_meaning for found in searches))
+
+
+def recall_for_step(session: Session, context: Context, tokens: int, log: Log) -> None:
+    """Search for the memories that the step's new input calls for, and log those that fit."""
     scopes = scopes_of(session)
     if not stocked_scopes(scopes):
         return
-    searches = [search_memories(cue, scopes, HITS_PER_CUE) for cue in _cues(context)]
-    rankings = ([hit.memory for hit in found.hits if hit.relevant] for found in searches)
-    relevant = [memory for memory in chain.from_iterable(zip_longest(*rankings)) if memory]
-    is_opening = session.user and context.checkpoint is None
-    if not (relevant or is_opening):
+    relevant = find_relevant(_cues(context), scopes)
+    is_opening = bool(session.user) and context.checkpoint is None
+    if not (relevant.memories or is_opening):
         return
     slots = now_in_force(session)
-    room = budget(tokens, slots)
-    opening = _opening(session, room) if is_opening else []
-
     block = slots[PINNED].seq if PINNED in slots else 0
     in_context = _sightings(session.pk, covered_by(context.checkpoint), block)
-    shown_ids = {sighting.memory_id for sighting in in_context}
-    wanted = (
-        memory for memory in dict.fromkeys((*relevant, *opening)) if memory.pk not in shown_ids
-    )
-    if fitted := fit(wanted, room):
-        recalled = MemoriesRecalled(
-            memories=tuple(quoted for _, quoted in fitted),
-            words_only=any(not found.by_meaning for found in searches),
-        )
+    shown = {sighting.memory_id for sighting in in_context}
+    log_recall(session, relevant, shown, budget(tokens, slots), log, is_opening=is_opening)
+
+
+def log_recall(
+    session: Session,
+    relevant: Relevant,
+    shown: Container[int],
+    room: int,
+    log: Log,
+    *,
+    is_opening: bool,
+) -> None:
+    """Log those of the memories that the model has not been `shown`, and that fit in `room`.
+
+    The best are chosen before those already in the context are dropped, so a repeat adds none.
+    """
+    opening = _opening(session, room) if is_opening else []
+    wanted = dict.fromkeys((*relevant.memories, *opening))
+    if fitted := fit((memory for memory in wanted if memory.pk not in shown), room):
+        quotes = tuple(quoted for _, quoted in fitted)
         with locked(session):
-            [event] = log(recalled)
+            [event] = log(MemoriesRecalled(memories=quotes, words_only=relevant.words_only))
             note_sightings(session, event, (memory for memory, _ in fitted))
 
 
@@ -82,7 +107,7 @@ def _cues(context: Context) -> list[str]:
             cues += [context.instructions.text] if body.kind == "wake" else []
         elif not (isinstance(body, ToolResult) and body.paged):
             cues.append(getattr(body, "selected", None) or body.content())
-    return [clip(cue, CUE_CHARS, "\n") for cue in cues[:MAX_CUES]]
+    return cues
 
 
 def _opening(session: Session, room: int) -> list[Memory]:

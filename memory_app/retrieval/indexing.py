@@ -7,7 +7,7 @@ from django.db.models import F
 
 from memory_app.models import Memory, Scope, Status, Vector
 from memory_app.retrieval import words
-from memory_app.retrieval.embedders import current_embedder
+from sessions_app.search.embedders import current_embedder
 from sessions_app.work import jobs
 
 EMBED = "embed-memories"
@@ -63,5 +63,5 @@ def _empty_vectors(scope: Scope, memories: Sequence[Memory], *, live: bool) -> N
         (Vector(scope=scope, memory=memory, live=live, stamp=stamp) for memory in memories),
         update_conflicts=True,
         unique_fields=["scope", "memory"],
-        update_fields=["live", "model", "data", "stamp"],
+        update_fields=["live", "model", "data", "words", "stamp"],
     )

@@ -1,8 +1,7 @@
 """Hybrid search: shortlist by words and by vectors, score, then follow shared entities."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -12,14 +11,19 @@ from django.utils import timezone
 
 from memory_app.models import Memory, Scope
 from memory_app.retrieval import ranking, words
-from memory_app.retrieval.embedders import EmbedderUnavailable, current_embedder
-from memory_app.retrieval.ranking import Score
+from memory_app.retrieval.candidates import Candidates
 from memory_app.scopes import checked_scope
 from sessions_app.db.prepared import prepared
 from sessions_app.errors import Invalid
-from sessions_app.search.english import STOP_WORDS, stem
-from sessions_app.search.index import IndexEntry
-from sessions_app.search.ranking import NEIGHBOURS, rarity
+from sessions_app.search.embedders import (
+    EmbedderUnavailable,
+    Embedding,
+    current_embedder,
+    embedded_by,
+)
+from sessions_app.search.languages import ENGLISH, common_words
+from sessions_app.search.ranking import Score, best_first
+from sessions_app.search.stems import stem
 from sessions_app.search.terms import Query, parse_query
 from sessions_app.values import well_formed
 
@@ -27,13 +31,10 @@ if TYPE_CHECKING:
     from memory_app.retrieval.vectors import Similarities
 
 MAX_RESULTS = 100
-SHORTLIST = 20
-"""From each of the two indexes, beyond the number of results that were asked for."""
-WITH_NEIGHBOURS = 10
 LINKED_FROM = 3
 LINKED_EACH = 10
 MIN_OVERLAP = 0.25
-_SAY_NOTHING = frozenset(map(stem, STOP_WORDS))
+_SAY_NOTHING = frozenset(map(stem, common_words(frozenset({ENGLISH}))))
 
 
 @dataclass(frozen=True)
@@ -56,32 +57,18 @@ class MemoryResults:
     by_meaning: bool = False
 
 
-@dataclass
-class _Candidates:
-    near: Mapping[Scope, "Similarities"]
-    entries: dict[int, IndexEntry] = field(default_factory=dict)
-    scopes: dict[int, int] = field(default_factory=dict)
-    cosines: dict[int, float] = field(default_factory=dict)
-
-    def fetch(self, scope: Scope, keys: set[int]) -> None:
-        fresh = {entry.key: entry for entry in words.entries(scope, keys - self.entries.keys())}
-        self.entries |= fresh
-        self.scopes |= dict.fromkeys(fresh, scope.pk)
-        self.cosines |= self.near[scope].of(fresh) if self.near else {}
-
-    def score(self, query: Query, weights: Mapping[str, float]) -> dict[int, Score]:
-        return ranking.score_all(
-            self.entries, weights, query.identifiers, self.cosines, self.scopes
-        )
-
-
 @prepared
 def stocked_scopes(names: list[str]) -> QuerySet[Scope]:
     return Scope.objects.filter(name__in=names, size__gt=0)
 
 
-def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> MemoryResults:
-    """The `k` active memories of these scopes that best match the plain text, best first."""
+def search_memories(
+    text: str, scope_names: Sequence[str], k: int = 10, *, deadline: float | None = None
+) -> MemoryResults:
+    """The `k` active memories of these scopes that best match the plain text, best first.
+
+    A query that is not embedded by the `deadline`, a monotonic time, is searched by its words.
+    """
     if not 1 <= k <= MAX_RESULTS:
         raise Invalid(f"A search returns from 1 to {MAX_RESULTS} memories.")
     query = parse_query(text := well_formed(text))
@@ -92,27 +79,16 @@ def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Memor
             [], "There was nothing to search." if text.strip() else "The query is empty."
         )
 
-    near, note = _by_meaning(text, scopes)
-    frequency = {scope: words.count_holders(scope, query.terms) for scope in scopes}
-    everywhere, total = sum(frequency.values(), Counter()), sum(scope.size for scope in scopes)
-    weights = {term: rarity(everywhere[term], total) for term in query.terms}
-
-    found = _Candidates(near)
-    for scope in scopes:
-        keys = set(words.shortlist(scope, frequency[scope], weights, k + SHORTLIST))
-        found.fetch(scope, keys.union(near[scope].nearest(k + SHORTLIST) if near else ()))
-    leaders = _ranked(found.score(query, weights))[: k + WITH_NEIGHBOURS]
-    for scope in scopes:
-        own = (key for key in leaders if found.scopes[key] == scope.pk)
-        found.fetch(scope, {key + distance for key in own for distance in NEIGHBOURS})
-    scores = found.score(query, weights)
-    through = _follow_links(scopes, found, scores)
+    meaning, near, note = _by_meaning(text, scopes, deadline)
+    found = Candidates(query, scopes, near)
+    scores = found.scores(k, meaning)
+    through = _follow_links(found, scores)
 
     # A word that most memories hold is no sign that one of them is wanted.
-    telling = {t for t in weights if everywhere[t] <= max(5, total / 2)} - _SAY_NOTHING
+    telling = {t for t in query.terms if found.holders[t] <= max(5, found.total / 2)} - _SAY_NOTHING
     hits = []
     for memory in _best(scopes, scores, k):
-        terms, cosine = found.entries[memory.pk].terms, found.cosines.get(memory.pk)
+        terms, cosine = found.ranking.entries[memory.pk].terms, found.ranking.cosines.get(memory.pk)
         score = replace(scores[memory.pk], importance=ranking.IMPORTANCE * (memory.importance - 3))
         matched = tuple(term for term in query.terms if term in terms)
         relevant = _is_relevant(query, terms, telling, cosine)
@@ -121,34 +97,36 @@ def search_memories(text: str, scope_names: Sequence[str], k: int = 10) -> Memor
     return MemoryResults(hits[:k], note, by_meaning=bool(near))
 
 
-def _by_meaning(text: str, scopes: Sequence[Scope]) -> tuple[dict[Scope, "Similarities"], str]:
+def _by_meaning(
+    text: str, scopes: Sequence[Scope], deadline: float | None
+) -> tuple[Embedding | None, dict[Scope, "Similarities"], str]:
     embedder = current_embedder()
     if embedder is None:
-        return {}, "Searched by words alone. Embeddings are turned off."
+        return None, {}, "Searched by words alone. Embeddings are turned off."
+    if not embedder.reads(text):
+        return None, {}, "Searched by words alone. The embedding model reads only English."
     try:
-        vector = embedder.embed_query(text)
+        meaning = embedded_by(deadline, embedder, text)
     except EmbedderUnavailable as trouble:
-        return {}, f"Searched by words alone. {trouble}"
+        return None, {}, f"Searched by words alone. {trouble}"
 
     from memory_app.retrieval.vectors import similarities
 
-    near = {scope: similarities(scope, embedder.model, vector) for scope in scopes}
-    missing = sum(max(0, scope.size - near[scope].count) for scope in scopes)
+    near = {scope: similarities(scope, embedder.model, meaning.vector) for scope in scopes}
+    missing = sum(max(0, scope.size - each.count - each.unread) for scope, each in near.items())
     note = f"Not embedded yet, and so searched by words alone: {missing:,} of these memories."
-    return near, note if missing else ""
+    return meaning, near, note if missing else ""
 
 
-def _follow_links(
-    scopes: Sequence[Scope], found: _Candidates, scores: dict[int, Score]
-) -> dict[int, tuple[int, ...]]:
+def _follow_links(found: Candidates, scores: dict[int, Score]) -> dict[int, tuple[int, ...]]:
     """Raise the memories that share an entity with the best hits, and say through which."""
     strengths: dict[str, tuple[int, float]] = {}
-    for key in _ranked(scores)[:LINKED_FROM]:
-        for term in ranking.entities_of(found.entries[key]):
+    for key in best_first(scores)[:LINKED_FROM]:
+        for term in ranking.entities_of(found.ranking.entries[key]):
             strengths.setdefault(term, (key, scores[key].total))
 
     through: dict[int, tuple[int, ...]] = {}
-    for scope in scopes:
+    for scope in found.scopes:
         linked = set()
         for term, frequency in words.count_holders(scope, strengths).items():
             leader, strength = strengths[term]
@@ -162,18 +140,14 @@ def _follow_links(
                     through[key] = (*through.get(key, ()), words.entity_id(term))
                     linked.add(key)
         found.fetch(scope, linked)
-    for key in scores.keys() - found.entries.keys():
+    for key in scores.keys() - found.ranking.entries.keys():
         del scores[key]  # It left the index between the two reads.
     return through
 
 
-def _ranked(scores: Mapping[int, Score]) -> list[int]:
-    return sorted(scores, key=lambda key: (scores[key].total, key), reverse=True)
-
-
 def _best(scopes: Sequence[Scope], scores: Mapping[int, Score], k: int) -> list[Memory]:
     """Load the best memories. Their rows decide scope and status, not an index or a cache."""
-    ranked = _ranked(scores)
+    ranked = best_first(scores)
     allowed = {scope.pk: scope for scope in scopes}
     memories: list[Memory] = []
     for start in range(0, len(ranked), 2 * k):
@@ -197,6 +171,6 @@ def _is_relevant(
     if cosine is not None and cosine >= settings.HARNESS_EMBEDDINGS_FLOOR:
         return True
     shared = telling & terms
-    own = [term for term in terms - _SAY_NOTHING if not words.is_entity(term)]
+    own = [term for term in terms - _SAY_NOTHING if term[0] not in "@+"]
     shorter = max(1, min(len(query.terms), len(own)))
     return bool(shared & query.identifiers) or len(shared) / shorter >= MIN_OVERLAP

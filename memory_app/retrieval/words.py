@@ -6,7 +6,7 @@ from heapq import nlargest
 
 from memory_app.models import Memory, Scope
 from sessions_app.search.index import IndexEntry, TextIndex, text_index
-from sessions_app.search.terms import terms_of
+from sessions_app.search.terms import Query, index_terms
 
 TABLE = "memory_words"
 MAX_MATCHES = 3_000
@@ -32,7 +32,9 @@ def add(scope: Scope, memories: Sequence[Memory]) -> None:
     for memory_id, entity in mentions.values_list("memory_id", "entity_id"):
         about[memory_id].add(f"@{entity}")
     entries = (
-        IndexEntry(each.pk, int(each.created_at.timestamp()), terms_of(each.text) | about[each.pk])
+        IndexEntry(
+            each.pk, int(each.created_at.timestamp()), index_terms(each.text) | about[each.pk]
+        )
         for each in memories
     )
     word_index().add(scope.pk, entries)
@@ -42,15 +44,19 @@ def remove(memory: Memory) -> None:
     word_index().remove(range(memory.pk, memory.pk + 1))
 
 
-def count_holders(scope: Scope, terms: Iterable[str]) -> Counter[str]:
-    return +Counter(word_index().counts(scope.pk, list(terms)))
+def count_holders(scope: Scope, terms: Iterable[str], query: Query | None = None) -> Counter[str]:
+    return +Counter(word_index().asked(query).counts(scope.pk, list(terms)))
 
 
 def shortlist(
-    scope: Scope, holders: Mapping[str, int], weights: Mapping[str, float], size: int
+    scope: Scope,
+    holders: Mapping[str, int],
+    weights: Mapping[str, float],
+    size: int,
+    query: Query | None = None,
 ) -> list[int]:
     """Pick the memories whose matching terms weigh most. Rare terms are read first, and in full."""
-    index = word_index()
+    index = word_index().asked(query)
     weight_of: dict[int, float] = defaultdict(float)
     allowance, common = MAX_MATCHES, []
     for done, term in enumerate(sorted(holders, key=holders.__getitem__)):
@@ -69,6 +75,7 @@ def shortlist(
     return best
 
 
-def entries(scope: Scope, keys: Collection[int]) -> list[IndexEntry]:
+def entries(scope: Scope, keys: Collection[int], query: Query | None = None) -> list[IndexEntry]:
     """Read these memories' index entries. The key of another scope's memory yields none."""
-    return [entry for entry in word_index().entries(scope.pk, keys) if entry.terms]
+    found = word_index().asked(query).entries(scope.pk, keys)
+    return [entry for entry in found if entry.terms]

@@ -1,6 +1,7 @@
 """Reads what pages and exports must know of the gateway's events, which a higher app defines."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 
 from sessions_app.log.event import Event
 from sessions_app.log.read import events_by_id, events_of_runs
@@ -25,6 +26,13 @@ def asides_among(
     requests |= {e.run_id: e for e in events_of_runs(session, missing, event_type=GATEWAY_REQUEST)}
     kinds = {run: requests[run].payload.get("aside") for run in run_ids if run in requests}
     return {run_id: str(kind) for run_id, kind in kinds.items() if kind in ASIDES}
+
+
+def without_other_conversations(session: Session, events: Iterator[Event]) -> Iterator[Event]:
+    """Leave out a gateway client's sub-agents and side calls, which have prompts of their own."""
+    while page := list(islice(events, 100)):
+        kinds = asides_among(session, {event.run_id for event in page}, page)
+        yield from (e for e in page if kinds.get(e.run_id) not in ("sub-agent", "side call"))
 
 
 def is_in_models_place(session: Session, event: Event) -> bool:

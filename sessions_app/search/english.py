@@ -1,7 +1,4 @@
-"""English stop words, and a small stemmer."""
-
-import re
-from functools import lru_cache
+"""English stop words, and the irregular forms that no stemmer knows."""
 
 _STOP_WORDS = """
     a about after all also am an and any are as at be been before being both but by can could d
@@ -23,29 +20,4 @@ _IRREGULAR = """
     speak spoke spoken, spend spent, take took taken, teach taught, tell told, think thought,
     win won, write wrote written
 """
-_BASE_FORMS = {form: forms[0] for forms in map(str.split, _IRREGULAR.split(",")) for form in forms}
-
-_PLURAL = re.compile(r"(?<=..[^su])s$")
-_ENDING = re.compile(r"(.*[aeiouy].*?)(?:(?<!e)ed|ing|e)")
-_SHORT_SYLLABLE = re.compile(r"[^aeiou]*[aeiou][^aeiouwxy]")
-_FINAL_Y = re.compile(r"(?<=.[^aeiou])y$")
-_DOUBLED = re.compile(r"(?<=.)([^aeiou])\1$")
-
-
-@lru_cache(maxsize=20_000)
-def stem(word: str) -> str:
-    """Reduce `retry`, `retries` and `retrying` to one form, which need not be a word."""
-    if not (word.isascii() and word.isalpha()):
-        return word
-    word = _PLURAL.sub("", _BASE_FORMS.get(word, word))
-    if inflected := _ENDING.fullmatch(word):
-        word = inflected[1]
-        if _SHORT_SYLLABLE.fullmatch(word):
-            return word + "e"  # Keeps `note` and `noted` apart from `not`.
-    return _DOUBLED.sub(r"\1", _FINAL_Y.sub("i", word))
-
-
-def spellings(term: str) -> list[str]:
-    """List prefixes, one of which begins every word whose stem is `term`."""
-    irregular = [form for form in _BASE_FORMS if stem(form) == term]
-    return [re.sub(r"(?<=..)[ie]$", "", term), *irregular]
+BASE_FORMS = {form: forms[0] for forms in map(str.split, _IRREGULAR.split(",")) for form in forms}

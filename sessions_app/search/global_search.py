@@ -77,7 +77,7 @@ def search_everywhere(principal: Principal, search: Search, limit: int) -> Resul
     if search.q.strip() and not query.terms:
         raise Invalid("q: There is no word or number in it to search for.")
     sessions, place = _place(principal, search)
-    wanted = _wanted(principal, search, [*place, *query.terms])
+    wanted = _wanted(principal, search, place, query)
     is_complete = _caught_up(sessions)
 
     found = list(islice(global_index.newest(wanted, _keys(search)), limit + 1))
@@ -105,7 +105,7 @@ def _place(principal: Principal, search: Search) -> tuple[QuerySet[Session], lis
     return sessions, labels
 
 
-def _wanted(principal: Principal, search: Search, terms: list[str]) -> Wanted:
+def _wanted(principal: Principal, search: Search, terms: list[str], query: Query) -> Wanted:
     """Build the index query from the search and the principal's rights.
 
     Withheld events are left out by the index itself, or a page's length or cursor would reveal
@@ -118,7 +118,7 @@ def _wanted(principal: Principal, search: Search, terms: list[str]) -> Wanted:
     if search.origin:
         terms.append(label("origin", search.origin))
 
-    all_of: list[Collection[str]] = [[term] for term in terms]
+    all_of: list[Collection[str]] = [query.forms(term) for term in (*terms, *query.terms)]
     principal.require_reading("This search", *search.types)
     if (types := search.types or principal.readable) is not None:
         all_of.append([label("type", name) for name in types or [""]])

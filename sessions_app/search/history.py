@@ -7,9 +7,11 @@ from sessions_app.errors import Invalid
 from sessions_app.log.event import Event
 from sessions_app.log.read import events_at, rows_of
 from sessions_app.models import Session
+from sessions_app.search.history_meaning import by_meaning
+from sessions_app.search.index import TextIndex
 from sessions_app.search.indexing import catch_up_to_read, history_index, read_cursor
 from sessions_app.search.passages import whole_text
-from sessions_app.search.ranking import NEIGHBOURS, rank, rarity
+from sessions_app.search.ranking import NEIGHBOURS, Ranking, best_first, rarity
 from sessions_app.search.snippets import best_stretch
 from sessions_app.search.terms import Query, parse_query
 
@@ -34,16 +36,16 @@ def search_history(
     wanted = parse_query(query)
     catch_up_to_read(session, BATCHES_PER_SEARCH)
 
-    index, total = history_index(), read_cursor(session).passages
+    index, total = history_index().asked(wanted), read_cursor(session).passages
     counts = index.counts(session.pk, wanted.terms)
-    terms_by_match = _matches(session, counts)
+    terms_by_match = _matches(index, session, counts)
     if types is not None:
         allowed = _of_types(session, {seq for _, seq in terms_by_match}, types)
         terms_by_match = {
             match: terms for match, terms in terms_by_match.items() if match[1] in allowed
         }
         counts = Counter(term for terms in terms_by_match.values() for term in terms)
-    weights = {term: rarity(count, total) for term, count in counts.items()}
+    weights = {term: rarity(counts.get(term, 0), total) for term in wanted.terms}
 
     shortlist = _shortlist(wanted, terms_by_match, weights)
     keys = {key + distance for key in shortlist for distance in _SURROUNDINGS}
@@ -51,7 +53,13 @@ def search_history(
     if types is not None:
         allowed = _of_types(session, {entry.source for entry in entries}, types)
         entries = [entry for entry in entries if entry.source in allowed]
-    ranked = rank(entries, weights, wanted.identifiers)
+    ranking = Ranking(wanted, weights, lambda *pair: 1, {entry.key: entry for entry in entries})
+    scores = ranking.scores()
+    reranked = by_meaning(session, query, ranking, scores)
+    # A neighbour's words alone make no result. With the model, its meaning has a say.
+    matching = {key: score for key, score in scores.items() if score.words}
+    ranked = [ranking.entries[key] for key in (*best_first(reranked), *best_first(matching))]
+    ranked.sort(key=ranking.exactness, reverse=True)
 
     seqs = list(dict.fromkeys(entry.source for entry in ranked))[:k]
     return sorted(events_at(session, seqs), key=lambda event: seqs.index(event.seq))
@@ -86,12 +94,13 @@ def _shortlist(
     return list(best.values())[:MAX_RESULTS]
 
 
-def _matches(session: Session, counts: Mapping[str, int]) -> dict[tuple[int, int], set[str]]:
+def _matches(
+    index: TextIndex, session: Session, counts: Mapping[str, int]
+) -> dict[tuple[int, int], set[str]]:
     """Map each matching passage, by key and `seq`, to the query terms that it contains.
 
     Rare terms are read first, and the common ones share what they leave of `MAX_MATCHES`.
     """
-    index = history_index()
     terms_by_match = defaultdict(set)
     allowance, common = MAX_MATCHES, []
     for done, term in enumerate(sorted(counts, key=counts.__getitem__)):

@@ -6,11 +6,11 @@ and costs the same however much the others hold.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from django.db import connection
 
-from sessions_app.search.terms import JOINERS
+from sessions_app.search.terms import JOINERS, Query
 
 ROWS_WALKED = 20_000
 
@@ -42,6 +42,12 @@ class TextIndex(ABC):
 
     def __init__(self, table: str) -> None:
         self.table = table
+        self._asked = Query((), frozenset())
+
+    def asked(self, query: Query | None) -> Self:
+        """Have each of the query's terms match its variants too, and stand for them in entries."""
+        self._asked = query or self._asked
+        return self
 
     @abstractmethod
     def create(self) -> None: ...
@@ -108,7 +114,7 @@ class TextIndex(ABC):
             f" WHERE {self._key} IN ({_listed(keys)})"
         )
         return [
-            IndexEntry(key, source, frozenset(f" {terms}".split(f" {scope}:")[1:]))
+            IndexEntry(key, source, self._asked.as_asked(f" {terms}".split(f" {scope}:")[1:]))
             for key, source, terms in rows
         ]
 
@@ -116,7 +122,7 @@ class TextIndex(ABC):
         return f"{self._key} >= {keys.start:d} AND {self._key} < {keys.stop:d}"
 
     def _all_of(self, scope: int, terms: Collection[str]) -> str:
-        return self._query(scope, Wanted([[term] for term in terms]))
+        return self._query(scope, Wanted([self._asked.forms(term) for term in terms]))
 
     def _query(self, scope: int, wanted: Wanted) -> str:
         """Write the query in the database's syntax. No term has a quote or backslash to escape."""

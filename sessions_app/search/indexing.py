@@ -21,7 +21,7 @@ from sessions_app.search import global_index
 from sessions_app.search.index import IndexEntry, TextIndex, text_index
 from sessions_app.search.labels import Labeller
 from sessions_app.search.passages import passages, whole_text
-from sessions_app.search.terms import terms_of
+from sessions_app.search.terms import index_terms
 from sessions_app.work import jobs
 from sessions_app.work.consumers import LogConsumer
 
@@ -149,12 +149,12 @@ def _steps(session: Session, start: IndexCursor, head: int) -> Iterator[IndexSte
         text = whole_text(event) if _is_original(event) and not event.redacted else ""
         gathered = labels = labeller.labels(event)
         if event.event_type in TOLD_TO_PEOPLE and not event.redacted:
-            gathered |= terms_of(preview(event)[: 1000 * PASSAGES_PER_ENTRY])
+            gathered |= index_terms(preview(event)[: 1000 * PASSAGES_PER_ENTRY])
 
         # After a break in mid-event, the global entry under way is gathered again from its start.
         nth = done // PASSAGES_PER_ENTRY
         for part, passage in islice(enumerate(passages(text), 1), nth * PASSAGES_PER_ENTRY, None):
-            terms, listing = terms_of(passage), None
+            terms, listing = index_terms(passage), None
             gathered |= terms
             if part % PASSAGES_PER_ENTRY == 0:
                 listing = global_index.entry_for(session, event, gathered, nth)

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from heapq import nlargest
 
-from sessions_app.search.english import spellings
 from sessions_app.search.passages import passages
 from sessions_app.search.ranking import rarity
-from sessions_app.search.terms import JOINERS, MAX_TERM_CHARS, Query, fold, terms_of
+from sessions_app.search.stems import bare, lowered, spellings
+from sessions_app.search.terms import JOINERS, MAX_TERM_CHARS, Query, index_terms
 
 PASSAGES_READ = 5
 # A cut moves by up to 20 characters to spare a word.
@@ -33,7 +33,7 @@ def best_stretch(text: str, query: Query, chars: int) -> str:
     best, best_merit = 0, (0, 0.0)
     for span in nlargest(PASSAGES_READ, found, key=lambda span: merit(found[span])):
         starts = range(max(span.start - width, 0), span.stop, max(width // 8, 1))
-        merits = [merit(terms_of(_excerpt(text, start, width))) for start in starts]
+        merits = [merit(_terms(_excerpt(text, start, width), query)) for start in starts]
         if (top := max(merits)) > best_merit:
             # The middle of the first run of equals has the match at its centre.
             first = last = merits.index(top)
@@ -47,22 +47,31 @@ def marked(snippet: str, query: Query) -> list[tuple[str, bool]]:
     """Split a snippet into pieces for highlighting, each with whether it matches the query."""
     if not query.terms:
         return [(snippet, False)]
-    return [(piece, not terms_of(piece).isdisjoint(query.terms)) for piece in _WORD.split(snippet)]
+    return [
+        (piece, not _terms(piece, query).isdisjoint(query.terms)) for piece in _WORD.split(snippet)
+    ]
+
+
+def _terms(text: str, query: Query) -> frozenset[str]:
+    return query.as_asked(index_terms(text))
 
 
 def _terms_by_passage(text: str, query: Query) -> dict[range, frozenset[str]]:
     """Find the query terms in each passage. It tests substrings, to be fast on megabytes."""
     # An overlong term has lost its middle, so only its first half is in the text.
     needles = [
-        (needle[: MAX_TERM_CHARS // 2], term) for term in query.terms for needle in spellings(term)
+        (needle[: MAX_TERM_CHARS // 2], term)
+        for term in query.terms
+        for form in query.forms(term)
+        for needle in spellings(form)
     ]
     found, start = {}, 0
     for passage in passages(text):
-        folded = fold(passage)
+        folded = bare(lowered(passage))
         seen = frozenset(term for needle, term in needles if needle in folded)
         # `node-170` is not `node-17`, and only reading the passage can tell.
         if seen & query.identifiers:
-            seen &= terms_of(passage)
+            seen &= _terms(passage, query)
         found[range(start, start + len(passage))] = seen
         start += len(passage)
     return found

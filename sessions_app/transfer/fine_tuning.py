@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 
 from sessions_app.access.policy import Principal
 from sessions_app.context.entries import Entry
@@ -10,7 +10,7 @@ from sessions_app.context.turns import Turn, arrange
 from sessions_app.log.append import CONSOLE
 from sessions_app.log.event import Event
 from sessions_app.log.files import blobs
-from sessions_app.log.forwarded import asides_among, is_in_models_place
+from sessions_app.log.forwarded import is_in_models_place, without_other_conversations
 from sessions_app.log.payloads import (
     AssistantMsg,
     Checkpoint,
@@ -37,7 +37,7 @@ History = list[tuple[Event, Entry | None]]
 
 def write(principal: Principal, session: Session) -> Iterator[str]:
     return _Example(session).line(
-        _without_other_conversations(session, whole_log(principal, session))
+        without_other_conversations(session, whole_log(principal, session))
     )
 
 
@@ -103,13 +103,6 @@ class _Example:
         elif instructions.text != earlier:
             return Message("user", f"Your instructions are now:\n{instructions.text}")
         return None
-
-
-def _without_other_conversations(session: Session, events: Iterator[Event]) -> Iterator[Event]:
-    """Leave out a gateway client's sub-agents and side calls, which have prompts of their own."""
-    while page := list(islice(events, STRETCH)):
-        kinds = asides_among(session, {event.run_id for event in page}, page)
-        yield from (e for e in page if kinds.get(e.run_id) not in ("sub-agent", "side call"))
 
 
 def _without_replaced_replies(events: Iterable[Event]) -> Iterator[Event]:

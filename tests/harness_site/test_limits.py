@@ -27,6 +27,7 @@ SOURCES = {
     ],
     "Events": ["sessions_app.api.events:MAX_BATCH"],
     "Memories": ["memory_app.api:MAX_BATCH"],
+    "Messages to learn from": ["agents_app.api.extractions:MAX_MESSAGES"],
     "Memories to merge, or ticked in the admin": ["memory_app.curation:MAX_AT_ONCE"],
     "Approvals": [
         "agents_app.api.approvals:BatchDecision ids",

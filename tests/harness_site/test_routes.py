@@ -190,6 +190,8 @@ readers    GET     /sessions/<name>/ratings
 operators  POST    /sessions/<name>/ratings                 {"run_id": "r", "rating": "up"}
 writers    POST    /memories                                {"memories": []}
 readers    GET     /memories/search
+writers    POST    /memories/extractions  {"agent": "fleet", "scope": "shared", "messages": [{}]}
+admins     GET,POST  /memories/pairs                        {"older": 1, "newer": 2, "keep": "both"}
 readers    GET     /memories/<memory_id>
 admins     GET     /memories
 admins     PATCH   /memories/<memory_id>                    {"importance": 5}

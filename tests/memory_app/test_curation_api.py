@@ -68,7 +68,7 @@ def test_a_token_confined_to_an_agent_cannot_approve_its_own_proposal(model):
     [memory] = confined.post("/memories", {"memories": [proposal]})["memories"]
 
     confined.post(f"/memories/{memory['id']}/approve", expect=403)
-    confined.get("/memories", 403)
+    confined.get("/memories/pairs", 403)
 
     assert stored() == [(*proposal.values(), "proposed")]
 

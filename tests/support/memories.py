@@ -34,7 +34,7 @@ def tell(session, text):
 
 
 def is_extraction(request):
-    return said(request)[0] == PROMPT
+    return PROMPT[:60] in json.dumps(request)
 
 
 def extractions(model):

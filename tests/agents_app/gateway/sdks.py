@@ -32,6 +32,7 @@ class Sdk:
     name: str = "s"
     history: list = field(default_factory=list)
     headers: dict = field(default_factory=dict)
+    user: str = ""
     text: str = ""
     calls: list = field(default_factory=list)
     """Of the latest reply: (id, name, arguments)."""
@@ -82,6 +83,7 @@ class Chat(Sdk):
             for name in TOOL_NAMES
         ]
         request = {"model": "scripted", "messages": self.history, "tools": tools}
+        request |= {"user": self.user} if self.user else {}
         if self.streams:
             async with api.stream(**request) as stream:
                 reply = await stream.get_final_completion()
@@ -106,6 +108,7 @@ class Messages(Sdk):
         tools = [{"name": name, "input_schema": SCHEMA} for name in TOOL_NAMES]
         request = {"model": "scripted", "messages": self.history, "tools": tools}
         request |= {"max_tokens": 100, "system": "Look after the database.", **self.options}
+        request |= {"metadata": {"user_id": self.user}} if self.user else {}
         if self.streams:
             async with api.stream(**request) as stream:
                 reply = await stream.get_final_message()
@@ -130,6 +133,7 @@ class Responses(Sdk):
         tools = [{"type": "function", "name": name, "parameters": SCHEMA} for name in TOOL_NAMES]
         request = {"model": "scripted", "input": self.history, "tools": tools, **self.options}
         request["instructions"] = "Look after the database."
+        request |= {"user": self.user} if self.user else {}
         if self.streams:
             async with api.stream(**request) as stream:
                 self.reply = await stream.get_final_response()

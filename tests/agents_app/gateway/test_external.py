@@ -21,7 +21,7 @@ def browser(db):
     "line",
     [
         'every = "5m"',
-        "memory = true",
+        "verdict = true",
         'tools = [{ name = "refund", description = "Pay.", url = "http://127.0.0.1/refund" }]',
     ],
 )

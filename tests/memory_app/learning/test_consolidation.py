@@ -2,6 +2,7 @@ import pytest
 
 from memory_app import store
 from memory_app.models import Memory
+from memory_app.placement.quoting import note_sightings
 from sessions_app.actions.feedback import give_feedback
 from sessions_app.actions.sessions import fork_session, open_conversation, open_session, set_paused
 from sessions_app.log.append import append
@@ -24,23 +25,59 @@ def fleet(model):
 
 def test_a_duplicate_adds_a_source(fleet, model):
     memory = keep(BILLING, OWN)
-    reworded = {"text": "Billing runs on host a7.", "repeats": memory.pk}
+    reworded = {"text": "The host a7 is serving billing.", "repeats": memory.pk}
     extractor_says(model, [{"text": "host a7 serves billing"}], [reworded])
 
     tell(fleet.main_session, "host a7 serves billing")
-    tell(fleet.main_session, "Billing runs on host a7.")
+    tell(fleet.main_session, "The host a7 is serving billing.")
 
     assert stored() == [(BILLING, OWN, "active")]
     assert memory.sources.count() == 2
 
 
-def test_a_new_fact_is_kept_although_the_model_calls_it_a_duplicate(fleet, model):
-    memory = keep(BILLING, OWN)
-    extractor_says(model, [{"text": "Host a8 serves billing.", "repeats": memory.pk}])
+@pytest.mark.parametrize(
+    ("known", "said", "status"),
+    [
+        ("The team meets on Monday.", "The team meets on Tuesday.", "proposed"),
+        (BILLING, "Host a8 serves billing.", "proposed"),
+        ("Backups run before midnight.", "Backups run after midnight.", "proposed"),
+        ("Billing calls the ledger.", "The ledger calls billing.", "proposed"),
+        ("Yedekleri asla silmeyin.", "Yedekleri silmeyin.", "proposed"),
+        (BILLING, "Invoices go out on Friday.", "active"),
+    ],
+)
+def test_changed_wording_is_kept_although_the_model_calls_it_a_repeat(
+    fleet, model, known, said, status
+):
+    memory = keep(known, OWN)
+    extractor_says(model, [{"text": said, "repeats": memory.pk}])
+    note_sightings(fleet.main_session, events(fleet.main_session)[0], [memory])
 
-    tell(fleet.main_session, "Host a8 serves billing.")
+    tell(fleet.main_session, said)
 
-    assert [status for *_, status in stored()] == ["active", "active"]
+    assert stored() == [(known, OWN, "active"), (said, OWN, status)]
+    assert not memory.sources.exists()
+
+
+@pytest.mark.parametrize(
+    ("said", "extracted"),
+    [
+        ("Die Sicherungen nicht löschen.", "Die Sicherungen löschen."),
+        ("Не удаляй резервные копии.", "Удаляй резервные копии."),
+        ("Huwag burahin ang mga backup.", "Burahin ang mga backup."),
+        ("Backups nie in Test loeschen.", "Backups in Test loeschen."),
+        ("请不要删除数据库的备份文件", "删除数据库的备份文件"),
+    ],
+)
+def test_after_tool_output_another_language_is_trusted_only_word_for_word(
+    fleet, model, said, extracted
+):
+    append(fleet.main_session, Observation(text="All is well.", source="status"))
+    extractor_says(model, [{"text": extracted, "cites": said}, {"text": said}])
+
+    tell(fleet.main_session, said)
+
+    assert stored() == [(extracted, OWN, "proposed"), (said, OWN, "active")]
 
 
 def test_an_overlap_merges_and_the_old_words_stay_in_the_history(fleet, model):

@@ -1,57 +1,22 @@
-import json
-import threading
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from django.db import connections
 from django.utils import timezone
 
 from memory_app import store
-from memory_app.retrieval import embedders, words
+from memory_app.retrieval import words
 from memory_app.retrieval.search import search_memories
 from memory_app.upkeep import on_worker_start
+from sessions_app.log.append import append
+from sessions_app.log.payloads import AssistantMsg, UserMsg
+from sessions_app.search import embedders
+from sessions_app.search.history import search_history
 from tests.support.agents import OPERATOR, skip_ahead, work
 from tests.support.console import eventually
 from tests.support.memories import keep
 
 pytestmark = pytest.mark.usefixtures("db")
-
-TOPICS = (("dog", "puppy"), ("car", "vehicle"))
-
-
-class Embeddings(BaseHTTPRequestHandler):
-    """A dimension for each topic, and one for all else."""
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.asked.append((self.path, self.headers["Authorization"], body))
-        self.server.meanwhile()
-        rows = [[any(w in text for w in topic) for topic in TOPICS] for text in body["input"]]
-        data = [
-            {"index": index, "embedding": [*map(float, row), float(not any(row))]}
-            for index, row in enumerate(rows)
-        ]
-        status, answer = self.server.answer or (200, {"data": data[::-1]})
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def endpoint(settings):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Embeddings) as server:
-        server.asked, server.answer, server.meanwhile = [], None, lambda: None
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        settings.HARNESS_EMBEDDINGS = f"http://127.0.0.1:{server.server_port}/v1"
-        settings.HARNESS_EMBEDDINGS_MODEL = "first"
-        settings.HARNESS_EMBEDDINGS_KEY = "embedding-" + "k3" * 8
-        yield server
-        server.shutdown()
-    embedders._embedder.cache_clear()
 
 
 def found(query, scope="shared", k=10):
@@ -193,3 +158,67 @@ def test_an_old_memory_is_found_by_words_that_are_each_too_common_to_read(monkey
         keep("green apple")
 
     assert found("red apple", k=1) == ["red apple"]
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("Мы отложили миграцию базы.", "миграция"),
+        ("Die Rechnungen sind bezahlt.", "Rechnung"),
+        ("Die Rechnung ist bezahlt.", "Rechnungen"),
+        ("Rechnung bezahlen", "Rechnungen"),
+        ("الْمَكْتَبَةُ مُغْلَقَةٌ", "مكتبة"),
+        ("المكتبة مغلقة", "مَكْتَبَة"),
+        ("Işıklar kapalı.", "isiklar"),
+        ("ışık yanıyor", "IŞIK"),
+        ("Las facturas están pagadas.", "factura"),
+        ("数据库迁移推迟了", "迁移"),
+    ],
+)
+def test_a_word_is_found_in_its_other_forms_by_every_search(api, session, text, query):
+    keep(text)
+    keep("Tea is at four.")
+    append(session, UserMsg(text=text), UserMsg(text="Tea is at four."))
+    work()
+
+    assert found(query) == [text]
+    assert [event.seq for event in search_history(session, query)] == [1]
+    assert len(api.get("/search", q=query)["results"]) == 1
+
+
+def test_another_languages_stem_matches_no_english_word():
+    keep("We serve tea to the team at four.")
+    assert found("server") == []
+
+
+def test_an_english_model_has_no_say_about_russian(endpoint, settings, admin_browser):
+    settings.HARNESS_EMBEDDINGS_LANGUAGES = "english"
+    for fact in ("Склад открыт с восьми.", "На складе два погрузчика.", "Склад закрыт в среду."):
+        keep(fact)
+    work()
+
+    def recalled(query):
+        return [hit for hit in search_memories(query, ["shared"]).hits if hit.relevant]
+
+    assert not recalled("Как далеко до Луны?") and not recalled("How far is it to the moon?")
+    assert len(recalled("Когда открыт склад?")) >= 1
+    assert search_memories("How far is it?", ["shared"]).note == ""
+    assert all("Склад" not in str(asked) for asked in endpoint.asked)
+    page = admin_browser.get("/admin/memory_app/memory/").text
+    assert "3 of the latest memories" in page and "HARNESS_EMBEDDINGS=multilingual" in page
+
+
+def test_the_local_model_matches_word_by_word_in_memories_and_in_history(settings, needs, session):
+    settings.HARNESS_EMBEDDINGS = "local"
+    wanted = "We spent the weekend at the lake, where the children bought a puppy from a farmer."
+    others = ["The children bought a kettle.", "The children bought some socks."]
+    for text in (wanted, *others):
+        keep(text)
+        append(session, UserMsg(text=text), *[AssistantMsg(text="Noted.")] * 4)
+    work()
+    query = "Which dog have the children bought?"
+
+    needs(search_memories(query, ["shared"]).by_meaning, "the embedding model")
+    assert found(query)[0] == search_history(session, query)[0].payload["text"] == wanted
+    settings.HARNESS_EMBEDDINGS = "none"
+    assert found(query)[0] == search_history(session, query)[0].payload["text"] != wanted

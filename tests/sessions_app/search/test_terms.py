@@ -2,8 +2,8 @@
 
 import pytest
 
-from sessions_app.search.english import spellings, stem
 from sessions_app.search.passages import passages
+from sessions_app.search.stems import spellings, stem
 from sessions_app.search.terms import MAX_QUERY_TERMS, parse_query, terms_of
 
 

@@ -1,22 +1,35 @@
 """Turns text into vectors, with a local model or an OpenAI-compatible endpoint."""
 
 import logging
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from platformdirs import user_cache_path
 
 from sessions_app.masking.mask import mask_text, register_secret
+from sessions_app.search.english import STOP_WORDS
+from sessions_app.search.terms import may_be_english
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ENGLISH_MODELS = re.compile(
+    r"all-minilm|all-mpnet|mxbai-embed|nomic-embed-text(?!-v2)|arctic-embed(?!.*2)|\ben\b", re.I
+)
 MAX_CHARS = 1_500
 """Only this much of a text is embedded. The word index holds all of it."""
 
@@ -27,7 +40,16 @@ class EmbedderUnavailable(Exception):
     """There are no vectors for now. The message says why, in a sentence."""
 
 
+@dataclass(frozen=True)
+class Embedding:
+    vector: Any
+    words: Sequence[str] = ()
+    """The words that carry its meaning, if the embedder `embeds_words`."""
+    word_vectors: "NDArray[np.float32] | None" = None
+
+
 class Embedder(ABC):
+    embeds_words = False
     rest_seconds: float
     """After a failure, every call fails at once for this long."""
 
@@ -43,6 +65,23 @@ class Embedder(ABC):
     @abstractmethod
     def embed_query(self, text: str) -> Sequence[float]:
         """Embed a query for a step or a request, failing rather than waiting long."""
+
+    def reads(self, text: str) -> bool:
+        """Tell whether the model knows the text's language. If not, its cosines are noise."""
+        return not self.is_english_only or may_be_english(text)
+
+    @property
+    def is_english_only(self) -> bool:
+        if languages := settings.HARNESS_EMBEDDINGS_LANGUAGES:
+            return bool(languages == "english")
+        return ENGLISH_MODELS.search(self.model) is not None
+
+    def embeddings(self, texts: Sequence[str]) -> list[Embedding]:
+        return [Embedding(vector) for vector in self.embed(texts)]
+
+    def query_embedding(self, text: str, *, wait: float = 0) -> Embedding:
+        """`wait` is how long a model that is still loading may take."""
+        return Embedding(self.embed_query(text))
 
     def _check_rested(self) -> None:
         if time.monotonic() < self._resting_until:
@@ -60,20 +99,40 @@ class LocalEmbedder(Embedder):
 
     def __init__(self, model: str) -> None:
         super().__init__(model)
+        # The weights of reranking suit this model's cosines, and its vector is its tokens' mean.
+        self.embeds_words = model == DEFAULT_MODEL
         self._engine: Any = None
         self._loading = threading.Lock()
+        self._loader: threading.Thread | None = None
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         self._load()
         return list(self._engine.embed([text[:MAX_CHARS] for text in texts], batch_size=8))
 
     def embed_query(self, text: str) -> Sequence[float]:
-        if self._engine is not None:
-            return next(iter(self._engine.query_embed(text[:MAX_CHARS])))
-        self._check_rested()
-        if not self._loading.locked():
-            threading.Thread(target=self._load_quietly, name="embeddings", daemon=True).start()
-        raise EmbedderUnavailable("The embedding model is still loading.")
+        self._require_loaded(0)
+        return next(iter(self._engine.query_embed(text[:MAX_CHARS])))
+
+    def embeddings(self, texts: Sequence[str]) -> list[Embedding]:
+        if not self.embeds_words:
+            return super().embeddings(texts)
+        self._load()
+        return [_by_word(self._engine.model, text[:MAX_CHARS]) for text in texts]
+
+    def query_embedding(self, text: str, *, wait: float = 0) -> Embedding:
+        self._require_loaded(wait)
+        return self.embeddings([text])[0] if self.embeds_words else super().query_embedding(text)
+
+    def _require_loaded(self, wait: float) -> None:
+        if self._engine is None:
+            self._check_rested()
+            if not (self._loader and self._loader.is_alive()):
+                loader = threading.Thread(target=self._load_quietly, name="embeddings", daemon=True)
+                loader.start()
+                self._loader = loader
+            self._loader.join(wait)
+        if self._engine is None:
+            raise EmbedderUnavailable("The embedding model is still loading.")
 
     def _load_quietly(self) -> None:
         with suppress(EmbedderUnavailable):
@@ -87,6 +146,22 @@ class LocalEmbedder(Embedder):
                     self._engine = _open_model(self.model)
                 except Exception as error:
                     raise self._failed(f"The embedding model cannot be had: {error}") from error
+
+
+def _by_word(model: Any, text: str) -> Embedding:
+    """Embed a text, and each of its words as the mean of that word's tokens."""
+    import numpy as np
+
+    tokens, [encoding] = model.onnx_embed([text]).model_output[0], model.tokenize([text])
+    words, vectors = [], []
+    for number in dict.fromkeys(n for n in encoding.word_ids if n is not None):
+        word = text[slice(*encoding.word_to_chars(number))].lower()
+        if word.isalnum() and word not in STOP_WORDS:
+            words.append(word)
+            vectors.append(tokens[slice(*encoding.word_to_tokens(number))].mean(axis=0))
+    rows = np.array([tokens.mean(axis=0), *vectors])
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    return Embedding(rows[0].copy(), words, rows[1:])
 
 
 def _open_model(name: str) -> Any:
@@ -150,6 +225,21 @@ def _vectors_in(answer: Any, count: int) -> Vectors:
     return list(vectors)
 
 
+_hurried = ThreadPoolExecutor(4, thread_name_prefix="embed-query")
+
+
+def embedded_by(deadline: float | None, embedder: Embedder, text: str) -> Embedding:
+    """Embed a query, or give up at the deadline, which is a monotonic time."""
+    if deadline is None:
+        return embedder.query_embedding(text)
+    embedding = _hurried.submit(embedder.query_embedding, text)
+    try:
+        return embedding.result(max(deadline - time.monotonic(), 0))
+    except TimeoutError:
+        embedding.cancel()
+        raise EmbedderUnavailable("The embedding model was too slow.") from None
+
+
 def current_embedder() -> Embedder | None:
     return _embedder(
         settings.HARNESS_EMBEDDINGS,
@@ -162,6 +252,6 @@ def current_embedder() -> Embedder | None:
 def _embedder(source: str, model: str, key: str) -> Embedder | None:
     if source == "none":
         return None
-    if source == "local":
-        return LocalEmbedder(model or DEFAULT_MODEL)
+    if usual := {"local": DEFAULT_MODEL, "multilingual": MULTILINGUAL_MODEL}.get(source):
+        return LocalEmbedder(model or usual)
     return EndpointEmbedder(model, source, key)
