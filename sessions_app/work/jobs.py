@@ -216,4 +216,4 @@ def _work_on(lease: Lease[Job]) -> None:
         if job.again_at is None:
             job.delete()
         else:
-            lease.release(failures=0, last_error="", due_at=job.again_at, created_at=job.again_at)
+            lease.release(failures=0, last_error="", due_at=job.again_at, created_at=timezone.now())

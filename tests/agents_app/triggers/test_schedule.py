@@ -10,9 +10,11 @@ from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.stored import load_definition
 from agents_app.models import Agent, Alert, Run
 from agents_app.triggers.schedule import next_due, queue_due_runs, undo_clock_jump
+from memory_app import store
 from sessions_app.actions.feedback import give_feedback
 from sessions_app.actions.sessions import set_paused
 from sessions_app.models import Job
+from sessions_app.work import jobs
 from tests.support.agents import OPERATOR, make_agent, said, skip_ahead, types, work
 from tests.support.model_server import fail
 
@@ -180,6 +182,14 @@ def test_an_agent_that_cannot_be_read_stops_no_other(model, tools, settings):
     tick()
 
     assert statuses() == ["done"]
+
+
+def test_a_job_that_queues_itself_for_later_is_not_taken_for_a_jump_of_the_clock(db):
+    job = jobs.enqueue(store.UPKEEP, "")
+    work()
+    undo_clock_jump()
+    job.refresh_from_db()
+    assert job.due_at > timezone.now() + store.UPKEEP_EVERY / 2
 
 
 def test_a_clock_that_ran_a_day_fast_does_not_stop_the_schedule(db, model):
