@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from sessions_app.context.entries import Entry, remark, without_seals
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import ModelCall
+from sessions_app.log.payloads import ModelCall, Notice
 from sessions_app.messages import Call, Message
 
 NO_RESULT = "No result was recorded for this call."
@@ -123,7 +123,7 @@ _NO_RESULT = remark(NO_RESULT, Message("tool", is_error=True))
 def messages_of(turns: Iterable[Turn]) -> Iterator[tuple[Message, Entry | None]]:
     """Each message, with call ids made legal and unique, and the entry that holds its images."""
     used: set[str] = set()
-    for turn in turns:
+    for turn in _with_dates_first(turns):
         if not turn.calls:
             assert turn.said is not None
             yield turn.said.message, turn.said
@@ -137,6 +137,19 @@ def messages_of(turns: Iterable[Turn]) -> Iterator[tuple[Message, Entry | None]]
         for call, result in zip(calls, turn.results, strict=True):
             given = result.message
             yield given if given.call_id == call.id else replace(given, call_id=call.id), None
+
+
+def _with_dates_first(turns: Iterable[Turn]) -> list[Turn]:
+    """Move each date ahead of the input that it was logged for. A small model answers the last."""
+    ordered: list[Turn] = []
+    for turn in turns:
+        place = len(ordered)
+        body = turn.said and turn.said.event and turn.said.event.body
+        if type(body) is Notice and body.kind == "date":
+            while place and ordered[place - 1].entries[0].message.role == "user":
+                place -= 1
+        ordered.insert(place, turn)
+    return ordered
 
 
 def _uniquely_named(entry: Entry, used: set[str]) -> Call:

@@ -36,6 +36,7 @@ def test_the_date_is_told_at_first_and_after_the_agents_own_midnight(model, prot
 
     assert told(agent) == [MONDAY, "Today is Tuesday 2031-03-04 (Asia/Tokyo)."]
     assert [str(request).count("Today is") for request in model.requests] == [1, 1, 2, 2]
+    assert all(str(each).rfind("Today is") < str(each).rfind("Hello.") for each in model.requests)
     call_command("verify")
 
 
