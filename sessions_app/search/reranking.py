@@ -20,17 +20,15 @@ SAME_WORD = 0.85
 """About the cosine of one word in two texts. It stands in where a text has no vectors."""
 
 # The first stage's words count 1.
-MATCH = 3.2
+MATCH = 3.8
 RARE_MATCH = 1.5
 """For matching a word better than most candidates do."""
-NEIGHBOURS_MATCH = 5.4
-NEIGHBOURS_WORDS = 2.1
-COSINE = 0.8
-SUBJECT = 0.85
+NEIGHBOURS_MATCH = 5.8
+NEIGHBOURS_WORDS = 2.25
+COSINE = 0.5
+SUBJECT = 1.0
 IDENTIFIER = 2.0
-LENGTH = 0.23
-"""A longer text says more, which BM25 holds against it."""
-ASKING = 0.15
+ASKING = 0.17
 """A text that ends in a question is less often the answer to one."""
 
 
@@ -69,10 +67,10 @@ def rerank(
         reranked[key] = Score(
             words=first.words
             + IDENTIFIER * ranking.exactness(entry)
-            + SUBJECT * ranking.names(entry)
-            + LENGTH * math.log(1 + len(entry.terms))
+            + SUBJECT * ranking.names(entry),
+            meaning=float(rarity @ by_word)
+            + COSINE * max(ranking.cosines.get(key, 0), 0)
             - ASKING * (QUESTION in entry.terms),
-            meaning=float(rarity @ by_word) + COSINE * max(ranking.cosines.get(key, 0), 0),
             neighbours=NEIGHBOURS_WORDS * first.neighbours
             + NEIGHBOURS_MATCH * float(rarity @ borrowed),
         )
