@@ -1,6 +1,8 @@
 """The console as an ASGI application: Django for HTTP, Channels for sockets."""
 
+import asyncio
 import os
+from importlib import import_module
 from typing import Any
 
 import django
@@ -25,9 +27,9 @@ async def http(scope: Any, receive: Any, send: Any) -> None:
         others = [header for header in scope["headers"] if header[0] != b"host"]
         scope = scope | {"headers": [(b"host", b"localhost"), *others]}
     if scope["path"].rstrip("/") == "/mcp":
-        from agents_app.api.mcp import serve  # The SDK is large, and most consoles never need it.
-
-        await serve(scope, receive, send)
+        # The SDK takes a second to import, and most consoles never need it.
+        mcp = await asyncio.to_thread(import_module, "agents_app.api.mcp")
+        await mcp.serve(scope, receive, send)
         return
     await (gateway if scope["path"].startswith(PREFIX) else pages)(scope, receive, send)
 

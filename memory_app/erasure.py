@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-from memory_app.models import Entity, Memory, Revision, Scope, Sighting, Source, Status, Vector
+from memory_app.models import (
+    Cursor,
+    Entity,
+    Memory,
+    Revision,
+    Scope,
+    Sighting,
+    Source,
+    Status,
+    Vector,
+)
 from memory_app.retrieval import indexing
 from memory_app.store import writing
 from sessions_app.log.event import Event, new_id
@@ -48,6 +58,7 @@ def erase_scope(name: str) -> None:
         _erase(list(Memory.objects.filter(scope__name=name).values_list("pk", flat=True)))
         Vector.objects.filter(scope__name=name).delete()
         Scope.objects.filter(name=name).delete()
+        Cursor.objects.filter(scope=name).update(scope="")
 
 
 def _erase(ids: Sequence[int]) -> None:

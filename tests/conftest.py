@@ -31,6 +31,8 @@ def pytest_itemcollected(item):
     """Starting a console takes seconds. The demo's test stays, as the one that does."""
     if STARTS_PROCESSES & set(item.fixturenames) and item.path.name != "test_demo.py":
         item.add_marker("slow")
+    if STARTS_PROCESSES & set(item.fixturenames) and not {"db", "old"} & set(item.fixturenames):
+        item.add_marker("standalone")
 
 
 @pytest.fixture(scope="session")

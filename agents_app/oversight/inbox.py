@@ -14,6 +14,7 @@ from agents_app.runs.progress import CallState, log_in_run
 from sessions_app.db.prepared import prepared
 from sessions_app.log.append import CONSOLE, append
 from sessions_app.log.event import Draft, Event, new_id
+from sessions_app.log.forwarded import is_clients_reminder
 from sessions_app.log.payloads import ToolResult
 from sessions_app.log.read import get_event
 from sessions_app.models import Session
@@ -26,6 +27,8 @@ def request_approval(
 ) -> None:
     """Put a card for the call in the inbox. `said` holds the agent's words that came with it."""
     observation = latest_observation(agent, session, session.last_seq)
+    if observation and is_clients_reminder(observation):
+        observation = None
     request = ApprovalRequested(
         approval_id=new_id(),
         kind="permission",

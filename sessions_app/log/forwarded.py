@@ -11,6 +11,12 @@ GATEWAY_REQUEST, GATEWAY_REPLY = "GATEWAY_REQUEST", "GATEWAY_REPLY"
 ASIDES = ("sub-agent", "branch", "side call")
 
 
+def is_clients_reminder(event: Event) -> bool:
+    """Tell whether this is a system message from the middle of a client's history."""
+    sources = ("a system message", "a developer message")
+    return event.event_type == "OBSERVATION" and event.payload.get("source") in sources
+
+
 def asides_among(
     session: Session, run_ids: Collection[str | None], near: Iterable[Event]
 ) -> dict[str | None, str]:

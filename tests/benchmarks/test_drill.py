@@ -13,6 +13,7 @@ from tests.support.servers import postgres_programs
 
 
 @pytest.mark.slow
+@pytest.mark.standalone
 @pytest.mark.parametrize("scaled_out", [False, True], ids=["embedded", "scaled out"])
 def test_nothing_is_lost_or_doubled_by_a_fault_of_each_kind(tmp_path, needs, scaled_out):
     if scaled_out:

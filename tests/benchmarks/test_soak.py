@@ -11,6 +11,7 @@ from benchmarks.soak.comparison import PAGES
 
 
 @pytest.mark.slow
+@pytest.mark.standalone
 def test_a_short_soak_reports_every_figure():
     size = ["--runs", "20", "--conversations", "12", "--turns", "1"]
     done = subprocess.run(

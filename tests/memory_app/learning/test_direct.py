@@ -7,7 +7,7 @@ import pytest
 from memory_app import store
 from memory_app.content import Content
 from memory_app.learning.direct import remember_for_client
-from memory_app.models import Memory
+from memory_app.models import Cursor, Memory
 from sessions_app.access.policy import Principal
 from sessions_app.access.tokens import create_token, find_token
 from sessions_app.log.read import find_session
@@ -102,6 +102,10 @@ def test_handed_in_messages_are_learnt_from_with_their_own_local_dates(model, ap
     ]
     assert Memory.objects.first().valid_until == datetime(2024, 3, 6, 7, 59, 59, tzinfo=UTC)
     assert every_request_rebuilds(session)
+
+    api.post("/forget", {"scope": "user:zoe"})
+    work()
+    assert not stored() and not Cursor.objects.filter(scope="user:zoe").exists()
 
 
 @pytest.mark.parametrize(
