@@ -12,6 +12,9 @@ const controlOf = (element) => element.closest("form") ?? element;
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 let firstClickPosted = false;
 
+// Until htmx has taken them over, buttons would only reload the page. The stylesheet holds them off.
+on("htmx:load", () => document.documentElement.classList.add("ready"));
+
 // By the second click, another button may be in the first one's place: Resume, where Pause was.
 on("click", (event) => {
   if (event.detail <= 1) firstClickPosted = false;

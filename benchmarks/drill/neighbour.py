@@ -85,7 +85,7 @@ class Neighbourhood(ThreadingHTTPServer):
         self.reached.add(agent := request["model"])
         if agent == "hung":
             self.is_calm.wait()
-        has_acted = request["messages"][-1]["role"] == "tool"
+        has_acted = request["messages"][-1]["content"] != "Go."
         goes_on = agent == "flooded" and not self.is_calm.is_set()
         if not request.get("tools") or (has_acted and not goes_on):
             return {"content": "- All is done."}

@@ -20,5 +20,10 @@ LOGGING = {
         "stderr": {"class": "logging.StreamHandler", "formatter": "masked", "filters": ["outages"]}
     },
     "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", "WARNING").upper()},
-    "loggers": {"django.request": {"level": "ERROR"}},
+    # The HTTP client would log each tool's address, whose escapes hide a secret from the masks.
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        "httpx2": {"level": "WARNING"},
+        "httpcore2": {"level": "WARNING"},
+    },
 }

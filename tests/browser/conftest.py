@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.console import Console
+from tests.support.memories import is_extraction
 
 QUIET = [
     "--disable-background-networking",
@@ -63,8 +64,9 @@ def shared(chromium, tmp_path_factory):
 
 
 @pytest.fixture
-def owner(chromium, shared):
+def owner(chromium, shared, model):
     """A page that is signed in to the shared console."""
+    model.is_unscripted = is_extraction  # Earlier tests' agents ask this test's model, too.
     with browsing(chromium, shared) as page:
         cookies = shared.cookies.items()
         page.context.add_cookies([{"name": n, "value": v, "url": shared.url} for n, v in cookies])

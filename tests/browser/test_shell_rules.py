@@ -31,7 +31,14 @@ def test_on_a_phone_a_command_is_read_and_its_rule_narrowed(owner, shared, model
     owner.get_by_role("link", name="Stop asking").click()
     expect(owner.locator("#backtest")).to_contain_text("would run without asking")
     assert owner.evaluate("document.documentElement.scrollWidth") == 375
+    # On a slow link the page shows before its scripts come, and a press then would be lost.
+    scripts, deny = [], owner.get_by_role("button", name="Deny", exact=True)
+    owner.route("**/posts.js*", lambda route: scripts.append(route), times=1)
     owner.get_by_role("button", name="Save").click()
-    owner.get_by_role("button", name="Deny", exact=True).click()
+    expect(deny).to_have_css("pointer-events", "none")
+    while not scripts:
+        owner.wait_for_timeout(20)
+    scripts[0].continue_()
+    deny.click()
     expect(owner.locator(".request")).to_contain_text("Denied by owner")
     assert not tools.hits("/bash")

@@ -53,6 +53,8 @@ class ModelServer:
         self.window = window
         self.count = count
         self.respond = lambda body: say("Nothing to do.")
+        self.is_unscripted = lambda body: False
+        """Picks the requests that go to `respond`, whatever is left of the script."""
         self.documents = {}
         """What a GET of each path answers: JSON, or `(status, JSON)`."""
         self.fetched = []
@@ -101,7 +103,8 @@ class ModelServer:
             if self.window is not None and (tokens := self.count(body)) > self.window:
                 worded = self.provider and self.provider.overflow(tokens, self.window)
                 return worded or dialect.overflow(tokens, self.window)
-            answer = self._answers.popleft() if self._answers else self.respond
+            is_scripted = self._answers and not self.is_unscripted(body)
+            answer = self._answers.popleft() if is_scripted else self.respond
         while callable(answer):
             answer = answer(body)
         if isinstance(answer, Failure):
