@@ -1,7 +1,7 @@
 """Search time and memory use as one scope grows, beside the time to embed the query alone.
 
 Queries go through the real model. Embedding 100,000 texts would take many minutes, so the
-stored vectors are random ones of the model's width, which cost a scan exactly as much.
+stored vectors are random ones of the model's width, which cost a search exactly as much.
 """
 
 import random
@@ -44,6 +44,7 @@ def run(options: Namespace) -> None:
     print(f"{connection.display_name}, {QUERIES} searches of one scope")
     print(
         f"{'memories':>9}{'first':>10}{'median':>10}{'95th':>10}{'x embedding':>13}{'peak RSS':>10}"
+        f"{'disk':>10}"
     )
     stored = 0
     for size in sorted(options.sizes):
@@ -54,6 +55,7 @@ def run(options: Namespace) -> None:
         print(
             f"{size:>9,}{first:>7.0f} ms{median(times):>7.1f} ms{quantiles(times, n=20)[-1]:>7.1f}"
             f" ms{median(times) / embedding:>13.1f}{_peak_megabytes():>7.0f} MB"
+            f"{_megabytes_on_disk():>7.0f} MB"
         )
 
 
@@ -71,14 +73,27 @@ def _add(count: int, chance: random.Random, embedder: Embedder, width: int) -> i
         memories, stamp = store.add(items, actor="benchmark"), next_stamp(scope.pk)
         with connection.cursor() as cursor:
             cursor.executemany(
-                f"UPDATE {Vector._meta.db_table} SET model = %s, data = %s, stamp = %s"
+                f"UPDATE {Vector._meta.db_table} SET model = %s, data = %s, words = %s, stamp = %s"
                 " WHERE scope_id = %s AND memory_id = %s",
                 [
-                    (embedder.model, chance.randbytes(width), stamp, scope.pk, m.pk)
+                    (embedder.model, *_vectors(chance, width, m.text), stamp, scope.pk, m.pk)
                     for m in memories
                 ],
             )
     return count
+
+
+def _vectors(chance: random.Random, width: int, text: str) -> tuple[bytes, bytes]:
+    """The text's, with a byte for each dimension, and its words', with a bit."""
+    return chance.randbytes(width), chance.randbytes(len(text.split()) * width // 8)
+
+
+def _megabytes_on_disk() -> float:
+    is_sqlite = connection.vendor == "sqlite"
+    pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    with connection.cursor() as cursor:
+        cursor.execute(pages if is_sqlite else "SELECT pg_database_size(current_database())")
+        return float(cursor.fetchone()[0]) / 1e6
 
 
 def _milliseconds(function: Callable[[str], object], queries: list[str]) -> list[float]:
