@@ -53,9 +53,12 @@ Duration = Annotated[float, Field(ge=0, le=366 * 86_400, strict=True), BeforeVal
 """In seconds."""
 
 
+MIN_RETENTION_DAYS, MAX_RETENTION_DAYS = 1, 3660
+
+
 def _a_day_to_ten_years(seconds: float) -> float:
-    if not UNITS["d"] <= seconds <= 3660 * UNITS["d"]:
-        raise ValueError("Expected a period from 1d to 3660d")
+    if not MIN_RETENTION_DAYS <= seconds / UNITS["d"] <= MAX_RETENTION_DAYS:
+        raise ValueError(f"Expected a period from {MIN_RETENTION_DAYS}d to {MAX_RETENTION_DAYS}d")
     return seconds
 
 

@@ -27,6 +27,9 @@ SOURCES = {
     ],
     "Events": ["sessions_app.api.events:MAX_BATCH"],
     "Memories": ["memory_app.api:MAX_BATCH"],
+    "An agent's [`retention`](storage.md#retention)": [
+        f"agents_app.definition.fields:{end}_RETENTION_DAYS" for end in ("MIN", "MAX")
+    ],
     "Messages to learn from": ["agents_app.api.extractions:MAX_MESSAGES"],
     "Memories to merge, or ticked in the admin": ["memory_app.curation:MAX_AT_ONCE"],
     "Approvals": [

@@ -29,6 +29,7 @@ MAY = {
     "writers": {"agent", "operator", "admin"},
     "overseers": {"viewer", "operator", "admin"},
     "operators": {"operator", "admin"},
+    "keepers": {"agent", "admin"},
     "admins": {"admin"},
 }
 JSON = "application/json"
@@ -193,7 +194,7 @@ readers    GET     /memories/search
 writers    POST    /memories/extractions  {"agent": "fleet", "scope": "shared", "messages": [{}]}
 admins     GET,POST  /memories/pairs                        {"older": 1, "newer": 2, "keep": "both"}
 readers    GET     /memories/<memory_id>
-admins     GET     /memories
+keepers    GET     /memories
 admins     PATCH   /memories/<memory_id>                    {"importance": 5}
 admins     POST    /memories/<memory_id>/<verb>
 admins     POST    /memories/merges                         {"memories": [], "text": "Tea."}

@@ -5,7 +5,7 @@ from agents_app.models import Run
 from agents_app.runs.queue import run_now
 from sessions_app.actions.feedback import give_feedback
 from sessions_app.log.payloads import ModelCall
-from tests.support.agents import OPERATOR, events, make_agent, run, said, types, work
+from tests.support.agents import OPERATOR, events, make_agent, run, said, said_undated, types, work
 from tests.support.model_server import call, calls, fail, say
 
 pytestmark = pytest.mark.usefixtures("db")
@@ -83,7 +83,7 @@ def test_feedback_wakes_the_agent_and_is_in_its_next_request(fleet, model):
     event = give_feedback(fleet.main_session, "never run more than 6 instances", actor=OPERATOR)
     work()
 
-    assert "never run more than 6 instances" in said(model.requests[0], "user")[0]
+    assert "never run more than 6 instances" in said_undated(model.requests[0], "user")[0]
     assert {e.correlation_id for e in events(fleet.main_session)[1:]} == {event.correlation_id}
 
 
@@ -146,7 +146,7 @@ def test_a_second_request_joins_the_run_under_way(fleet, model):
     work()
 
     assert first.id == second.id
-    assert said(model.requests[0], "user")[:2] == ["One.", "Two."]
+    assert said_undated(model.requests[0], "user")[:2] == ["One.", "Two."]
 
 
 def test_a_run_stops_at_its_step_limit_with_every_call_answered(model, tools):

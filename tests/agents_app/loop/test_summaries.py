@@ -211,7 +211,7 @@ def test_a_40000_token_message_fits_an_8000_token_window_and_so_does_its_summary
     for number in range(4):
         assert run(agent, logs.prose(180_000, seed=number)).status == "done"
 
-    assert "read_event(seq=2)" in said(model.requests[0], "user")[0]
+    assert "read_event(seq=2)" in said_undated(model.requests[0], "user")[0]
     assert summaries(agent)
     assert not any(event.body.error for event in events(agent.main_session, "MODEL_CALL"))
 

@@ -14,7 +14,6 @@ from tests.support.agents import (
     events,
     make_agent,
     run,
-    said,
     said_undated,
     skip_ahead,
     work,
@@ -100,7 +99,7 @@ def test_an_event_in_another_agents_session_wakes_an_agent_with_its_correlation_
 
     woken = Run.objects.get(agent__name="oncall")
     assert (woken.trigger, woken.correlation_id) == ("trigger", cause.correlation_id)
-    assert "It is critical." in said(model.requests[-1], "user")[0]
+    assert "It is critical." in said_undated(model.requests[-1], "user")[0]
 
 
 def test_earlier_events_wake_nobody(model):
