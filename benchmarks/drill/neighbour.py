@@ -59,7 +59,7 @@ class Neighbourhood(ThreadingHTTPServer):
                 tools = [{tool}]
                 rules = [{{ tool = "act", then = "ask" }}]""",
             "hung": "",
-            "flooded": f"""max_steps = 100
+            "flooded": f"""max_failed_runs = 1000
                 tools = [{{ name = "act", url = "{self.url}/flood", method = "GET" }}]""",
             "costly": f"""tools = [{tool}]
                 rules = [{{ tool = "act", when = "{COSTLY_RULE}", then = "deny" }}]""",
