@@ -3,7 +3,10 @@
 Rows are copied as they are, keys included, so hashes, tokens and links stay valid.
 """
 
+import os
 import sqlite3
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import groupby, islice
@@ -42,6 +45,7 @@ def move_to_postgresql(report: Report) -> list[str]:
     if not path.exists():
         raise NotFound(f"There is no {path}. Set HARNESS_HOME to the data folder to move from.")
 
+    _migrate_the_source()
     with preparing_alone(), _frozen(path) as source:
         _require_empty_target()
         _require_same_schema(source)
@@ -58,6 +62,16 @@ def move_to_postgresql(report: Report) -> list[str]:
         if (file := path.with_name(DATABASE + suffix)).exists():
             file.rename(path.with_name(MOVED + suffix))
     return missing
+
+
+def _migrate_the_source() -> None:
+    """Bring the SQLite database up to this release. If that fails, the schemas will differ."""
+    embedded = {"HARNESS_DATABASE_URL": "", "HARNESS_REDIS_URL": ""}
+    subprocess.run(
+        [sys.executable, "-m", "django", "migrate", "--no-input", "--skip-checks"],
+        env=os.environ | embedded | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stdout=subprocess.DEVNULL,
+    )
 
 
 @contextmanager

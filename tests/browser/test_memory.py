@@ -38,7 +38,8 @@ def propose(console, text):
 
 
 @pytest.mark.slow
-def test_a_memorys_buttons_take_the_typing_and_refuse_a_stale_page(owner, shared):
+def test_a_memorys_buttons_take_the_typing_and_refuse_a_stale_page(owner, shared, model):
+    shared.apply(agent_file(model, name="depot"))
     number = propose(shared, "The depot opens at 6.")
     address = f"/memories/{number}/"
     review, other = another_tab(owner, shared), another_tab(owner, shared)
