@@ -1,5 +1,6 @@
 """The faults, and the order in which a seed deals them."""
 
+import itertools
 import signal
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ OVERLAP = 0.5
 """The chance that the next fault strikes together with the last."""
 NEIGHBOUR = "a bad neighbour"
 """It strikes alone, since nothing can be on time while its process is down."""
+NEIGHBOUR_EVERY = 8
+"""It is in one deck of this many. It takes as long as a deck, and there is no moment to hit."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,8 @@ def possible_faults(installation: Installation, world: World) -> list[Fault]:
 
 def deal(faults: list[Fault], count: int, chance: Random) -> Iterator[list[Fault]]:
     """Rounds of faults that strike together. Each kind comes once before any comes again."""
-    kinds = sorted({fault.kind for fault in faults})
-    deck: list[str] = []
     together: list[Fault] = []
-    for _ in range(count):
-        deck = deck or chance.sample(kinds, len(kinds))
-        kind = deck.pop()
+    for kind in itertools.islice(_decks({fault.kind for fault in faults}, chance), count):
         fault = chance.choice([each for each in faults if each.kind == kind])
         is_struck = any(each.victim == fault.victim for each in together)
         is_alone = any(each.kind == NEIGHBOUR for each in (*together, fault))
@@ -54,3 +53,9 @@ def deal(faults: list[Fault], count: int, chance: Random) -> Iterator[list[Fault
         together.append(fault)
     if together:
         yield together
+
+
+def _decks(kinds: set[str], chance: Random) -> Iterator[str]:
+    for number in itertools.count():
+        deck = sorted(kinds - {NEIGHBOUR} if number % NEIGHBOUR_EVERY else kinds)
+        yield from reversed(chance.sample(deck, len(deck)))
