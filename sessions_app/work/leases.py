@@ -4,14 +4,14 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 from django.conf import settings
 from django.db import DatabaseError, connection, transaction
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -40,6 +40,7 @@ class LeaseLost(Exception):
 @dataclass(frozen=True, eq=False)
 class Lease(Generic[WorkRow]):
     row: WorkRow
+    _reported: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     @property
     def keeps_crashing(self) -> bool:
@@ -68,6 +69,16 @@ class Lease(Generic[WorkRow]):
 
     def renew(self) -> bool:
         return bool(self._mine().update(lease_until=next_expiry()))
+
+    def report_alive(self) -> None:
+        """Keep a lapse from counting as a crash, since this worker was only slow or frozen."""
+        if not self._reported.acquire(blocking=False):
+            return  # The worker and its renewing thread may both notice.
+        rows = type(self.row)._default_manager.filter(pk=self.row.pk)
+        mine = rows.filter(generation=self.row.generation)
+        if not mine.filter(lease_until__lte=shared_now()).update(lease_until=None):
+            taken_over = rows.filter(generation__gt=self.row.generation, crashes__gt=0)
+            taken_over.update(crashes=F("crashes") - 1)
 
     def _mine(self) -> QuerySet[WorkRow]:
         rows = type(self.row)._default_manager
@@ -120,10 +131,11 @@ def claim(
         row, server = lease.row, " and ".join(sorted(full.place.servers))
         since = row.due_at if row.waiting_for == server else timezone.now()
         with suppress(LeaseLost):
-            lease.release(waiting_for=server, due_at=since, crashes=row.crashes)
+            lease.release(waiting_for=server, due_at=since, crashes=F("crashes"))
         raise
     except LeaseLost:
         logger.info("Lost the lease on %s %s.", rows.model.__name__, pk)
+        lease.report_alive()
     finally:
         finished.set()
         _leases.discard(lease)
@@ -137,7 +149,7 @@ def give_back_all() -> None:
     """Release this process's leases as it exits, so that nobody waits for them to expire."""
     for lease in _leases.copy():
         with suppress(LeaseLost):
-            lease.release(crashes=lease.row.crashes)
+            lease.release(crashes=F("crashes"))
 
 
 def revoke_all(rows: QuerySet[Row]) -> None:
@@ -180,6 +192,8 @@ def _keep_alive(lease: Lease[WorkRow], finished: threading.Event) -> None:
     while not finished.wait(settings.HARNESS_LEASE_SECONDS / 4):
         try:
             if not lease.renew():
+                if not finished.is_set():
+                    lease.report_alive()
                 return
         except DatabaseError:
             logger.warning("Could not renew a lease.", exc_info=True)

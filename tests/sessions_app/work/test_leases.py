@@ -1,0 +1,40 @@
+"""Only a worker that has died counts towards setting its work aside."""
+
+import pytest
+
+from sessions_app.models import Job
+from sessions_app.work.leases import MAX_CRASHES, _take, claim, revoke_all
+
+
+@pytest.fixture
+def job(db):
+    return Job.objects.create(kind="any", subject="any")
+
+
+def lapse():
+    revoke_all(Job.objects.all())
+
+
+def test_workers_that_die_in_a_row_have_the_work_set_aside(job):
+    for _ in range(MAX_CRASHES):
+        _take(Job.objects.all(), job.pk, {})
+        lapse()
+
+    with claim(Job.objects.all(), job.pk) as lease:
+        assert lease.keeps_crashing
+
+
+@pytest.mark.parametrize("is_taken_over", [False, True])
+def test_a_worker_that_outlives_its_lease_did_not_crash(job, is_taken_over):
+    for _ in range(MAX_CRASHES):
+        with claim(Job.objects.all(), job.pk) as slow:
+            lapse()
+            if is_taken_over:
+                other = _take(Job.objects.all(), job.pk, {})
+            slow.check()
+        if is_taken_over:
+            other.check()
+            Job.objects.update(lease_until=None)
+
+    with claim(Job.objects.all(), job.pk) as lease:
+        assert lease.row.crashes == 0
