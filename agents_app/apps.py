@@ -12,11 +12,12 @@ REGISTERED_ON_IMPORT = (
     "gateway.holds",  # The job `drop-hold`.
     "gateway.request_log",  # A request rebuilder.
     "setup.known_secrets",  # A source of secrets to mask.
+    "oversight.channels.store",  # Another.
     "loop.run",  # The Celery task that advances a run.
     "loop.outages",  # The job `probe-model`, and a request rebuilder.
     "analytics.consumer",  # The job `rollups-again`.
     "oversight.approvals",  # The jobs `remind` and `expire`.
-    "oversight.notifications",  # The jobs `notify` and `heartbeat`.
+    "oversight.notifications",  # The jobs `notify`, `send-text` and `heartbeat`.
 )
 
 

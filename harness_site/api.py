@@ -25,6 +25,7 @@ from agents_app.api import (
     alerts,
     analytics,
     approvals,
+    channels,
     clients,
     definitions,
     extractions,
@@ -142,6 +143,7 @@ for module in (
     *(sessions, events, stream, actions, context, search, tracing, transfer, memories),
     *(
         agents,
+        channels,
         clients,
         definitions,
         extractions,

@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from agents_app.definition.fields import Duration, Name, Retention, Variable
+from agents_app.definition.fields import Duration, Name, Retention, Variable, spoken
+from agents_app.definition.notify import Subscription
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
 from memory_app.learning.review import Review
@@ -89,6 +90,11 @@ class AgentDefinition(Value):
     max_steps: int = Field(20, ge=1, le=1000)
     max_repeats: int = Field(4, ge=1)
     max_failed_runs: int = Field(10, ge=1)
+    notify: tuple[Subscription, ...] | None = Field(None, max_length=20)
+    """None uses the console's default channels."""
+    escalate_to: Name | None = None
+    """The channel that hears of an approval which nobody has answered in `escalate_after`."""
+    escalate_after: Duration = Field(600, ge=1)
     notify_env: Variable | None = None
     retention: Retention | None = None
     """How long a conversation may be idle before it is erased. None keeps it."""
@@ -131,6 +137,14 @@ class AgentDefinition(Value):
             for name, count in Counter(each.name for each in named).items():
                 if count > 1:
                     raise ValueError(f"Two {kind} are named {name}")
+        for name, count in Counter(each.channel for each in self.notify or ()).items():
+            if count > 1:
+                raise ValueError(f"`notify` has the channel {name} twice")
+        if self.escalate_to and self.escalate_after >= self.approval_timeout:
+            raise ValueError(
+                f"`escalate_after` must be under {spoken(self.approval_timeout)}, when an "
+                "unanswered approval is denied"
+            )
         return self
 
     @classmethod
@@ -145,6 +159,11 @@ class AgentDefinition(Value):
     @property
     def models(self) -> list[str]:
         named = (self.model, *self.other_models, self.summary_model, self.fallback_model)
+        return list(dict.fromkeys(filter(None, named)))
+
+    @property
+    def channels(self) -> list[str]:
+        named = (*(each.channel for each in self.notify or ()), self.escalate_to)
         return list(dict.fromkeys(filter(None, named)))
 
     @property

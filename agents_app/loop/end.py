@@ -5,7 +5,7 @@ from typing import Literal
 from django.db.models import F
 from django.utils import timezone
 
-from agents_app.loop.follow_up import alert_on_ending, failures_after, follow_up
+from agents_app.loop.follow_up import alert_on_ending, failures_after, follow_up, send_answer
 from agents_app.loop.open_request import abandon_request
 from agents_app.models import Run
 from agents_app.oversight.inbox import report_unknown_outcome, withdraw_requests
@@ -45,6 +45,7 @@ def end_run(run: Run, status: Status, error: str = "", cause: Exception | None =
     run.failures = failures_after(run, ending, cause)
     _close(run, status, ending.error.replace("\0", ""))
     alert_on_ending(run, event, cause)
+    send_answer(run, progress, event)
     follow_up(run, progress, ending, cause)
 
 

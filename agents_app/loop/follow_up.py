@@ -1,4 +1,4 @@
-"""What follows a run: alerts for the operator, and another run for input that it did not read."""
+"""What follows a run: word for the operator, and another run for input that it did not read."""
 
 import re
 from datetime import timedelta
@@ -10,11 +10,12 @@ from agents_app.loop.stuck import Stuck
 from agents_app.models import Run
 from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.budgets import OverBudget, next_midnight
+from agents_app.oversight.notifications import send_text
 from agents_app.oversight.pausing import halt
 from agents_app.runs.progress import Progress
 from agents_app.runs.queue import dispatch, is_unattended, new_run
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import RunEnded
+from sessions_app.log.payloads import AssistantMsg, RunEnded
 from sessions_app.log.read import get_event
 
 RETRY_AFTER = (timedelta(minutes=1), timedelta(minutes=5))
@@ -50,6 +51,20 @@ def alert_on_ending(run: Run, event: Event, cause: Exception | None) -> None:
             raise_alert(agent, session, text, key=f"failed-runs:{session.pk}", cause=event)
         if run.failures >= agent.definition.max_failed_runs:
             halt(agent, session, text, whole_agent=session.name == agent.name)
+
+
+def send_answer(run: Run, progress: Progress, event: Event) -> None:
+    """Send the run's last words to the channels that take answers, unless it was a conversation."""
+    agent, session, ending = run.agent, run.session, event.as_a(RunEnded)
+    is_a_report = run.trigger_seq or (session.name == agent.name and not run.wake_seq)
+    if ending.status != "done" or not is_a_report or session.forked_from_id:
+        return
+    said = progress.steps[-1].said if progress.steps else None
+    text = said.as_a(AssistantMsg).text.strip() if said else ""
+    if text := text or (ending.verdict.reason if ending.verdict else ""):
+        title = f"Answer from {agent.name}" + (f": {session}" if session.name != agent.name else "")
+        path = f"{session.get_absolute_url()}?at={(said or event).seq}"
+        send_text(agent, "answer", title, text, path)
 
 
 def follow_up(run: Run, progress: Progress, ending: RunEnded, cause: Exception | None) -> None:

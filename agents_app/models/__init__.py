@@ -3,6 +3,7 @@
 from agents_app.models.agents import Agent, Version
 from agents_app.models.analytics import Rollup, RollupCursor
 from agents_app.models.gateway import HeldRequest, Waypoint
+from agents_app.models.notifications import Channel, OutgoingText
 from agents_app.models.oversight import Alert, Approval, Spend
 from agents_app.models.runs import Run, Watch
 
@@ -10,7 +11,9 @@ __all__ = [
     "Agent",
     "Alert",
     "Approval",
+    "Channel",
     "HeldRequest",
+    "OutgoingText",
     "Rollup",
     "RollupCursor",
     "Run",

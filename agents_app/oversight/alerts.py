@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from agents_app.events import AlertAcknowledged, AlertRaised, Severity
 from agents_app.models import Agent, Alert
+from agents_app.oversight.channels.routing import channel_destination, channels_for
 from agents_app.oversight.notifications import notify
 from sessions_app.errors import Conflict, Invalid, Refusal
 from sessions_app.log.append import CONSOLE, append, locked
@@ -55,13 +56,18 @@ def raise_alert(
 def raise_console_alert(text: str, *, key: str, among: QuerySet[Agent] | None = None) -> None:
     """Raise an alert that is no one agent's, so that each on-call hears of it once.
 
-    It goes to the first agent of each `notify_env`, or to the very first if none has one.
+    It goes to the first agent of each channel and `notify_env`, or to the very first if none
+    has one.
     """
     first: dict[str | None, Agent] = {}
     for agent in (Agent.objects.all() if among is None else among).order_by("retired", "pk"):
         with suppress(Refusal):  # Its definition cannot be read.
-            first.setdefault(None if agent.retired else agent.definition.notify_env, agent)
-    for agent in [agent for env, agent in first.items() if env] or first.values():
+            channels = map(channel_destination, channels_for(agent, "alert", "warning"))
+            for place in [None] if agent.retired else [*channels, agent.definition.notify_env]:
+                first.setdefault(place, agent)
+    for agent in dict.fromkeys(
+        [agent for place, agent in first.items() if place] or first.values()
+    ):
         raise_alert(agent, agent.main_session, text, key=key)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.urls import reverse
 
 from agents_app.models import Agent
+from agents_app.oversight.channels.store import all_channels, settings_of
 from agents_app.setup.connecting import model_names
 from agents_app.setup.edit import key_of
 from agents_app.setup.hide_secrets import Place
@@ -24,6 +25,10 @@ def every_lost_secret() -> Iterator[LostSecret]:
     for name in model_names():
         for place in lost_secrets(name):
             yield LostSecret(f"Model {name}", place_in_words(place), reverse("model", args=[name]))
+    for channel in all_channels():
+        if not settings_of(channel):
+            form = reverse("channel", args=[channel.name])
+            yield LostSecret(f"Channel {channel.name}", "Its settings", form)
     for agent in Agent.objects.filter(retired=False).order_by("name"):
         for place in agent.lost_secrets:
             yield LostSecret(f"Agent {agent.name}", place_in_words(place), _form_for(agent, place))

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_safe
 
 from agents_app.access import agent_for
 from agents_app.oversight.budgets import WARN_AT, spent_today
+from agents_app.oversight.channels.routing import default_channels
 from agents_app.pages.conversations import conversation_page
 from agents_app.pages.prices import unpriced_models
 from agents_app.pages.seen_tools import DAYS, seen_tools
@@ -32,6 +33,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         "definition": definition,
         "status": status_of(agent, agent.main_session),
         "triggers": [mask_value(trigger.model_dump()) for trigger in definition.on],
+        "default_channels": default_channels() if definition.notify is None else [],
         "spend": spend,
         "unpriced": unpriced_models(definition, spend),
         "instructions": mask_text(definition.instructions),

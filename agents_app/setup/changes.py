@@ -24,6 +24,8 @@ def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str
                 if was.get(name) != now.get(name):
                     verb = "added" if name not in was else "changed" if name in now else "removed"
                     yield f"The {kind} {name} was {verb}."
+        elif key == "notify":
+            yield f"Notifications now go to {_channels(new)}."
         elif key == "rules":
             for verb, these, others in (("removed", before, after), ("added", after, before)):
                 for rule in these:
@@ -31,6 +33,14 @@ def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str
                         yield f"A rule was {verb}: {_worded(rule)}"
         else:
             yield f"{key} went from {_quoted(old, key)} to {_quoted(new, key)}."
+
+
+def _channels(definition: AgentDefinition) -> str:
+    if definition.notify is None:
+        return "the default channels"
+    return (
+        "; ".join(f"{each.channel} ({each.summary})" for each in definition.notify) or "no channel"
+    )
 
 
 def _worded(rule: Rule) -> str:

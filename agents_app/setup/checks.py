@@ -7,7 +7,7 @@ from glob import escape
 
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.tools import ToolDefinition
-from agents_app.models import Agent
+from agents_app.models import Agent, Channel
 from agents_app.runs.instructions import instructions_for
 from agents_app.tools.builtin import BUILTIN_TOOLS
 from agents_app.tools.mcp.naming import advice_on, could_name
@@ -23,6 +23,7 @@ GATEWAY_KEYS = {"models", "any_model", "client_key", "on_pause"}
 MEMORY_KEYS = {"summary_model", "memory_tokens", "memory_idle", "memory_review"}
 EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timezone", "notify_env"}
 EXTERNAL_KEYS |= {"rules", "approval_timeout", "retention", *GATEWAY_KEYS, *MEMORY_KEYS}
+EXTERNAL_KEYS |= {"notify", "escalate_to", "escalate_after"}
 _KEYWORDS_OF_AN_OBJECT = {
     *("type", "title", "description", "default", "examples", "deprecated", "definitions"),
     *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),
@@ -38,6 +39,7 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
     for key in ("model", "summary_model", "fallback_model"):
         if (name := getattr(definition, key)) and name not in models:
             yield key, f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
+    yield from _channels(definition)
     if definition.can.use_gateway:
         yield from _external(definition, models)
         return
@@ -97,6 +99,13 @@ def needs_of_missing_tools(definition: AgentDefinition) -> set[str]:
     if definition.observe and _unfit_observer(definition, definition.observe, tools):
         keys.add("observe")
     return keys
+
+
+def _channels(definition: AgentDefinition) -> Iterator[Mistake]:
+    for name in definition.channels:
+        if not Channel.objects.filter(name=name).exists():
+            key = "escalate_to" if name == definition.escalate_to else "notify"
+            yield key, f"There is no channel {name}. Add it under Channels, in the console's menu"
 
 
 def _external(definition: AgentDefinition, models: list[str]) -> Iterator[Mistake]:

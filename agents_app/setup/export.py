@@ -14,7 +14,7 @@ _ABOUT_MASKS = (
     "# Each mask stands for a secret that the console has stored, and keeps when this is applied.\n"
     "# On another console, put the secret in its place.\n\n"
 )
-_LISTS_OF_TABLES = ("tools", "mcp", "rules", "on")
+_LISTS_OF_TABLES = ("tools", "mcp", "rules", "on", "notify")
 _FIRST_KEYS = ("name", "description")
 
 
@@ -28,7 +28,7 @@ def export_agent(agent: Agent) -> str:
 def agent_as_toml(name: str, definition: AgentDefinition) -> str:
     table = _with_durations(shown_agent(definition))
     # Left to itself, the writer would put a short tool on one line and a long one on several.
-    lists = {key: table.pop(key, []) for key in _LISTS_OF_TABLES}
+    lists = {key: table.pop(key) for key in _LISTS_OF_TABLES if table.get(key)}
     parts = [as_toml({"agents": {name: table}})]
     prefix = as_toml({name: 0}).removesuffix(" = 0\n")
     for key, items in lists.items():

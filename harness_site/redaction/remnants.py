@@ -7,7 +7,7 @@ from django.db.models import CharField, Value
 from django.db.models.functions import Cast, Concat
 
 from agents_app.gateway.holds import drop_hold
-from agents_app.models import Agent, Alert, HeldRequest, Run
+from agents_app.models import Agent, Alert, HeldRequest, OutgoingText, Run
 from memory_app.models import Cursor
 from memory_app.retrieval.words import word_index
 from sessions_app.actions.sessions import as_title
@@ -51,6 +51,7 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
     newest = max((event.seq for event in events), default=0)
     for held in HeldRequest.objects.filter(session=session, request_seq__lte=newest):
         drop_hold(held, "Its reply was redacted.")
+    OutgoingText.objects.filter(agent__name=session.agent).delete()  # Any may quote these.
     Cursor.objects.filter(session=session).update(complaint="")
     Job.objects.filter(subject=str(session.pk)).exclude(last_error="").update(last_error=REDACTED)
 

@@ -40,6 +40,8 @@ def furnish(console, model, tools):
     """Leave a summary, a fork, an import, a redaction, and each thing that can need a person."""
     tools.answers |= {"/status": {"instances": 12, "idle": ["i-7"]}, "/volumes/v-1": ...}
     console.apply(agent_file(model, AGENT + tools.fleet + RULE))
+    pager = {"service": "webhook", "settings": {"url": f"{tools.url}/pager"}, "default": True}
+    console.put("/channels/fleet", pager)
 
     model.script(call("get_status"), say(REPORT * 6))
     console.finished(console.post("/agents/fleet/runs"))
@@ -103,6 +105,7 @@ def addresses(console):
         f"/sessions/fleet/inspect/{summary}/",
         "/redactions/new?target=fleet/1",
         "/models/new?preset=openai",
+        "/channels/new?service=email",
         "/admin/memory_app/memory/try/?q=freeze",
     )
 

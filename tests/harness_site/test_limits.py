@@ -87,6 +87,11 @@ SOURCES = {
         "agents_app.definition.agent:AgentDefinition tools",
         "agents_app.tools.mcp.offer:MAX_TOOLS",
     ],
+    "[Channels](notifications.md)": [
+        "agents_app.definition.agent:AgentDefinition notify",
+        "agents_app.oversight.channels.store:MAX_CHANNELS",
+        "agents_app.oversight.channels.services:MAX_FIELD_CHARS",
+    ],
     "MCP servers": ["agents_app.definition.agent:AgentDefinition mcp"],
     "Rules": [
         "agents_app.definition.agent:AgentDefinition rules",

@@ -82,6 +82,12 @@ admins     GET,POST  /models/new
 admins     GET,POST  /models/<name>/
 admins     POST      /models/<name>/prices
 admins     POST      /models/<name>/remove
+admins     GET       /channels/
+admins     GET,POST  /channels/new
+admins     GET,POST  /channels/<name>/
+admins     POST      /channels/<name>/test
+admins     POST      /channels/<name>/remove
+admins     GET,POST  /agents/<name>/notifications/
 admins     GET,POST  /agents/new
 admins     GET,POST  /agents/connect
 admins     GET,POST  /agents/<name>/connect/
@@ -147,6 +153,10 @@ admins     PUT     /models/<name>                           {"settings": {}}
 admins     DELETE  /models/<name>
 admins     POST    /models/<name>/test                      {}
 admins     POST    /models/<name>/offered                   {}
+admins     GET     /channels
+admins     PUT     /channels/<name>                         {"service": "ntfy", "settings": {}}
+admins     DELETE  /channels/<name>
+admins     POST    /channels/<name>/test
 admins     POST    /agents                                  {"name": "new", "definition": {}}
 admins     GET,PATCH  /agents/<name>/definition             {"changes": {}}
 admins     GET        /agents/<name>/retention

@@ -102,6 +102,9 @@ class Console:
     def post(self, path, body=None):
         return self._request("POST", path, json=body)
 
+    def put(self, path, body):
+        return self._request("PUT", path, json=body)
+
     def events(self, session):
         found, after = [], 0
         while after is not None:
