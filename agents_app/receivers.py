@@ -13,6 +13,7 @@ from agents_app.runs.queue import active_run, clear_failures, find_agent, wake
 from agents_app.tools.toolbox import declared_tools
 from sessions_app.access.policy import Principal
 from sessions_app.actions.orders import refresh_orders
+from sessions_app.actions.sessions import require_steerable
 from sessions_app.errors import Conflict
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Event
@@ -46,6 +47,7 @@ def wake_agent(session: Session, event: Event, trigger: str, **details: object) 
 
 
 def summarise(session: Session, **details: object) -> None:
+    require_steerable(session)
     agent = find_agent(session.agent)
     if not agent.definition.can.be_summarised:
         raise Conflict(
@@ -73,6 +75,6 @@ def restart_work(session: Session, **details: object) -> None:
 
 
 def alert(session: Session, event: Event, **details: object) -> None:
-    if session.agent:
+    if session.agent and not session.is_history:
         code = event.as_a(WarningRaised).code
         open_alert(find_agent(session.agent), session, f"warning:{code}", lambda: event)

@@ -27,7 +27,7 @@ from memory_app.placement.recall import Relevant
 from sessions_app.access.policy import Principal
 from sessions_app.access.tokens import find_token
 from sessions_app.actions.orders import refresh_orders
-from sessions_app.actions.sessions import as_title, open_session
+from sessions_app.actions.sessions import as_title, open_session, require_steerable
 from sessions_app.archiving.prefetch import fetch_context
 from sessions_app.errors import Conflict, Invalid, Unauthenticated
 from sessions_app.llm.spec import Connection
@@ -248,6 +248,7 @@ def _locked_session(agent: Agent, request: ClientRequest, hashes: HistoryHashes)
     """Return the request's session, whose lock is held until the caller's transaction ends."""
     if request.session_name:
         session = open_session(request.session_name, agent=agent.name, user=request.user)
+        require_steerable(session)
         with locked(session):
             return session
     if found := find_conversation(hashes, request):

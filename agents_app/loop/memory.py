@@ -81,7 +81,7 @@ class MemoryConsumer(LogConsumer):
     kind = JOB
 
     def notice(self, session: Session) -> None:
-        if not session.agent or session.forked_from_id or session.paused:
+        if not _is_learnt_from(session) or session.paused:
             return
         definition = find_agent(session.agent).definition
         if definition.memory:
@@ -114,12 +114,16 @@ class MemoryConsumer(LogConsumer):
             jobs.enqueue(JOB, session.pk, at=again_at)
 
     def cursor(self, session: Session) -> int | None:
-        if not session.agent or session.forked_from_id:
+        if not _is_learnt_from(session):
             return None
         if not (find_agent(session.agent).definition.memory or _was_asked_for(session)):
             return None
         cursor = Cursor.objects.filter(session=session).first()
         return cursor.seq if cursor else 0
+
+
+def _is_learnt_from(session: Session) -> bool:
+    return bool(session.agent) and not (session.forked_from_id or session.is_history)
 
 
 def _was_asked_for(session: Session) -> bool:

@@ -64,7 +64,8 @@ class SummaryConsumer(LogConsumer):
     queue = URGENT
 
     def notice(self, session: Session) -> None:
-        if session.agent and not session.paused and not _is_plainly_short(session):
+        is_live = session.agent and session.is_steerable and not session.paused
+        if is_live and not _is_plainly_short(session):
             summarise_soon(session)
 
     def consume(self, job: Job) -> None:

@@ -51,11 +51,11 @@ def backtest(agent: Agent, rule: Rule) -> Backtest:
 
 
 def _covered_calls(agent: Agent, rule: Rule) -> list[tuple[Session, Event]]:
-    rows = all_rows().filter(origin="live")
     if agent.definition.can.be_run:
-        rows = rows.filter(event_type="TOOL_STARTED", actor=agent.actor)
+        rows = all_rows().filter(event_type="TOOL_STARTED", actor=agent.actor, origin="live")
     else:
-        rows = rows.filter(event_type="TOOL_CALL", session__agent=agent.name)
+        rows = all_rows().filter(event_type="TOOL_CALL", session__agent=agent.name)
+        rows = rows.exclude(origin="forked")
     newest = rows.order_by("-timestamp")[:MAX_SCANNED].payloads()
     places = [(pk, seq) for pk, seq, payload in newest if rule.covers(tool_of(payload))]
     places = places[:MAX_CALLS][::-1]

@@ -11,7 +11,14 @@ from django.db import connection
 from agents_app.definition.rules import Rule
 from agents_app.events import ToolStarted
 from agents_app.models import Agent
-from agents_app.oversight.past_calls import ProposedCalls, StartedCalls, identity, tool_of
+from agents_app.oversight.past_calls import (
+    ImportedCalls,
+    ProposedCalls,
+    StartedCalls,
+    identity,
+    time_of,
+    tool_of,
+)
 from agents_app.oversight.rules import Facts, PastCall
 from sessions_app.context.window import in_force, load_window
 from sessions_app.log.event import Event
@@ -47,7 +54,7 @@ def gather_facts(
     tool = tool_of(call.payload)
     if not rules:
         return Facts(tool, arguments, {})
-    at, now = (call.seq - 1, call.timestamp) if is_past else (session.last_seq, 0)
+    at, now = (call.seq - 1, time_of(call)) if is_past else (session.last_seq, 0)
     spanning = [rule for rule in rules if rule.per or rule.cooldown]
     if spanning and not is_past and connection.vendor == "postgresql":
         # These limits span sessions, so the session's own lock is not enough.
@@ -56,6 +63,8 @@ def gather_facts(
     now = now or time.time_ns()
     ignored = {identity(call), *never_made}
     past = (StartedCalls if made == "TOOL_STARTED" else ProposedCalls)(agent.actor, now, ignored)
+    if session.is_history:
+        past = ImportedCalls(agent.actor, now, ignored, session, at)
 
     return Facts(
         tool,
@@ -113,7 +122,7 @@ def _calls_in_session(
     # Providers repeat ids. A call has succeeded only if no result that may be its own has failed.
     failures: dict[str, list[bool]] = defaultdict(list)
     for event in events:
-        body, ago, this_run = event.body, (now - event.timestamp) / 1e9, event.run_id == run_id
+        body, ago, this_run = event.body, (now - time_of(event)) / 1e9, event.run_id == run_id
         is_own = event.actor == agent.actor
         if isinstance(body, ToolResult) and body.outcome != "refused":
             failures[body.call_id].append(body.is_error)

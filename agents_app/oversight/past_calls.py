@@ -1,22 +1,29 @@
 """Finds the calls that a rule's period and cooldown concern, and reads no others."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice, takewhile
 
 from agents_app.definition.rules import Rule
 from agents_app.oversight.rules import MAX_COOLING_CALLS, History, PastCall, resource_or_none
 from sessions_app.log import tool_starts
 from sessions_app.log.event import Event
-from sessions_app.log.read import to_events
+from sessions_app.log.read import read_backwards, to_events
 from sessions_app.log.registry import REDACTED
 from sessions_app.log.rows import all_rows
 from sessions_app.log.tool_starts import Period
+from sessions_app.models import Session
 from sessions_app.values import JsonObject
 
 
 def identity(call: Event) -> str:
     """Return the id of a call's TOOL_CALL event. Providers repeat their own ids."""
     return (call.event_type == "TOOL_STARTED" and call.caused_by) or call.event_id
+
+
+def time_of(event: Event) -> int:
+    """Return the time by which rules go: the console's clock, or an imported event's own."""
+    return (event.origin == "imported" and event.occurred_at) or event.timestamp
 
 
 def tool_of(payload: JsonObject) -> str:
@@ -72,7 +79,7 @@ class StartedCalls:
             PastCall(
                 tool_of(event.payload),
                 event.payload.get("arguments", {}),
-                (self.now - event.timestamp) / 1e9,
+                (self.now - time_of(event)) / 1e9,
                 this_agent=event.actor == self.actor,
                 resources=tuple(event.payload.get("resources", ())),
             )
@@ -96,11 +103,25 @@ class ProposedCalls(StartedCalls):
         rows = all_rows().filter(event_type="TOOL_CALL", origin="live", **where)
         rows = rows.filter(timestamp__gt=period.after, timestamp__lte=period.through)
         events = {identity(event): event for event in to_events(rows.order_by("-timestamp"))}
-        return [
-            event
-            for key, event in events.items()
-            if key not in self.ignored and rule.covers(tool_of(event.payload))
-        ]
+        return list(self._counting(rule, events.values()))
+
+    def _counting(self, rule: Rule, calls: Iterable[Event]) -> Iterator[Event]:
+        covered = (call for call in calls if rule.covers(tool_of(call.payload)))
+        return (call for call in covered if identity(call) not in self.ignored)
+
+
+@dataclass(frozen=True)
+class ImportedCalls(ProposedCalls):
+    """The same in imported history, whose own times have no index. So only one session counts."""
+
+    session: Session
+    through: int
+
+    def _covered(self, rule: Rule, period: Period, **where: str) -> list[Event]:
+        calls = read_backwards(self.session, self.through, event_type="TOOL_CALL")
+        recent = takewhile(lambda call: time_of(call) > period.after, calls)
+        most = max(rule.max_calls or 0, MAX_COOLING_CALLS + 1)
+        return list(islice(self._counting(rule, recent), most))
 
 
 def _covered_keys(rule: Rule, actor: str | None) -> list[str]:

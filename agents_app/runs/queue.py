@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from agents_app.models import Agent, Run, Watch
 from sessions_app.actions.feedback import name_conversation
+from sessions_app.actions.sessions import require_steerable
 from sessions_app.db.prepared import prepared
 from sessions_app.errors import Conflict, NotFound
 from sessions_app.log.append import append, locked
@@ -121,6 +122,7 @@ def run_now(
 def wake(agent: Agent, session: Session, trigger: str, cause: Event | None = None) -> Run:
     """Have a run start now, and not end before it has read `cause`. Call under the lock."""
     require_runnable(agent)
+    require_steerable(session)
     run = active_run(session) or new_run(agent, session, trigger, cause=cause)
     if run.generation == 0 or run.trigger == "schedule":
         # Now that someone has asked for it, it is neither put off nor skipped.

@@ -17,7 +17,7 @@ OPENING_WAIT = timedelta(seconds=5)
 
 
 def hurry_extraction(user: str, *, apart_from: str) -> None:
-    theirs = Session.objects.filter(user=user, forked_from=None).exclude(agent="")
+    theirs = Session.objects.filter(user=user, forked_from=None, is_history=False).exclude(agent="")
     recent = theirs.exclude(name=apart_from).order_by("-last_timestamp")[:HURRIED_SESSIONS]
     for other in sorted(recent, key=lambda each: each.pk):
         if (cursor := cursor_of(other)).seq < other.last_seq:

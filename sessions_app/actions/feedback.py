@@ -6,7 +6,7 @@ from django.db import transaction
 
 from sessions_app import hooks
 from sessions_app.actions import orders
-from sessions_app.actions.sessions import as_title
+from sessions_app.actions.sessions import as_title, require_steerable
 from sessions_app.errors import Invalid
 from sessions_app.log.append import append, locked
 from sessions_app.log.event import Draft, Event, new_id
@@ -25,6 +25,7 @@ def give_feedback(
     expires_at: datetime | None = None,
     wake: bool = True,
 ) -> Event:
+    require_steerable(session)
     text = checked_message(text)
     if not standing and (agent_wide or expires_at):
         raise Invalid("Only a standing order can cover a whole agent, or expire.")
@@ -44,6 +45,7 @@ def give_feedback(
 
 def send_message(session: Session, text: str, *, actor: str) -> Event:
     """Log a user message, and wake the agent."""
+    require_steerable(session)
     text = checked_message(text)
     with locked(session):
         [event] = append(session, Draft(UserMsg(text=text), correlation_id=new_id()), actor=actor)

@@ -65,7 +65,7 @@ def retire_order(session: Session, order_id: str, *, actor: str) -> None:
 
 def refresh_orders(session: Session) -> None:
     """Retire expired orders, and copy the changes to agent-wide ones from the main session."""
-    if _changes(session):
+    if session.is_steerable and _changes(session):
         with locked(session):
             for draft, actor in _changes(session):
                 append(session, draft, actor=actor)

@@ -49,6 +49,15 @@ def open_conversation(agent: str, user: str) -> Session:
     return open_session(f"{agent}-{new_id()[-8:]}", agent=agent, user=user)
 
 
+def require_steerable(session: Session) -> None:
+    if not session.is_steerable:
+        source = "is imported history" if session.is_history else "is made from traces"
+        raise Conflict(
+            f"The session {session.name} {source}: it can be watched, but not steered.",
+            code="session_not_steerable",
+        )
+
+
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
         raise Invalid(
@@ -85,6 +94,7 @@ def fork_session(
                 "user": source.user,
                 "model": model or source.model,
                 "paused": True,
+                "is_history": source.is_history,
                 "forked_from": source,
                 "forked_at": at,
             },
@@ -106,6 +116,7 @@ def set_paused(session: Session, paused: bool, *, actor: str) -> bool:
 
     A paused one takes events and feedback, but calls no model.
     """
+    require_steerable(session)
     with locked(session):
         changed = Session.objects.filter(pk=session.pk, paused=not paused).update(paused=paused)
         session.paused = paused

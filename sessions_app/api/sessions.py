@@ -38,6 +38,8 @@ class ServedSession(BaseModel):
     created_at: datetime
     forked_from: str | None
     forked_at: int | None
+    is_history: bool
+    is_traced: bool
 
     @classmethod
     def of(cls, principal: Principal, session: Session) -> "ServedSession":
@@ -51,6 +53,8 @@ class ServedSession(BaseModel):
             created_at=session.created_at,
             forked_from=session.forked_from.name if session.forked_from else None,
             forked_at=session.forked_at,
+            is_history=session.is_history,
+            is_traced=session.is_traced,
         )
 
 

@@ -37,6 +37,14 @@ class Session(models.Model):
     expired = models.BooleanField(
         db_default=False, default=False, help_text="Erased at the end of its retention period."
     )
+    is_history = models.BooleanField(
+        db_default=False,
+        default=False,
+        help_text="Imported under its agent. It is there to be read, and fires nothing.",
+    )
+    is_traced = models.BooleanField(
+        db_default=False, default=False, help_text="Made from OpenTelemetry spans."
+    )
 
     # The head of the log. Only `append` moves it, so save a session with `update_fields`.
     # An index on any of these would cost every append a page.
@@ -65,6 +73,11 @@ class Session(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("thread", args=[self.name])
+
+    @property
+    def is_steerable(self) -> bool:
+        """Whether feedback or a pause can reach its agent. Some sessions are only a record."""
+        return not (self.is_history or self.is_traced)
 
     @property
     def last_active(self) -> datetime:
