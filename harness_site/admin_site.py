@@ -21,7 +21,7 @@ class ConsoleAdminSite(admin.AdminSite):
         return request.user.is_authenticated
 
     def get_urls(self) -> list[URLPattern | URLResolver]:
-        """Leave out the pages that change a password, since nobody has one."""
+        """Leave out the pages that change a password, which the account page does."""
         return [url for url in super().get_urls() if "password_change" not in str(url.pattern)]
 
 

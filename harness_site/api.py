@@ -43,7 +43,19 @@ from memory_app import api as memories
 from sessions_app.access.policy import principal_of
 from sessions_app.access.rate_limit import check_rate_limit
 from sessions_app.access.tokens import find_token
-from sessions_app.api import actions, audit, context, events, search, sessions, stream, transfer
+from sessions_app.api import (
+    actions,
+    audit,
+    context,
+    events,
+    people,
+    search,
+    sessions,
+    single_sign_on,
+    stream,
+    tokens,
+    transfer,
+)
 from sessions_app.api.idempotency import View, idempotent
 from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
 from sessions_app.errors import (
@@ -156,6 +168,7 @@ for module in (
         analytics,
     ),
     *(audit, redactions, metrics, queues),
+    *(people, tokens, single_sign_on),
 ):
     api.add_router("", module.router)
 

@@ -13,6 +13,7 @@ REGISTERED_ON_IMPORT = (
     "actions.ratings",  # An event type.
     "context.summariser",  # A request rebuilder.
     "llm.connections",  # A source of secrets to mask.
+    "access.sso",  # A source of secrets to mask.
     "actions.orders",  # The job `expire-orders`.
     "archiving.schedule",  # The job `archive`.
     "log.erasure",  # The job `purge`.

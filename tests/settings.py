@@ -20,6 +20,8 @@ from harness_site.settings import DATABASES  # noqa: E402
 
 # Each test's client loads the middleware anew, which would otherwise list every static file.
 SERVESTATIC_AUTOREFRESH = True
+# The real one is slow on purpose. Tests that start a console use it.
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 if not os.environ["HARNESS_DATABASE_URL"]:
     # Waiting for the disk guards against power cuts, which no test in this process can stage.

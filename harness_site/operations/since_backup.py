@@ -8,6 +8,11 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
+
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
+from django.contrib.sessions.models import Session as StoredSignIn
 
 from harness_site.models import Redaction
 from harness_site.redaction.actions import apply_plan, attempted, expire, forget
@@ -21,9 +26,15 @@ from sessions_app.errors import Refusal
 from sessions_app.log.other_database import hash_in, payloads_in
 from sessions_app.log.read import hash_at
 from sessions_app.management.base import COMMAND_LINE
-from sessions_app.models import AUDIT_LOG, Role, Session, Token, User
+from sessions_app.models import AUDIT_LOG, Role, Session, SignInLink, Token, User
 
 _RISING = (Role.VIEWER, Role.OPERATOR, Role.ADMIN)
+_WAYS_IN: dict[str, Any] = {
+    "sign-ins": StoredSignIn,
+    "sign-in links": SignInLink,
+    "passkeys": Authenticator,
+    "connections to single sign-on": SocialAccount,
+}
 
 
 def repeat_removals(replaced: Path) -> Iterator[str]:
@@ -40,6 +51,8 @@ def repeat_removals(replaced: Path) -> Iterator[str]:
             yield from _groups(old, audited.last_seq if audited and is_ancestor else 0)
             yield from _tokens(old)
             yield from _people(old)
+            if is_ancestor:
+                yield from _credentials(old)
             yield from _redactions(old, is_ancestor)
         except sqlite3.DatabaseError as error:
             yield (
@@ -61,6 +74,8 @@ def _groups(old: sqlite3.Connection, after: int) -> Iterator[str]:
         regrouped = action == "user.changed" and "groups" in entry.get("details", {})
         if regrouped or action.startswith("group."):
             yield f"Not repeated: {action} {entry.get('subject')}. Check who may read what."
+        elif action.startswith("sso."):
+            yield f"Not repeated: {action} {entry.get('subject')}. Check who may sign in."
 
 
 def _tokens(old: sqlite3.Connection) -> Iterator[str]:
@@ -84,6 +99,24 @@ def _people(old: sqlite3.Connection) -> Iterator[str]:
                     yield f"Made {user.username} {what} again."
                 except Refusal as refusal:
                     yield f"Not repeated: making {user.username} {what}. {refusal}"
+
+
+def _credentials(old: sqlite3.Connection) -> Iterator[str]:
+    """Keep each person's latest password, and remove the ways in that had been removed."""
+    for row in old.execute(f'SELECT username, password FROM "{User._meta.db_table}"'):
+        person = User.objects.filter(username=row["username"], is_active=True)
+        if person.exclude(password=row["password"]).update(password=row["password"]):
+            yield f"Kept the latest password of {row['username']}."
+
+    tables = {row["name"] for row in old.execute("SELECT name FROM sqlite_master")}
+    for what, model in _WAYS_IN.items():
+        if (table := model._meta.db_table) in tables:
+            kept = {row[0] for row in old.execute(f"SELECT {model._meta.pk.column} FROM {table}")}
+            gone = [each for each in model.objects.all() if each.pk not in kept]
+            for each in gone:
+                each.delete()
+            if gone:
+                yield f"Removed again: {len(gone)} of the backup's {what}."
 
 
 def _redactions(old: sqlite3.Connection, is_ancestor: bool) -> Iterator[str]:

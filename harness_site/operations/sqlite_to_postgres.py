@@ -21,6 +21,7 @@ from agents_app.models import Agent, HeldRequest, Run
 from harness_site.operations.backups import DATABASE, files_named_in
 from harness_site.processes import roster
 from memory_app.models import Memory
+from sessions_app.access import sso
 from sessions_app.errors import Conflict, NotFound
 from sessions_app.management.base import preparing_alone
 from sessions_app.masking import vault
@@ -115,6 +116,8 @@ def _require_the_key() -> None:
                 vault.decrypt(key)
         for definition in Agent.objects.values_list("stored_definition", flat=True):
             vault.unseal(definition)
+        if provider := sso.current():
+            sso.client_secret(provider)
     except vault.SecretMissing:
         raise Conflict(
             "The stored secrets were encrypted under another key. Set HARNESS_SECRET_KEY to the "

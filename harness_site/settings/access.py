@@ -53,3 +53,14 @@ CONTENT_SECURITY_POLICY = {
         "frame-ancestors": [NONE],
     }
 }
+
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "CommonPassword", "NumericPassword")
+]
+# django-allauth checks passwords, passkeys and OpenID Connect. The pages are the console's own.
+ACCOUNT_RATE_LIMITS = False  # It counts in one process. `access.login` counts in the database.
+MFA_SUPPORTED_TYPES = ["webauthn"]
+MFA_PASSKEY_LOGIN_ENABLED = True
+SOCIALACCOUNT_ADAPTER = "sessions_app.access.openid.Hooks"
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 10

@@ -1,12 +1,14 @@
 """Django's groups, each of which lets its members read some types of event."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.contrib.auth.models import Group, Permission
 from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
+from django.db.models import QuerySet
 
 from sessions_app.access.edits import require_as_seen
 from sessions_app.access.event_types import check_types, needed_for
@@ -32,6 +34,8 @@ def save_group(
             group.permissions.set([_permission(each) for each in event_types])
             action = "group.added" if created else "group.changed"
             audit(actor, action, name, reads=sorted(set(event_types)))
+        if created:
+            require_distinct(name, Group.objects.all(), "name")
     return group
 
 
@@ -102,6 +106,27 @@ def check_name(name: str) -> None:
     """Refuse a name that a user, a token or a group cannot have."""
     if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
         raise Invalid(f"{name[:64]!r} must have 1 to 64 letters, digits or . _ - @ characters.")
+
+
+def names_like(name: str, rows: QuerySet[Any], field: str) -> list[str]:
+    """Find the names that are this one but for case. SQLite could only do so for ASCII."""
+    return [each for each in rows.values_list(field, flat=True) if _folded(each) == _folded(name)]
+
+
+def require_distinct(name: str, rows: QuerySet[Any], field: str) -> None:
+    """Refuse a new name that differs from another only by case.
+
+    Call it after `audit`, whose lock makes the second of two rival transactions see the first.
+    """
+    if others := set(names_like(name, rows, field)) - {name}:
+        raise Conflict(
+            f"{name} differs from {min(others)} only by case. Choose another name.",
+            code="name_taken",
+        )
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _types(codenames: Collection[str | None]) -> frozenset[str]:

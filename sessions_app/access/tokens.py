@@ -11,7 +11,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from sessions_app.access.groups import check_name, group_names, groups_for
+from sessions_app.access.groups import check_name, group_names, groups_for, require_distinct
 from sessions_app.durations import seconds_in
 from sessions_app.errors import Conflict, Invalid, NotFound
 from sessions_app.log.append import CONSOLE
@@ -27,23 +27,30 @@ _SCOPE = re.compile(r"(user|agent):(?=.)[^*]{0,128}\*?")
 
 
 def ensure_owner() -> User:
-    """The longest-serving admin. Like every user it has no password: it signs in by link."""
+    """The longest-serving admin, who is created if there is none."""
     first = User.objects.filter(role=Role.ADMIN, is_active=True).order_by("pk").first()
     return first or User.objects.create_user(OWNER, role=Role.ADMIN)
 
 
-def new_sign_in_secret(user: User) -> str:
+def new_sign_in_secret(user: User, lifetime: timedelta = LINK_LIFETIME, **terms: Any) -> str:
     secret = secrets.token_urlsafe(32)
     SignInLink.objects.filter(expires_at__lte=timezone.now()).delete()
     SignInLink.objects.create(
-        user=user, secret_hash=_hash(secret), expires_at=timezone.now() + LINK_LIFETIME
+        user=user, secret_hash=_hash(secret), expires_at=timezone.now() + lifetime, **terms
     )
     return secret
 
 
+def live_links() -> QuerySet[SignInLink]:
+    return SignInLink.objects.filter(expires_at__gt=timezone.now(), user__is_active=True)
+
+
+def find_link(secret: str) -> SignInLink | None:
+    return live_links().filter(secret_hash=_hash(secret)).select_related("user").first()
+
+
 def redeem_sign_in_secret(secret: str) -> User | None:
-    live = SignInLink.objects.filter(expires_at__gt=timezone.now(), user__is_active=True)
-    link = live.filter(secret_hash=_hash(secret)).select_related("user").first()
+    link = find_link(secret)
     # Of two requests that race for one link, only one deletes it.
     return link.user if link and link.delete()[0] else None
 
@@ -76,6 +83,7 @@ def create_token(
             token.groups.set(groups_for(role, groups))
             terms["expires_at"] = token.expires_at and token.expires_at.isoformat()
             audit(actor, "token.created", name, groups=group_names(token), **terms)
+            require_distinct(name, Token.objects.filter(revoked_at=None), "name")
     except IntegrityError:
         raise Conflict(
             f"There is a token named {name} already. Revoke it first.", code="name_taken"

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from allauth.mfa.models import Authenticator
 from django.db import IntegrityError, transaction
 
 from sessions_app.access.edits import require_as_seen
-from sessions_app.access.groups import check_name, group_names, groups_for
+from sessions_app.access.groups import check_name, group_names, groups_for, require_distinct
 from sessions_app.errors import Conflict, NotFound
 from sessions_app.log.audit import audit
 from sessions_app.models import Role, SignInLink, User
@@ -26,9 +27,10 @@ def add_user(name: str, role: Role, groups: Collection[str] = (), *, actor: str)
             user = User.objects.create_user(name, role=role)
             user.groups.set(groups_for(role, groups))
             audit(actor, "user.added", name, role=role.value, groups=group_names(user))
+            require_distinct(name, User.objects.all(), "username")
     except IntegrityError:
         raise Conflict(
-            f"There is a user {name} already. `harness login` gives a link.", code="name_taken"
+            f"There is a user {name} already. Their page gives a new link.", code="name_taken"
         ) from None
     return user
 
@@ -76,6 +78,7 @@ def rights_of(user: User) -> dict[str, Any]:
 
 
 def _sign_out_everywhere(user: User) -> None:
-    """End every sign-in and link of the user. Reactivating the user revives none of them."""
+    """End the user's sign-ins, links, password and passkeys. Reactivating revives none."""
     user.set_unusable_password()  # Django ties each sign-in to this value, which is random.
     SignInLink.objects.filter(user=user).delete()
+    Authenticator.objects.filter(user=user).delete()

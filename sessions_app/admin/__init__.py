@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import Group
 
@@ -11,8 +12,11 @@ from sessions_app.admin.tokens import TokenAdmin
 from sessions_app.admin.users import UserAdmin
 from sessions_app.models import EventRow, Token, User
 
-import_module("django.contrib.auth.admin")  # It registers a page for groups, which ours replaces.
-admin.site.unregister(Group)
+# These apps register pages whose changes would go unaudited.
+for label in ("auth", "account", "mfa", "socialaccount", "usersessions"):
+    app = apps.get_app_config(label)
+    import_module(f"{app.name}.admin")
+    admin.site.unregister(list(filter(admin.site.is_registered, app.get_models())))
 
 admin.site.register(User, UserAdmin)
 admin.site.register(Group, GroupAdmin)

@@ -80,7 +80,8 @@ class NewUserForm(RightsForm):
 
 class UserForm(RightsForm, EditForm):
     active = forms.BooleanField(
-        required=False, help_text="Untick it to end their access, and sign them out everywhere."
+        required=False,
+        help_text="Untick it to sign them out everywhere, and remove their password and passkeys.",
     )
 
 

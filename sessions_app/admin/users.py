@@ -10,11 +10,13 @@ from django.shortcuts import redirect
 from sessions_app.access.groups import group_names
 from sessions_app.access.links import make_link_for, sign_in_link
 from sessions_app.access.policy import principal_of
+from sessions_app.access.sso import is_managed
 from sessions_app.access.users import add_user, change_user, rights_of
 from sessions_app.admin.base import AccessAdmin, Values, edited, posted, report, submitted
 from sessions_app.admin.forms import NewUserForm, UserForm
 from sessions_app.errors import Invalid
 from sessions_app.models import Role, User
+from sessions_app.pages.sign_ins import ways_in, withdraw
 from sessions_app.templatetags.figures import moment
 
 
@@ -61,6 +63,8 @@ class UserAdmin(AccessAdmin):
         self, request: HttpRequest, object_id: str, *args: Any, **options: Any
     ) -> HttpResponse:
         user, actor = self.find(request, object_id), principal_of(request).actor
+        if withdraw(request, user):
+            return redirect(request.path)
         wants_link = "link" in request.POST
         if wants_link and "seen" not in request.POST:
             return self._show_link(request, user, make_link_for(user, actor=actor))
@@ -87,7 +91,12 @@ class UserAdmin(AccessAdmin):
         answer = edited(request, UserForm, read, change)
         if isinstance(answer, HttpResponse):
             return answer
-        return self.page(request, "access/user.html", user.username, form=answer, person=user)
+        shown = ways_in(request, user) | {
+            "form": answer,
+            "person": user,
+            "is_managed": is_managed(user),
+        }
+        return self.page(request, "access/user.html", user.username, **shown)
 
     def _show_link(self, request: HttpRequest, user: User, link: str) -> HttpResponse:
         advice = f"Send this link to {user}. It signs them in once, within 24 hours."

@@ -13,6 +13,7 @@ from django.utils.crypto import salted_hmac
 
 from sessions_app.access.tokens import find_token
 from sessions_app.errors import Conflict, Invalid
+from sessions_app.masking import vault
 from sessions_app.models import AnsweredRequest, Token
 
 HEADER = "Idempotency-Key"
@@ -23,6 +24,8 @@ BRIEF_ROUTES = (
 )
 """By their endings. These commit together with their answer, so no crash leaves them in doubt.
 The rest may take long or use the network, which no transaction may span."""
+
+_ENCRYPTED = "encrypted:"
 
 View = Callable[..., HttpResponseBase]
 
@@ -48,7 +51,7 @@ def idempotent(view: View) -> View:
                 return _repeat(record, request)
             response = view(request, **arguments)
             if isinstance(response, HttpResponse) and response.status_code < 400:
-                record.status, record.body = response.status_code, response.content.decode()
+                record.status, record.body = response.status_code, _stored(response)
                 record.save(update_fields=["status", "body"])
             elif is_brief:
                 transaction.set_rollback(True)
@@ -84,7 +87,18 @@ def _repeat(record: AnsweredRequest, request: HttpRequest) -> HttpResponse:
             code="outcome_unknown",
         )
     headers = {"Idempotent-Replayed": "true"}
-    return HttpResponse(record.body, "application/json", record.status, headers=headers)
+    body = record.body
+    if body.startswith(_ENCRYPTED):
+        body = vault.decrypt(body.removeprefix(_ENCRYPTED))
+        headers["Cache-Control"] = "no-store"
+    return HttpResponse(body, "application/json", record.status, headers=headers)
+
+
+def _stored(response: HttpResponse) -> str:
+    """The answer's body, encrypted if it is marked `no-store`, as one with a new secret is."""
+    body = response.content.decode()
+    is_secret = "no-store" in response.get("Cache-Control", "")
+    return _ENCRYPTED + vault.encrypt(body) if is_secret else body
 
 
 def _fingerprint(request: HttpRequest) -> str:

@@ -4,7 +4,7 @@ from sessions_app.models.access import AnsweredRequest, Role, SignInLink, Token,
 from sessions_app.models.connections import ModelConnection
 from sessions_app.models.files import Blob, Leftover, Segment
 from sessions_app.models.log import AUDIT_LOG, BlobReference, EventRow, Session
-from sessions_app.models.sign_ins import SignInFailures
+from sessions_app.models.sign_ins import SignInFailures, SingleSignOn
 from sessions_app.models.work import Job, Leased, Work
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Session",
     "SignInFailures",
     "SignInLink",
+    "SingleSignOn",
     "Token",
     "User",
     "Work",

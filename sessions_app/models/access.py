@@ -23,6 +23,11 @@ class User(AbstractUser):
         choices=[choice for choice in Role.choices if choice[0] != Role.AGENT],
         default=Role.VIEWER,
     )
+    from_sso = models.BooleanField(default=False, help_text="Single sign-on added them.")
+
+    @property
+    def has_password(self) -> bool:
+        return bool(self.password) and self.has_usable_password()
 
     def save(self, *args: Any, **options: Any) -> None:
         # The admin pages of other apps go by Django's own flags.
@@ -34,6 +39,8 @@ class SignInLink(models.Model):
     user = models.ForeignKey(User, models.CASCADE)
     secret_hash = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
+    for_phone = models.BooleanField(default=False, help_text="It was shown as a QR code.")
+    sign_in_ends_at = models.DateTimeField(null=True, help_text="None is the usual time.")
 
 
 class Token(models.Model):

@@ -12,6 +12,7 @@ from sessions_app.pages.filter_controls import read_query
 PAGE = 50
 AREAS = {
     "sign_in": "Sign-ins",
+    "sso": "Single sign-on",
     "user": "Users",
     "group": "Groups",
     "token": "Tokens",

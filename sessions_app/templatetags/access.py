@@ -2,7 +2,10 @@
 
 from django import template
 
+from sessions_app.access.passkeys import passkeys_of
 from sessions_app.access.policy import Principal
+from sessions_app.access.sso import identity_of
+from sessions_app.models import User
 
 register = template.Library()
 
@@ -10,3 +13,9 @@ register = template.Library()
 @register.filter
 def may_read(principal: Principal, event_type: str) -> bool:
     return principal.may_read(event_type)
+
+
+@register.filter
+def needs_a_link(user: User) -> bool:
+    """Whether the person has no way to sign in again by themselves."""
+    return not (user.has_password or passkeys_of(user).exists() or identity_of(user))

@@ -128,6 +128,11 @@ def walk(page, console):
             yield f"{address} {opener}"
             page.keyboard.press("Escape")
 
+    page.goto("/account/")
+    page.get_by_role("button", name="Show a QR code").click()
+    expect(page.locator(".qr-code")).to_be_visible()
+    yield "the QR code"
+
     page.goto("/admin/sessions_app/eventrow/")
     page.goto(page.locator("tbody a").first.get_attribute("href"))
     yield "an event in the admin"

@@ -14,7 +14,14 @@ PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
 # A constant, or a model's field, or a type that has a bound.
 SOURCES = {
     "Requests by one token or user": [settings.HARNESS_RATE_LIMIT],
-    "Failed [sign-ins](https.md#signing-in) from one address": [
+    "Wrong passwords for one name": [
+        "sessions_app.access.login:MAX_FAILURES_FOR_A_NAME",
+        "sessions_app.access.login:PERIOD_MINUTES",
+    ],
+    "A password": [f"sessions_app.access.passwords:{end}_PASSWORD_CHARS" for end in ("MIN", "MAX")],
+    "Passkeys of a person": ["sessions_app.access.passkeys:MAX_PASSKEYS"],
+    "Domains and groups for a role in single sign-on": ["sessions_app.access.sso:MAX_ENTRIES"],
+    "Failed [sign-ins](signing-in.md#throttling-and-audit) from one address": [
         "sessions_app.access.login:MAX_FAILURES",
         "sessions_app.access.login:PERIOD_MINUTES",
     ],

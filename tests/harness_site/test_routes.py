@@ -39,10 +39,23 @@ METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 PAGES = """
 anyone     GET       /healthz
 anyone     GET       /readyz
-anyone     GET       /sign-in/
+anyone     GET,POST  /sign-in/
+anyone     POST      /sign-in/passkey/
+anyone     POST      /sign-in/passkey/challenge
+anyone     GET       /sign-in/sso/
+anyone     GET       /sign-in/sso/callback
 anyone     GET       /sign-in/<secret>
 anyone     GET       /admin/login/
 readers    POST      /sign-out/
+readers    GET,POST  /account/
+readers    GET,POST  /account/password
+readers    POST      /account/passkeys/
+readers    POST      /account/passkeys/challenge
+readers    POST      /account/passkeys/<passkey_id>/remove
+readers    POST      /account/phone
+readers    POST      /account/sso
+readers    POST      /account/sso/remove
+admins     GET,POST  /single-sign-on/
 readers    GET       /
 readers    GET       /export/
 operators  GET,POST  /import/
@@ -143,6 +156,15 @@ admins     GET     /queues
 admins     POST    /jobs/<job_id>/retry
 readers    GET     /analytics
 admins     GET     /audit
+admins     GET,POST    /users                               {"name": "new", "role": "viewer"}
+admins     GET,PATCH   /users/<name>                        {}
+admins     GET,POST    /users/<name>/links
+admins     DELETE      /users/<name>/links/<link_id>
+admins     GET,DELETE  /users/<name>/sign-ins
+admins     DELETE      /users/<name>/sign-ins/<sign_in_id>
+admins     GET,POST    /tokens                              {"name": "new", "role": "viewer"}
+admins     DELETE      /tokens/<name>
+admins     GET,PUT,DELETE  /single-sign-on      {"issuer": "http://localhost", "client_id": "c"}
 admins     GET     /redactions
 admins     POST    /redactions                              {"memories": [1], "dry_run": true}
 admins     GET     /redactions/<number>
@@ -352,6 +374,7 @@ def test_each_api_route_admits_exactly_its_roles(address):
 def test_not_even_an_admins_token_reaches_past_the_agent_that_it_is_confined_to(address):
     entries = [e for e in table(API, "/api/v1") if any(part in e[1] for part in OF_ONE_AGENT)]
     entries += [e for e in table(API, "/api/v1") if e[1].endswith(("/audit", "/import"))]
+    entries += [e for e in table(API, "/api/v1") if e[1].endswith(("/users", "/tokens", "-on"))]
     walk(entries, address, [(None, Client(headers=bearer("admin", "other")))])
 
 

@@ -34,4 +34,4 @@ class Api:
 
     def _checked(self, response, expect):
         assert response.status_code == expect, response.content
-        return response.json()
+        return None if expect == 204 else response.json()

@@ -30,6 +30,7 @@ from sessions_app.models import Role, Session, Token
 from tests.support.archives import after_first, archive, files, finished
 from tests.support.console import HARNESS, Console
 from tests.support.memories import keep
+from tests.support.pages import signed_in
 
 
 @pytest.mark.slow
@@ -129,6 +130,7 @@ def test_a_restore_repeats_what_was_redacted_and_revoked_since_the_backup(consol
     edited = keep("Log in with Ibex4471qq.")
     create_token("ci", Role.OPERATOR)
     add_user("leaver", Role.OPERATOR, actor="test")
+    lost_phone = signed_in("viewer")
     call_command("backup", backup := tmp_path / "backup.zip")
     store.revise(edited, actor="test", text="Log in with the password.")
     redact([], words=["Ibex4471qq"], actor="test", reason="A password")
@@ -136,6 +138,7 @@ def test_a_restore_repeats_what_was_redacted_and_revoked_since_the_backup(consol
     attempted(expire([idle], actor="test", reason="Idle"))
     revoke_token("ci")
     change_user("leaver", active=False, actor="test")
+    lost_phone.post("/account/password", dict.fromkeys(("password", "again"), "a newer secret"))
     save_group("support", ["USER_MSG"], actor="test")
     console.home.mkdir(exist_ok=True)
     with connection.cursor() as cursor:
@@ -147,6 +150,8 @@ def test_a_restore_repeats_what_was_redacted_and_revoked_since_the_backup(consol
         "Repeated redaction 1",
         "token ci again",
         "leaver inactive",
+        "latest password of viewer",
+        "1 of the backup's sign-ins",
         "Not repeated: group",
     ):
         assert line in told

@@ -1,17 +1,20 @@
-"""Signing in by link: previews, the throttle and the audit trail."""
+"""Signing in by link: previews, switching, phones, the throttle and the audit trail."""
 
+import re
 from datetime import timedelta
 from ipaddress import ip_network
 
 import pytest
 from django.db.models import F
 from django.test import Client
+from django.utils import timezone
 
 from sessions_app.access.login import MAX_AUDITED_NETWORKS, MAX_FAILURES, PERIOD_MINUTES
 from sessions_app.access.tokens import ensure_owner, new_sign_in_secret
 from sessions_app.log.audit import audit_log
 from sessions_app.log.read import read_events
-from sessions_app.models import SignInFailures
+from sessions_app.models import SignInFailures, SignInLink
+from tests.support.pages import markup, signed_in, words
 
 
 @pytest.fixture
@@ -100,3 +103,64 @@ def test_failures_from_many_addresses_cannot_fill_the_audit_log(db):
         visit("/sign-in/wrong", f"192.0.2.{number}")
 
     assert len(audited()) == MAX_AUDITED_NETWORKS
+
+
+def test_someone_elses_link_asks_before_switching(link):
+    viewer = signed_in("viewer")
+    for asked in (viewer.get(link), viewer.post(link)):
+        assert "Switch to owner?" in words(markup(asked))
+    assert SignInLink.objects.exists() and viewer.get("/audit/").status_code == 403
+
+    viewer.post(link, {"switch": ""})
+
+    assert viewer.get("/audit/").status_code == 200
+    assert [entry[:2] for entry in audited()] == [
+        ("user:viewer", "sign_in.ended"),
+        ("user:owner", "sign_in.succeeded"),
+    ]
+
+
+def test_a_link_leads_on_to_the_page_that_was_asked_for(link, client):
+    client.get("/inbox/?agent=fleet", follow=True)
+
+    assert client.get(link).url == "/inbox/?agent=fleet"
+
+
+def test_an_unused_link_is_cancelled_by_its_person_or_an_admin_only(link):
+    unused = SignInLink.objects.get()
+    cancel = {"cancel_link": unused.pk}
+    assert signed_in("viewer").post("/account/", cancel).status_code == 404
+
+    admin, page = signed_in("admin"), f"/admin/sessions_app/user/{unused.user_id}/change/"
+    assert "Unused links" in markup(admin.get(page))
+    admin.post(page, cancel)
+
+    assert visit(link).status_code == 403
+
+
+def test_a_qr_code_signs_a_phone_in_once_and_soon(db):
+    laptop = signed_in("operator")
+    old, new = (re.search(r"/sign-in/[\w-]+", markup(laptop.post("/account/phone"))) for _ in "12")
+    assert SignInLink.objects.get().expires_at <= timezone.now() + timedelta(minutes=5)
+
+    assert visit(old[0]).status_code == 403
+    assert visit(new[0], user_agent="Mozilla/5.0 (iPhone; like Mac OS X) Safari/604.1").url == "/"
+    assert visit(new[0]).status_code == 403
+    listed = words(markup(laptop.get("/account/")))
+    assert re.search("Safari on iPhone .* by QR code 192.0.2.1", listed)
+
+
+def test_a_person_ends_their_other_browsers_and_nobody_elses(db):
+    """These sign-ins have only a cookie, as those of an earlier release do."""
+    laptop, phone, tablet, other = map(signed_in, ("viewer", "viewer", "viewer", "operator"))
+    newest, _ = re.findall(r'name="end" value="(\d+)"', markup(laptop.get("/account/")))
+    assert other.post("/account/", {"end": newest}).status_code == 404
+
+    def states():
+        return [each.get("/account/").status_code for each in (laptop, phone, tablet, other)]
+
+    laptop.post("/account/", {"end": newest})
+    assert states() == [200, 200, 302, 200]
+    laptop.post("/account/", {"end_all": "yes"})
+    assert states() == [200, 302, 302, 200]
+    assert audited() == [("user:viewer", "sign_in.revoked", "viewer")] * 2
