@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("sessions_app", "0008_snowball_stems"),
+        ("sessions_app", "0009_history_and_traces"),
     ]
 
     operations = [
