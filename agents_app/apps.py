@@ -15,6 +15,7 @@ REGISTERED_ON_IMPORT = (
     "oversight.channels.store",  # Another.
     "loop.run",  # The Celery task that advances a run.
     "loop.outages",  # The job `probe-model`, and a request rebuilder.
+    "triggers.webhooks.incidents",  # The job `start-incidents`.
     "analytics.consumer",  # The job `rollups-again`.
     "oversight.approvals",  # The jobs `remind` and `expire`.
     "oversight.notifications",  # The jobs `notify`, `send-text` and `heartbeat`.

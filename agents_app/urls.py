@@ -2,6 +2,7 @@
 
 from django.urls import path
 
+from agents_app.api.webhooks import deliver
 from agents_app.pages import (
     actions,
     analytics,
@@ -21,6 +22,7 @@ from agents_app.pages import (
     seen_tools,
     settings,
     tools,
+    webhooks,
 )
 
 urlpatterns = [
@@ -62,6 +64,11 @@ urlpatterns = [
     path("agents/<str:name>/tools/new", tools.edit, name="add-tool"),
     path("agents/<str:name>/tools/<str:tool>/", tools.edit, name="edit-tool"),
     path("agents/<str:name>/tools/<str:tool>/remove", tools.remove, name="remove-tool"),
+    path("agents/<str:name>/webhooks/new", webhooks.edit, name="add-webhook"),
+    path("agents/<str:name>/webhooks/<str:webhook>/", webhooks.show, name="webhook"),
+    path("agents/<str:name>/webhooks/<str:webhook>/edit", webhooks.edit, name="edit-webhook"),
+    path("agents/<str:name>/webhooks/<str:webhook>/remove", webhooks.remove, name="remove-webhook"),
+    path("hooks/<str:name>/<str:webhook>", deliver, name="hook"),
     path("agents/<str:name>/pause", actions.pause, {"paused": True}, name="pause-agent"),
     path("agents/<str:name>/resume", actions.pause, {"paused": False}, name="resume-agent"),
     path("agents/<str:name>/retire", actions.retire, name="retire-agent"),

@@ -33,6 +33,7 @@ from agents_app.api import (
     models,
     rules,
     runs,
+    webhooks,
 )
 from agents_app.runs.queue import runs_under_way
 from harness_site.operations import metrics
@@ -162,6 +163,7 @@ for module in (
         models,
         rules,
         runs,
+        webhooks,
         approvals,
         held,
         alerts,

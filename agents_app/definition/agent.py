@@ -13,6 +13,7 @@ from agents_app.definition.fields import Duration, Name, Retention, Variable, sp
 from agents_app.definition.notify import Subscription
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
+from agents_app.definition.webhooks import Webhook
 from memory_app.learning.review import Review
 from sessions_app.log.payloads.limits import Limits
 from sessions_app.values import Value
@@ -70,6 +71,7 @@ class AgentDefinition(Value):
     cron: str | None = Field(None, max_length=200)
     timezone: str = "UTC"
     on: tuple[EventTrigger, ...] = Field((), max_length=50)
+    webhooks: tuple[Webhook, ...] = Field((), max_length=20)
     debounce: Duration = Field(2, le=3600)
     observe: str | None = None
     ignore_changes: tuple[str, ...] = ()
@@ -133,7 +135,8 @@ class AgentDefinition(Value):
     def _is_coherent(self) -> Self:
         if self.every and self.cron:
             raise ValueError("Give `every` or `cron`, not both")
-        for kind, named in (("tools", self.tools), ("MCP servers", self.mcp)):
+        lists = (("tools", self.tools), ("MCP servers", self.mcp), ("webhooks", self.webhooks))
+        for kind, named in lists:
             for name, count in Counter(each.name for each in named).items():
                 if count > 1:
                     raise ValueError(f"Two {kind} are named {name}")
@@ -165,6 +168,9 @@ class AgentDefinition(Value):
     def channels(self) -> list[str]:
         named = (*(each.channel for each in self.notify or ()), self.escalate_to)
         return list(dict.fromkeys(filter(None, named)))
+
+    def webhook(self, name: str) -> Webhook | None:
+        return next((each for each in self.webhooks if each.name == name), None)
 
     @property
     def zone(self) -> ZoneInfo:

@@ -55,8 +55,10 @@ class Rule(Value):
 
 
 class EventTrigger(Value):
-    """Wakes the agent when such an event is logged in another agent's main session."""
+    """Wakes the agent when such an event is logged in another agent's session."""
 
     agent: str = Field(min_length=1, max_length=64)
     event_type: str = Field(pattern=r"^[A-Z][A-Z0-9_]{0,63}$")
     when: Annotated[str, _reading("payload")] | None = None
+    sessions: Literal["main", "all"] = "main"
+    """Which of that agent's sessions are watched. A fork never is."""

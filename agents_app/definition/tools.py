@@ -35,6 +35,15 @@ def _web_address(url: str) -> str:
     return url
 
 
+def _jmespath(expression: str) -> str:
+    try:
+        jmespath.compile(expression or "@")
+    except jmespath.exceptions.JMESPathError as error:
+        raise ValueError(f"Not JMESPath: {str(error).splitlines()[0]}") from None
+    return expression
+
+
+Selection = Annotated[str, Field(max_length=4000), AfterValidator(_jmespath)]
 WebAddress = Annotated[str, Field(max_length=4000), AfterValidator(_web_address)]
 
 
@@ -55,7 +64,7 @@ class ToolDefinition(ToolSettings):
     python: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
     method: Annotated[Method, BeforeValidator(lambda word: str(word).upper())] = "POST"
     parameters: TableOrJson | None = None
-    select: str | None = Field(None, max_length=4000)
+    select: Selection | None = None
     effect: Effect | None = None
 
     @field_validator("parameters")
@@ -72,15 +81,6 @@ class ToolDefinition(ToolSettings):
         if schema.get("type", "object") != "object":
             raise ValueError('A tool\'s parameters must have type = "object"')
         return {"type": "object", "properties": {}} | schema
-
-    @field_validator("select")
-    @classmethod
-    def _is_jmespath(cls, expression: str | None) -> str | None:
-        try:
-            jmespath.compile(expression or "@")
-        except jmespath.exceptions.JMESPathError as error:
-            raise ValueError(f"Not JMESPath: {str(error).splitlines()[0]}") from None
-        return expression
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:

@@ -11,6 +11,7 @@ from agents_app.models import Run
 from agents_app.oversight.inbox import report_unknown_outcome, withdraw_requests
 from agents_app.oversight.verdicts import flag_for, verdict_of
 from agents_app.runs.progress import Progress, log_in_run, read_progress
+from agents_app.triggers.webhooks.incidents import offer_room
 from sessions_app.errors import Conflict
 from sessions_app.log.append import locked
 from sessions_app.log.payloads import Notice, RunEnded, ToolResult
@@ -47,6 +48,7 @@ def end_run(run: Run, status: Status, error: str = "", cause: Exception | None =
     alert_on_ending(run, event, cause)
     send_answer(run, progress, event)
     follow_up(run, progress, ending, cause)
+    offer_room(run.agent)
 
 
 def skip_run(run: Run, reason: str) -> None:

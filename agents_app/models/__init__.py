@@ -6,12 +6,14 @@ from agents_app.models.gateway import HeldRequest, Waypoint
 from agents_app.models.notifications import Channel, OutgoingText
 from agents_app.models.oversight import Alert, Approval, Spend
 from agents_app.models.runs import Run, Watch
+from agents_app.models.webhooks import Delivery
 
 __all__ = [
     "Agent",
     "Alert",
     "Approval",
     "Channel",
+    "Delivery",
     "HeldRequest",
     "OutgoingText",
     "Rollup",

@@ -68,6 +68,9 @@ class Watch(models.Model):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     source = models.CharField(max_length=128, db_index=True)
     seq = models.BigIntegerField()
+    all_since = models.DateTimeField(
+        null=True, help_text="On a main session: from when its agent's other sessions are watched."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["agent", "source"], name="watch_once")]

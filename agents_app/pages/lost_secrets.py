@@ -40,6 +40,8 @@ def _form_for(agent: Agent, place: Place) -> str:
             return reverse("agent-settings", args=[agent.name])
         case ("tools", name, *_) if any(t.url for t in agent.definition.tools if t.name == name):
             return reverse("edit-tool", args=[agent.name, name])
+        case ("webhooks", name, *_):
+            return reverse("edit-webhook", args=[agent.name, name])
         case ("rules", index, _):
             rule = agent.definition.rules[int(index)]
             return reverse("edit-rule", args=[agent.name, key_of(rule)])

@@ -1,4 +1,4 @@
-"""The forms that create an agent, and change its instructions, model, schedule and budget."""
+"""The forms that create an agent, and change its instructions, model, triggers and budget."""
 
 from typing import Any
 from zoneinfo import available_timezones
@@ -25,11 +25,17 @@ from agents_app.tools.tool import unfit_to_observe
 from agents_app.tools.toolbox import declared_tools
 from sessions_app.actions.sessions import open_conversation
 from sessions_app.llm.connections import read_spec
+from sessions_app.log.registry import PAYLOAD_TYPES
 from sessions_app.pages.forms import SeqField, TypedText, cleaned
 from sessions_app.pages.responses import go_to
 from sessions_app.values import JsonObject
 
 _BUDGET = ("tokens_per_day", "cost_per_day")
+_TRIGGER_KEYS = ("agent", "sessions", "event_type", "when")
+_KEPT_IF_ABSENT = {"on": "on_agent"} | {
+    key: key for key in ("retention", "ignore_changes", "max_quiet", "debounce", "approval_timeout")
+}
+"""The keys that a post does not reset by leaving out their fields."""
 
 
 class NewAgentForm(forms.Form):
@@ -53,6 +59,9 @@ class SettingsForm(forms.Form):
     cron = forms.CharField(required=False)
     timezone = forms.CharField(required=False)
     observe = forms.CharField(required=False)
+    ignore_changes = forms.CharField(required=False)
+    max_quiet = forms.CharField(required=False)
+    debounce = forms.CharField(required=False)
     tokens_per_day = forms.IntegerField(required=False, min_value=0, max_value=10**15)
     cost_per_day = forms.FloatField(label="Dollars per day", required=False, min_value=0)
     models = forms.Field(required=False, widget=forms.MultipleHiddenInput)
@@ -66,13 +75,25 @@ class SettingsForm(forms.Form):
         """Return only the edited keys, so that someone else's changes to the rest are kept."""
         values, shown = cleaned(self), _as_typed(seen)
         values["models"] = sorted(values["models"] or ())
-        if "retention" not in self.data:  # Leaving it out of a post does not lift it.
-            del shown["retention"]
+        values["on"] = self._event_triggers()
+        for key, field in _KEPT_IF_ABSENT.items():
+            if field not in self.data:
+                del shown[key]
         edited = {key: values[key] for key in shown if values[key] != shown[key]}
         changes = {k: None if v == "" else v for k, v in edited.items() if k not in _BUDGET}
+        if changes.get("ignore_changes"):
+            changes["ignore_changes"] = values["ignore_changes"].replace(",", " ").split()
         if edited.keys() & _BUDGET:
             changes["budget"] = {key: values[key] for key in _BUDGET if values[key] is not None}
         return changes
+
+    def _event_triggers(self) -> list[JsonObject]:
+        """Read the rows of events. One with no agent is empty, or has been removed."""
+        data: Any = self.data
+        columns = (data.getlist(f"on_{key}") for key in _TRIGGER_KEYS)
+        rows = (zip(_TRIGGER_KEYS, row, strict=True) for row in zip(*columns, strict=False))
+        tables = ({key: text.strip() for key, text in row if text.strip()} for row in rows)
+        return [table for table in tables if "agent" in table]
 
 
 @require_http_methods(["GET", "POST"])
@@ -100,13 +121,17 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
         definition = version.definition
         tools = declared_tools(definition)
         observers = {name for name, tool in tools.items() if not unfit_to_observe(tool)}
+        values = _as_typed(definition)
         page = {
             "agent": agent,
             "version": version,
-            "values": _as_typed(definition),
+            "values": values,
             "models": model_choices(),
             "observers": sorted(filter(None, {*observers, definition.observe})),
             "zones": sorted(available_timezones()),
+            "triggers": [*values["on"], {"event_type": "ALERT"}],
+            "agents": Agent.objects.order_by("name").values_list("name", flat=True),
+            "event_types": sorted(PAYLOAD_TYPES.keys() - {"AUDIT"}),
         }
         return render(request, "setup/settings.html", page)
 
@@ -124,12 +149,12 @@ def model_choices() -> dict[str, str]:
 
 def _as_typed(definition: AgentDefinition) -> dict[str, Any]:
     """What each field holds, and so sends back if it is left alone."""
-    instructions = shown_agent(definition).get("instructions", "")
+    shown = shown_agent(definition)
+    instructions = shown.get("instructions", "")
     external = {
         "models": sorted(definition.other_models),
         "any_model": definition.any_model,
         "client_key": definition.client_key,
-        "approval_timeout": typed_duration(definition.approval_timeout),
         "on_pause": definition.on_pause,
     }
     return {
@@ -143,6 +168,11 @@ def _as_typed(definition: AgentDefinition) -> dict[str, Any]:
         "cron": definition.cron or "",
         "timezone": definition.timezone,
         "observe": definition.observe or "",
+        "ignore_changes": ", ".join(definition.ignore_changes),
+        "max_quiet": typed_duration(definition.max_quiet),
+        "on": [{"sessions": "main"} | trigger for trigger in shown.get("on", ())],
+        "debounce": typed_duration(definition.debounce),
+        "approval_timeout": typed_duration(definition.approval_timeout),
         "retention": typed_duration(definition.retention) if definition.retention else "",
         **definition.budget.model_dump(),
         **(external if definition.can.use_gateway else {}),

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from agents_app.setup.places import AGENT_LABELS
 from sessions_app.errors import Refusal
 
-_TABLE = r"\b(?:agents|models)\.{}(?:-\d+)?(?:\.tools(?:\[\d+\]|\.[\w-]+)|\.rules\[\d+\])?[.:] ?"
+_TABLE = (
+    r"\b(?:agents|models)\.{}(?:-\d+)?"
+    r"(?:\.(?:tools|webhooks)(?:\[\d+\]|\.[\w-]+)|\.rules\[\d+\])?[.:] ?"
+)
 _PLACE = re.compile(r"(?:^|(?<=; ))(\w+)([.\[][^:;]{1,120}|)(?=: )")
 _KEY_IN_A_SENTENCE = re.compile(
     r"`(\w+)`|(?<=has changed )(\w+)(?= meanwhile)|^(\w+)(?= went from )"

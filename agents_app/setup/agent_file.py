@@ -9,8 +9,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from agents_app.definition.agent import AgentDefinition, Budget
+from agents_app.definition.notify import Subscription
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
+from agents_app.definition.webhooks import Webhook
 from agents_app.definition.whole_file import AgentFile, ModelEntry
 from agents_app.setup.secret_guard import with_secrets
 from sessions_app.errors import Invalid, TooLarge, explain
@@ -78,9 +80,8 @@ def _with_hint(problem: dict[str, Any]) -> dict[str, Any]:
     place = tuple(step for step in problem["loc"] if step != "[key]")
     if problem["type"] == "extra_forbidden":
         tables = (AgentFile, ModelEntry, AgentDefinition, ToolDefinition, McpServer, Rule)
-        keys = {
-            key for table in (*tables, EventTrigger, Budget, Limits) for key in table.model_fields
-        }
+        others = (EventTrigger, Webhook, Subscription, Budget, Limits)
+        keys = {key for table in (*tables, *others) for key in table.model_fields}
         if place[-1] in keys:
             return {"loc": place, "type": "hint", "msg": "This key belongs in another table"}
         if close := get_close_matches(place[-1], sorted(keys), n=1):

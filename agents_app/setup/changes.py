@@ -8,17 +8,18 @@ from agents_app.definition.rules import Rule
 from sessions_app.log.token_count import clip
 from sessions_app.values import dumps
 
+_NAMED_KINDS = {"tools": "tool", "mcp": "MCP server", "webhooks": "webhook"}
+
 
 def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str]:
-    """Yield a sentence for each change. Tools and servers may hold secrets, so are only named."""
+    """Yield a sentence for each change. What may hold secrets, as a tool may, is only named."""
     for key, attribute in AgentDefinition.attributes().items():
         before, after = getattr(old, attribute), getattr(new, attribute)
         if before == after:
             continue
         if key in ("instructions", "folders"):
             yield f"The {key} were changed."
-        elif key in ("tools", "mcp"):
-            kind = "tool" if key == "tools" else "MCP server"
+        elif kind := _NAMED_KINDS.get(key):
             was, now = ({each.name: each for each in side} for side in (before, after))
             for name in was | now:
                 if was.get(name) != now.get(name):

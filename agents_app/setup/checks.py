@@ -13,8 +13,10 @@ from agents_app.tools.builtin import BUILTIN_TOOLS
 from agents_app.tools.mcp.naming import advice_on, could_name
 from agents_app.tools.tool import Tool, unfit_to_observe
 from agents_app.tools.toolbox import declared_tools
+from agents_app.triggers.webhooks.senders import is_standard_secret
 from sessions_app.context.size import size_of_frame
 from sessions_app.log.registry import PAYLOAD_TYPES
+from sessions_app.masking.vault import is_lost
 from sessions_app.models import ModelConnection
 
 Mistake = tuple[str, str]
@@ -63,6 +65,10 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
     if definition.observe and (problem := _unfit_observer(definition, definition.observe, tools)):
         yield "observe", problem
 
+    for index, webhook in enumerate(definition.webhooks):
+        secret = webhook.secret if webhook.verify == "standard" else None
+        if secret and not (is_standard_secret(secret) or is_lost(secret)):
+            yield f"webhooks[{index}].secret", "Expected base64, with or without whsec_ before it"
     for index, trigger in enumerate(definition.on):
         if not Agent.objects.filter(name=trigger.agent).exists():
             yield f"on[{index}].agent", f"There is no agent {trigger.agent}"

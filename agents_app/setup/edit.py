@@ -43,7 +43,7 @@ def change_agent(agent: Agent, changes: JsonObject, *, seen: int | None, actor: 
         then = find_version(agent, seen).definition
         for key, name in AgentDefinition.attributes().items():
             if key in changes:
-                _require_same(agent, key, getattr(then, name), getattr(agent.definition, name))
+                require_same(agent, key, getattr(then, name), getattr(agent.definition, name))
     merged = shown_agent(agent.definition) | changes
     table = {key: value for key, value in merged.items() if value is not None}
     _save(agent, agent_file_from({"agents": {agent.name: table}}).agents[agent.name], actor)
@@ -67,7 +67,7 @@ def replace_tool(
     place = tools.index(find_tool(definition, name)) if name else len(tools)
     if name and seen is not None:
         then = {tool.name: tool for tool in find_version(agent, seen).definition.tools}
-        _require_same(agent, f"the tool {name}", then.get(name), definition.tools[place])
+        require_same(agent, f"the tool {name}", then.get(name), definition.tools[place])
     if name and (new or {}).get("name") != name:
         _require_unused(definition, place, (new or {}).get("name"))
     tools[place : place + 1] = [] if new is None else [new]
@@ -96,7 +96,7 @@ def _require_unused(definition: AgentDefinition, place: int, new_name: str | Non
 def go_back(agent: Agent, number: int, *, seen: int | None, actor: str) -> None:
     """Make an earlier version the newest. A secret that was replaced since stays replaced."""
     if seen is not None:
-        _require_same(agent, agent.name, find_version(agent, seen).definition, agent.definition)
+        require_same(agent, agent.name, find_version(agent, seen).definition, agent.definition)
     _save(agent, restored_definition(agent, number), actor)
 
 
@@ -150,7 +150,7 @@ def _save_rules(agent: Agent, rules: list[Rule], actor: str) -> None:
     _save(agent, definition, actor)
 
 
-def _require_same(agent: Agent, what: str, then: Any, now: Any) -> None:
+def require_same(agent: Agent, what: str, then: Any, now: Any) -> None:
     if then != now:
         latest = latest_version(agent)
         raise Conflict(

@@ -10,6 +10,7 @@ from sessions_app.values import JsonObject
 
 HIDDEN = "[masked:stored]"
 _PLAIN_HEADER = re.compile(r"accept|content-type|user-agent|[\w-]+-(?:version|beta)", re.IGNORECASE)
+_NAMED_LISTS = (("tools",), ("mcp",), ("webhooks",))
 
 Place = tuple[str, ...]
 """The path to a value, as in `("agents", "fleet", "tools", "get_status", "url")`."""
@@ -40,13 +41,13 @@ def strings_in(tables: JsonObject) -> dict[Place, str]:
 
 
 def split_at_server(place: Place) -> tuple[Place, Place]:
-    """The table of the model, tool or MCP server that a place is in, and the rest of the way."""
-    depth = 4 if place[0] == "agents" and place[2:3] in (("tools",), ("mcp",)) else 2
+    """The table of the model, tool, MCP server or webhook that a place is in, and the rest."""
+    depth = 4 if place[0] == "agents" and place[2:3] in _NAMED_LISTS else 2
     return place[:depth], place[depth:]
 
 
 def _label(item: Any, index: int, place: Place) -> str:
-    is_named = place[2:] in (("tools",), ("mcp",)) and isinstance(item, dict)
+    is_named = place[2:] in _NAMED_LISTS and isinstance(item, dict)
     return str(item.get("name", index) if is_named else index)
 
 
@@ -54,7 +55,7 @@ def _hide_secret(place: Place, text: str) -> str:
     match split_at_server(place)[1]:
         case ("headers", name) if _PLAIN_HEADER.fullmatch(name):
             return mask_text(text)
-        case ("api_key",) | ("headers" | "env", _):
+        case ("api_key" | "secret",) | ("headers" | "env", _):
             return HIDDEN
         case (*_, name) if secret_in(name, text):
             return HIDDEN

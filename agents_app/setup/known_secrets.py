@@ -19,6 +19,9 @@ def register_secrets_of(definition: AgentDefinition) -> None:
     for address in split_addresses(os.environ.get(definition.notify_env or "", "")):
         register_secret(address)
         known_secrets.register_from_url(address)
+    for webhook in definition.webhooks:
+        register_secret(webhook.secret or "")
+        known_secrets.register_variable(webhook.secret_env)
     for tool in (*definition.tools, *definition.mcp):
         known_secrets.register_variable(tool.bearer_env)
         known_secrets.register_credential_headers(tool.headers)

@@ -13,6 +13,11 @@ AGENT_LABELS = {
     "cron": "Cron",
     "timezone": "Time zone",
     "observe": "Observe",
+    "ignore_changes": "Ignore changes in",
+    "max_quiet": "Skip runs for at most",
+    "on": "Events of other agents",
+    "debounce": "Debounce",
+    "webhooks": "Webhooks",
     "budget": "Budget",
     "budget.tokens_per_day": "Tokens per day",
     "budget.cost_per_day": "Dollars per day",
@@ -48,6 +53,17 @@ TOOL_LABELS = {
     "timeout": "Time limit",
     "headers": "Headers",
 }
+WEBHOOK_LABELS = {
+    "name": "Name",
+    "verify": "Verify by",
+    "secret": "Secret",
+    "when": "When",
+    "session": "Session",
+    "title": "Title",
+    "select": "Select",
+    "max_sessions": "Sessions at once",
+    "delivery_id": "Delivery id",
+}
 RULE_LABELS = {
     "tool": "Tool",
     "when": "When",
@@ -60,13 +76,13 @@ RULE_LABELS = {
     "requires": "Requires",
     "resource": "Resource",
 }
-_OWNERS = {"tools": "the tool", "mcp": "the MCP server"}
+_OWNERS = {"tools": "the tool", "mcp": "the MCP server", "webhooks": "the webhook"}
 
 
 def place_in_words(place: Place) -> str:
     """Name a place in an agent's or a model's table, as in "Bearer token of the tool refund"."""
     match place:
-        case ("tools" | "mcp" as kind, name, *rest):
+        case ("tools" | "mcp" | "webhooks" as kind, name, *rest):
             return f"{place_in_words(tuple(rest))} of {_OWNERS[kind]} {name}"
         case ("rules", index, key):
             return f"{RULE_LABELS[key]} of rule {int(index) + 1}"
@@ -74,5 +90,5 @@ def place_in_words(place: Place) -> str:
             return "Bearer token" if name == "Authorization" else f"Header {name}"
         case ("env", name):
             return f"Variable {name}"
-    labels = AGENT_LABELS | MODEL_LABELS | TOOL_LABELS
+    labels = AGENT_LABELS | MODEL_LABELS | WEBHOOK_LABELS | TOOL_LABELS
     return ".".join((labels.get(place[0], place[0]), *place[1:]))

@@ -18,7 +18,7 @@ from sessions_app.values import JsonObject
 
 # A header, or a field of the body, can tell a proxy where to forward a request.
 _ADDRESS_KEYS = {"protocol", "base_url", "url", "headers", "extra_body", "command", "env"}
-_VARIABLE_KEYS = {"api_key_env", "bearer_env", "notify_env"}
+_VARIABLE_KEYS = {"api_key_env", "bearer_env", "notify_env", "secret_env"}
 # These are masked before a model reads them, so a mask is as good as what it stands for.
 _PROSE_KEYS = {"instructions", "description", "reason"}
 

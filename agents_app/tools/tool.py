@@ -12,7 +12,7 @@ from django.db import connections
 from agents_app.definition.arguments import mistake_in
 from agents_app.definition.fields import spoken
 from agents_app.definition.tools import Effect
-from agents_app.tools.selection import select
+from agents_app.selection import select
 from sessions_app.errors import Refusal
 from sessions_app.log.event import Event
 from sessions_app.log.packing import MAX_PAYLOAD_CHARS

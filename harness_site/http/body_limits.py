@@ -9,9 +9,11 @@ from django.contrib import auth
 from django.contrib.sessions.backends.db import SessionStore
 from django.http import HttpResponse, JsonResponse, parse_cookie
 
+from agents_app.api.webhooks import PREFIX as HOOKS
 from agents_app.gateway.errors import protocol_at, refusal_response
 from agents_app.gateway.headers import Caller
 from agents_app.gateway.views import PREFIX as GATEWAY
+from agents_app.triggers.webhooks.receive import check_body_size
 from sessions_app.access.tokens import find_token
 from sessions_app.errors import Refusal, TooLarge, Unauthenticated
 from sessions_app.transfer.http import MAX_UPLOAD_BYTES
@@ -37,6 +39,8 @@ class RequestHead:
 
 
 def check_size(head: RequestHead, size: int) -> None:
+    if head.path.startswith(HOOKS):
+        check_body_size(size)
     limit, advice = settings.DATA_UPLOAD_MAX_MEMORY_SIZE, ""
     if head.path in _UPLOADS:
         limit, advice = MAX_UPLOAD_BYTES, " `harness import` takes a file of any size."
@@ -57,6 +61,6 @@ def answer(head: RequestHead, refusal: Refusal) -> HttpResponse:
     if head.path.startswith(GATEWAY):
         return refusal_response(refusal, protocol_at(head.path))
     status, headers = refusal.status, refusal.headers
-    if head.path.startswith("/api/"):
+    if head.path.startswith(("/api/", HOOKS)):
         return JsonResponse(refusal.body, status=status, headers=headers)
     return HttpResponse(str(refusal), "text/plain; charset=utf-8", status, headers=headers)

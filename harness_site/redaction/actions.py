@@ -14,7 +14,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from agents_app.models import Waypoint
+from agents_app.models import Watch, Waypoint
 from harness_site.models import Redaction
 from harness_site.redaction.execute import FORGOTTEN, JOB, carry_out
 from harness_site.redaction.leads import MAX_LEADS
@@ -147,6 +147,7 @@ def _disown(session: Session) -> None:
     """Take the user's id off a session, and rename it, since its name may contain the id too."""
     name = f"{FORGOTTEN}{session.pk}-{new_id()[-6:]}"
     Session.objects.filter(pk=session.pk).update(name=name, user="", title="", paused=True)
+    Watch.objects.filter(source=session.name).update(source=name, seq=session.last_seq)
     Waypoint.objects.filter(session=session).delete()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from agents_app.events import Trigger
 from agents_app.gateway.events import GatewayReply, GatewayRequest, MessageRef
-from agents_app.triggers.watch import trigger_id
+from agents_app.triggers.watch import trigger_id, trigger_id_prefix
 from harness_site.redaction.places import Place, events_in
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, OrderRetired, RunEnded, ToolCall, ToolResult
@@ -83,6 +83,15 @@ def _of_verdicts(session: Session, events: list[Event]) -> Iterator[Place]:
     return (Place(session.pk, event.seq) for event in of_runs if has_verdict(event))
 
 
+def triggers_from(sessions: Iterable[Session]) -> Iterator[Place]:
+    """Find the triggers that passed on these sessions' events to the agents that watch them."""
+    for session in sessions:
+        fired = EventRow.objects.filter(
+            event_type=Trigger.event_type, event_id__startswith=trigger_id_prefix(session)
+        )
+        yield from map(Place._make, fired.values_list("session_id", "seq"))
+
+
 def _in_triggers(session: Session, events: list[Event]) -> Iterator[Place]:
     """Find triggers between agents and their causes, whose payloads the triggers carry."""
     fired = EventRow.objects.filter(
@@ -93,7 +102,7 @@ def _in_triggers(session: Session, events: list[Event]) -> Iterator[Place]:
     for event in events:
         if isinstance(event.body, Trigger) and event.body.source and event.caused_by:
             cause = EventRow.objects.filter(
-                session__name=event.body.source, event_id=event.caused_by
+                session__name=event.body.session or event.body.source, event_id=event.caused_by
             )
             yield from map(Place._make, cause.values_list("session_id", "seq"))
 

@@ -9,7 +9,7 @@ from itertools import chain
 from django.utils import timezone
 
 from harness_site.models import extent_of
-from harness_site.redaction.copies import with_copies
+from harness_site.redaction.copies import triggers_from, with_copies
 from harness_site.redaction.leads import MAX_LEADS, Lead, leads_about, leads_from
 from harness_site.redaction.marks import Marks
 from harness_site.redaction.memories import quotes_of, revisions_copied_from, split_by_age
@@ -126,9 +126,8 @@ def plan_forgetting(scope: str) -> Plan:
     # A memory that was moved into the scope has been quoted in other sessions.
     batches = (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
     quotes = (place for batch in batches for place in quotes_of(batch, apart_from=sessions))
-    return Plan(
-        with_copies(quotes), set(ids), _first(leads_about(scope, sessions)), sessions, scope
-    )
+    copies = with_copies(quotes) | with_copies(triggers_from(sessions))
+    return Plan(copies, set(ids), _first(leads_about(scope, sessions)), sessions, scope)
 
 
 def _first(leads: Iterable[Lead]) -> list[Lead]:

@@ -6,6 +6,7 @@ from django.db import connection
 from django.db.models import CharField, Value
 from django.db.models.functions import Cast, Concat
 
+from agents_app.events import Trigger
 from agents_app.gateway.holds import drop_hold
 from agents_app.models import Agent, Alert, HeldRequest, OutgoingText, Run
 from memory_app.models import Cursor
@@ -30,8 +31,10 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
     title = Session.objects.values_list("title", flat=True).get(pk=session.pk)
     opening = title.rpartition(" · ")[2].removesuffix("…")
     messages = (event.body.text for event in events if isinstance(event.body, UserMsg))
-    if opening and any(
-        opening in " ".join(text.split()) or opening in as_title(text) for text in messages
+    is_from_a_webhook = any(isinstance(e.body, Trigger) and e.body.reason == title for e in events)
+    if is_from_a_webhook or (
+        opening
+        and any(opening in " ".join(text.split()) or opening in as_title(text) for text in messages)
     ):
         Session.objects.filter(pk=session.pk).update(title="")
 

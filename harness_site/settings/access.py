@@ -29,7 +29,7 @@ if HARNESS_PUBLIC_URL.lower().startswith("https:"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_SSL_HOST = _public.netloc
     # A redirect cannot unsend a token, and scripts on this machine need not go through the proxy.
-    SECURE_REDIRECT_EXEMPT = [r"^api/", r"^(healthz|readyz)$"]
+    SECURE_REDIRECT_EXEMPT = [r"^(api|hooks)/", r"^(healthz|readyz)$"]
     # Whoever forges this header is only spared their own redirect.
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_HSTS_SECONDS = 30 * 86_400

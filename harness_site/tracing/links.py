@@ -110,7 +110,8 @@ class Links:
         body = effect.event.body
         if not (isinstance(body, Trigger) and body.source and effect.event.caused_by):
             return []
-        return self.matching(1, session__name=body.source, event_id=effect.event.caused_by)
+        source = body.session or body.source
+        return self.matching(1, session__name=source, event_id=effect.event.caused_by)
 
     def triggers_from(
         self, causes: list[PlacedEvent], limit: int

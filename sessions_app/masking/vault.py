@@ -22,7 +22,7 @@ _SEALED = "$sealed"
 _LOST = re.compile(r"\[masked:lost-[a-z]{12}\]")
 _LOST_SHAPES = {
     **dict.fromkeys(("url", "base_url"), "https://lost.invalid/{}"),
-    **dict.fromkeys(("when", "resource", "select"), '"{}"'),
+    **dict.fromkeys(("when", "resource", "select", "session", "title", "delivery_id"), '"{}"'),
 }
 """For the keys whose value would not be valid as a bare mask."""
 

@@ -16,6 +16,7 @@ memory = false
 every = "1h"
 budget = { tokens_per_day = 50000 }
 context = { keep_recent = 100 }
+webhooks = [{ name = "alerts", secret = "5d1c09e7b3a24f68", session = "payload.groupKey" }]
 """
 RULE = """
 [[agents.fleet.rules]]
@@ -91,7 +92,7 @@ def addresses(console):
     """One on each route, and more where a query or a session makes a page look different."""
     [key] = console.get("/agents/fleet/rules")["rules"]
     step, summary = seqs(console, "MODEL_CALL")[-1], seqs(console, "SUMMARY")[0]
-    values = {"key": key, "tool": "get_status", "seq": step}
+    values = {"key": key, "tool": "get_status", "webhook": "alerts", "seq": step}
     for route in dict.fromkeys(routes()):
         if not route.startswith(NOT_HERE):
             yield filled(route, name="main" if route.startswith("/models/") else "fleet", **values)

@@ -99,6 +99,14 @@ SOURCES = {
         "agents_app.oversight.channels.store:MAX_CHANNELS",
         "agents_app.oversight.channels.services:MAX_FIELD_CHARS",
     ],
+    "[Webhooks](webhooks.md)": ["agents_app.definition.agent:AgentDefinition webhooks"],
+    "A webhook's sessions with a run at once": [
+        "agents_app.definition.webhooks:Webhook max_sessions",
+        "agents_app.triggers.webhooks.incidents:MAX_WAITING",
+    ],
+    "A delivery to a [webhook](webhooks.md)": [
+        "agents_app.triggers.webhooks.receive:MAX_BODY_BYTES"
+    ],
     "MCP servers": ["agents_app.definition.agent:AgentDefinition mcp"],
     "Rules": [
         "agents_app.definition.agent:AgentDefinition rules",

@@ -115,6 +115,10 @@ admins     GET       /agents/<name>/agent.toml
 admins     GET,POST  /agents/<name>/tools/new
 admins     GET,POST  /agents/<name>/tools/<tool>/
 admins     POST      /agents/<name>/tools/<tool>/remove
+admins     GET,POST  /agents/<name>/webhooks/new
+readers    GET       /agents/<name>/webhooks/<webhook>/
+admins     GET,POST  /agents/<name>/webhooks/<webhook>/edit
+admins     POST      /agents/<name>/webhooks/<webhook>/remove
 readers    GET       /search/
 readers    GET       /trace/
 readers    GET       /sessions/<name>/
@@ -143,6 +147,7 @@ operators  POST      /sessions/<name>/resume
 operators  POST      /sessions/<name>/fork
 operators  POST      /sessions/<name>/rate
 """
+HOOK = "/hooks/<name>/<webhook>"  # It takes the webhook's own secret, and no role will do.
 SOCKETS = {"/sessions/<name>/live": "readers", "/": None}
 
 # The API takes a token. It checks a body before a role, so each body here is valid.
@@ -248,6 +253,7 @@ admins     GET     /approvals/<approval_id>/narrowed-rules
 operators  POST    /agents/<name>/backtests                 {"tool": "*", "then": "ask"}
 writers    POST    /agents/<name>/runs
 writers    POST    /agents/<name>/triggers
+readers    GET     /agents/<name>/webhooks/<webhook>/deliveries
 readers    GET     /runs
 readers    GET     /runs/<run_id>
 operators  POST    /runs/<run_id>/cancel
@@ -261,6 +267,7 @@ readers    GET     /alerts
 operators  POST    /alerts/<alert_id>/acknowledge
 """
 RULE = '[[agents.fleet.rules]]\ntool = "stop_instance"\nthen = "ask"'
+WEBHOOK = '\n[[agents.fleet.webhooks]]\nname = "alerts"\nsecret = "5d1c09e7b3a24f68"'
 OF_ONE_AGENT = ("<name>", "<run_id>", "<approval_id>", "<alert_id>")
 ANSWERS_ANY_METHOD = ("/api/v1/", "/api/v1/docs", "/api/v1/openapi.json", "/admin/login/")
 
@@ -284,7 +291,7 @@ def admin_pages():
 @pytest.fixture
 def address(db, model, tools):
     """Fills in a route with an agent that waits for approval, so that a slip would have effect."""
-    agent = make_agent(model, tools.fleet + RULE)
+    agent = make_agent(model, tools.fleet + RULE + WEBHOOK)
     model.script(call("stop_instance", id="i-1"))
     values = {
         "name": "fleet",
@@ -294,6 +301,7 @@ def address(db, model, tools):
         "key": key_of(agent.definition.rules[0]),
         "memory_id": keep("Tea is at four.").pk,
         "verb": "pin",
+        "webhook": "alerts",
         "place": 0,
     }
     return lambda route: filled(route, **values) + ("" if "/admin/" in route else "?q=tea")
@@ -326,7 +334,7 @@ def walk(entries, address, callers):
 def test_every_route_and_socket_says_who_may_use_it():
     listed = {route for _, route, _, _ in (*table(PAGES), *table(API, "/api/v1"))}
     found = {route for route in routes() if route in listed or not route.startswith("/admin/")}
-    assert found == listed
+    assert found == listed | {HOOK}
     assert set(routes(sockets.routes)) == SOCKETS.keys()
 
 
@@ -376,6 +384,15 @@ def test_not_even_an_admins_token_reaches_past_the_agent_that_it_is_confined_to(
     entries += [e for e in table(API, "/api/v1") if e[1].endswith(("/audit", "/import"))]
     entries += [e for e in table(API, "/api/v1") if e[1].endswith(("/users", "/tokens", "-on"))]
     walk(entries, address, [(None, Client(headers=bearer("admin", "other")))])
+
+
+def test_a_webhook_admits_its_secret_and_no_role(address):
+    people = [signed_in(role) for role in ("viewer", "operator", "admin")]
+    tokens = [Client(headers=bearer(role, "fleet" * (role == "agent"))) for role in ROLES]
+    for client in (Client(), *people, *tokens):
+        assert client.post(address(HOOK), "{}", JSON).status_code == 401
+    sender = Client(enforce_csrf_checks=True, headers={"authorization": "Bearer 5d1c09e7b3a24f68"})
+    assert sender.post(address(HOOK), "{}", JSON).status_code == 202
 
 
 def test_no_page_acts_without_the_csrf_token(address):

@@ -5,9 +5,10 @@ from django.db.models import F
 from django.utils import timezone
 
 from agents_app.events import Trigger
-from agents_app.models import Alert, Run
+from agents_app.models import Agent, Alert, Run, Watch
 from agents_app.triggers.watch import fire_trigger
 from sessions_app.log.event import Draft
+from sessions_app.models import Job
 from tests.support.agents import (
     agent_file,
     apply_text,
@@ -19,6 +20,7 @@ from tests.support.agents import (
     work,
 )
 from tests.support.model_server import call, say
+from tests.support.pages import markup, signed_in
 
 pytestmark = pytest.mark.usefixtures("db")
 
@@ -131,3 +133,77 @@ def test_agents_that_watch_each_others_triggers_stop_too(model, api):
     settle()
 
     assert [event.body.depth for event in events(fleet.main_session, "TRIGGER")] == [0, 2]
+
+
+def speak_in(api, session, text, **details):
+    api.post("/sessions", {"name": session, "agent": "fleet", **details})
+    message = {"event_type": "USER_MSG", "payload": {"text": text}}
+    api.post(f"/sessions/{session}/events", {"events": [message]})
+    settle()
+
+
+def heard_by(name):
+    session = Agent.objects.get(name=name).main_session
+    return [event.body.payload.get("text") for event in events(session, "TRIGGER")]
+
+
+def test_all_of_an_agents_sessions_can_be_watched_from_now_on_but_no_fork(model, api):
+    make_agent(model, "memory = false")
+    speak_in(api, "old", "Before.")
+    watchers = watching("all", "fleet", "USER_MSG", ', sessions = "all"')
+    apply_text(
+        agent_file(model, "memory = false" + watchers + watching("main", "fleet", "USER_MSG"))
+    )
+
+    for session, text in (("old", "After."), ("new", "New."), ("fleet", "Main.")):
+        speak_in(api, session, text)
+    api.post("/sessions/new/forks", {"at": 1, "name": "what-if"})
+    speak_in(api, "what-if", "Forked.")
+    assert (heard_by("all"), heard_by("main")) == (["After.", "New.", "Main."], ["Main."])
+
+    apply_text(agent_file(model, "memory = false" + watching("all", "fleet", "USER_MSG")))
+    speak_in(api, "new", "Unwatched.")
+    assert len(heard_by("all")) == 3
+
+
+def test_forgetting_a_user_reaches_what_a_watcher_was_told(model, api):
+    watcher = watching("all", "fleet", "USER_MSG", ', sessions = "all"')
+    make_agent(model, "memory = false" + watcher)
+    speak_in(api, "chat-customer-7", "A private matter.", user="customer-7")
+    assert heard_by("all") == ["A private matter."]
+
+    api.post("/forget", {"scope": "user:customer-7"})
+    settle()
+
+    left = str([api.get("/sessions/all/events"), *Watch.objects.values()])
+    assert "private" not in left and "customer-7" not in left
+    assert not Job.objects.filter(failures__gt=0).exists()
+
+
+def test_the_settings_form_has_every_trigger_setting(model):
+    agent = make_agent(model, watching("other", "fleet", "ALERT"))
+    admin, url = signed_in("admin"), "/agents/fleet/settings/"
+    typed = {
+        "instructions": agent.definition.instructions,
+        "model": "main",
+        "cron": "0 7 * * *",
+        "timezone": "Europe/Berlin",
+        "debounce": "30s",
+        "max_quiet": "0s",
+        "ignore_changes": "now, instances.uptime",
+        "on_agent": ["other", ""],
+        "on_sessions": ["all", "main"],
+        "on_event_type": ["ALERT", "ALERT"],
+        "on_when": ["payload.severity == 'critical'", ""],
+    }
+    assert admin.post(url, typed | {"version": 1}).status_code == 302
+
+    saved = Agent.objects.get(name="fleet").definition
+    assert (saved.cron, saved.debounce, saved.max_quiet) == ("0 7 * * *", 30, 0)
+    assert saved.ignore_changes == ("now", "instances.uptime")
+    assert [(each.agent, each.sessions) for each in saved.on] == [("other", "all")]
+    page = markup(admin.get(url))
+    assert all(f'name="{field}"' in page for field in typed) and "payload.severity" in page
+
+    admin.post(url, typed | {"version": 2, "on_agent": ["", ""]})
+    assert Agent.objects.get(name="fleet").definition.on == ()

@@ -1,4 +1,4 @@
-"""Applies a tool's `select` to its answer. It runs in the sandbox."""
+"""Applies a `select` to a tool's answer or a webhook's payload. It runs in the sandbox."""
 
 import jmespath
 import orjson
