@@ -1,4 +1,4 @@
-# A scaled-out console on one host. See docs/scaling.md.
+# A scaled-out console on one host. See docs/containers.md.
 name: harness
 
 x-console: &console
@@ -11,8 +11,13 @@ x-console: &console
     HARNESS_DATABASE_URL: postgres://harness:${POSTGRES_PASSWORD}@postgres/harness
     HARNESS_REDIS_URL: redis://redis:6379/0
     HARNESS_PUBLIC_URL: ${HARNESS_PUBLIC_URL:-http://localhost:8000}
+    # A proxy on the host reaches the published port from the network's gateway.
+    HARNESS_TRUSTED_PROXIES: ${HARNESS_TRUSTED_PROXIES:-172.30.80.1}
   volumes:
     - data:/data # The secret key, the blobs and the archive.
+    - ./agents:/agents:ro # Agent files, and the Python tools that they name.
+  extra_hosts:
+    - host.docker.internal:host-gateway # For a model or a tool on the host.
   depends_on:
     postgres:
       condition: service_healthy
@@ -65,6 +70,13 @@ services:
     healthcheck:
       test: [CMD, redis-cli, ping]
       interval: 2s
+
+networks:
+  default:
+    ipam:
+      config:
+        - subnet: 172.30.80.0/24
+          gateway: 172.30.80.1
 
 volumes:
   data:
