@@ -43,6 +43,7 @@ def approvals_for(principal: Principal) -> QuerySet[Approval]:
 
 def alerts_for(principal: Principal) -> QuerySet[Alert]:
     rows = Alert.objects.filter(agent__in=agents_for(principal))
+    rows = rows if principal.may_read("FINDING") else rows.filter(finding=None)
     return rows if principal.may_read(*ALERTS) else rows.none()
 
 
@@ -72,6 +73,8 @@ def alert_for(principal: Principal, alert_id: int, role: Role = Role.VIEWER) -> 
     if alert is None:
         raise NotFound(f"There is no alert {alert_id}.")
     principal.require_agent(alert.agent.name)
+    if hasattr(alert, "finding"):
+        principal.require_reading("This alert", "FINDING")
     return alert
 
 

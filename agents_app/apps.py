@@ -9,6 +9,9 @@ from sessions_app import hooks
 REGISTERED_ON_IMPORT = (
     "events",  # Event types.
     "gateway.events",  # An event type.
+    "review.events",  # Event types.
+    "review.question",  # A request rebuilder.
+    "review.digest",  # The job `digest`.
     "gateway.holds",  # The job `drop-hold`.
     "gateway.request_log",  # A request rebuilder.
     "setup.known_secrets",  # A source of secrets to mask.
@@ -28,11 +31,12 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         from agents_app import receivers
-        from agents_app.analytics.consumer import AnalyticsConsumer
+        from agents_app.analytics.consumer import AnalyticsConsumer, count_signals
         from agents_app.gateway.memory import request_lacked
         from agents_app.loop.memory import MemoryConsumer, prepare_memory
         from agents_app.loop.summaries import SummaryConsumer
         from agents_app.retention import is_in_use, needed_by_agents, needed_for_oversight
+        from agents_app.review.watching import MonitorConsumer
         from agents_app.triggers.watch import TriggerConsumer
         from sessions_app.archiving.keeping import keeper
         from sessions_app.work import consumers
@@ -41,7 +45,11 @@ class AgentsConfig(AppConfig):
             import_module(f"{self.name}.{module}")
 
         consumers.register(
-            TriggerConsumer(), AnalyticsConsumer(), SummaryConsumer(), MemoryConsumer()
+            TriggerConsumer(),
+            AnalyticsConsumer(),
+            SummaryConsumer(),
+            MemoryConsumer(),
+            MonitorConsumer(),
         )
         keeper(needed_for_oversight)
         keeper(needed_by_agents, while_live=True)
@@ -56,4 +64,5 @@ class AgentsConfig(AppConfig):
         hooks.input_awaited_after.connect(receivers.awaited_after)
         hooks.is_in_use.connect(is_in_use)
         hooks.request_lacked.connect(request_lacked)
+        hooks.signals_raised.connect(count_signals)
         hooks.warning_raised.connect(receivers.alert)

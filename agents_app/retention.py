@@ -18,7 +18,7 @@ from sessions_app.context.window import covered_by, latest_checkpoint
 from sessions_app.errors import Invalid
 from sessions_app.models import Session
 
-OVERSIGHT = ("TOOL_STARTED", "APPROVAL_REQUESTED", "APPROVAL_DECIDED", "ALERT")
+OVERSIGHT = ("TOOL_STARTED", "APPROVAL_REQUESTED", "APPROVAL_DECIDED", "ALERT", "FINDING")
 """A rule that is added later may count calls from any time, and the inbox reads the rest."""
 GATEWAY = ("GATEWAY_REQUEST", "GATEWAY_REPLY", "FEEDBACK")
 _PERIOD: TypeAdapter[float] = TypeAdapter(Retention)

@@ -33,6 +33,8 @@ BENCHMARKS = TABLE | {
     "memory-languages": ("memory_languages", "How well memory search does in five languages."),
     "memory-recall": ("memory_recall", "How much of LoCoMo's evidence memory search finds."),
     "memory-scale": ("memory_scale", "Search time and memory use with many memories."),
+    "review-ranking": ("review_ranking", "How well attention ranks conversations that failed."),
+    "review-scale": ("review_scale", "The Sessions page at 100,000 sessions, in each order."),
     "search-everywhere": ("search_everywhere", "Search across 2,000 sessions, a million events."),
     "search-scale": ("search_scale", "How search time changes as other sessions grow."),
     "soak": ("soak.command", "Whether a month of use makes a console slower or larger."),

@@ -11,6 +11,8 @@ REGISTERED_ON_IMPORT = (
     "log.payloads",  # Event types.
     "log.audit",  # An event type.
     "actions.ratings",  # An event type.
+    "actions.labels",  # Event types.
+    "review.consumer",  # The job `session-stats-again`.
     "context.summariser",  # A request rebuilder.
     "llm.connections",  # A source of secrets to mask.
     "access.sso",  # A source of secrets to mask.
@@ -25,12 +27,13 @@ class SessionsConfig(AppConfig):
     verbose_name = "Sessions"
 
     def ready(self) -> None:
+        from sessions_app.review.consumer import StatsConsumer
         from sessions_app.search.indexing import SearchConsumer
         from sessions_app.work import consumers
 
         for module in REGISTERED_ON_IMPORT:
             import_module(f"{self.name}.{module}")
-        consumers.register(SearchConsumer())
+        consumers.register(SearchConsumer(), StatsConsumer())
 
         import_module(f"{self.name}.masking.known_secrets").register_process_secrets()
         mask_also(

@@ -85,6 +85,11 @@ def warning_raised(*, session: "Session", event: "Event") -> None:
 
 
 @Hook
+def signals_raised(*, signals: list[tuple[str, str, int]]) -> None:
+    """Count new signals, each given as its agent, its name and its time in nanoseconds."""
+
+
+@Hook
 def job_set_aside(*, job: "Job") -> None:
     """Tell someone that a job keeps taking the process down. It runs in no transaction."""
 

@@ -8,6 +8,7 @@ from sessions_app.pages import (
     filtering,
     inspector,
     listing,
+    review,
     search,
     thread,
     transfer,
@@ -35,10 +36,13 @@ _of_a_session = [
     path("resume", actions.pause, {"paused": False}, name="resume"),
     path("fork", actions.fork, name="fork"),
     path("rate", actions.rate, name="rate-run"),
+    path("tags", review.tag, name="tag-session"),
+    path("review", review.mark, name="mark-reviewed"),
 ]
 
 urlpatterns = [
     path("", listing.home, name="home"),
+    path("sessions/", review.sessions, name="sessions"),
     path("search/", search.show, name="find"),
     path("import/", transfer.import_page, name="import"),
     path("export/", transfer.export_page, name="export"),

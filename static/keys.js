@@ -1,7 +1,7 @@
 // Keyboard shortcuts. An element with data-key is focused by that key or, if it is a link, followed.
-// No key presses a button, so a stray one never decides or changes anything.
+// A key presses a button only if it has data-presses, which is for what is harmless and can be undone.
 
-const STOPS = "a.listed, a.stacked, .agent h3 a, .item > header a, a.run-name, a.snippet";
+const STOPS = "a.listed, a.session, a.stacked, .agent h3 a, .item > header a, a.run-name, a.snippet";
 const FIELD = "input, textarea, select";
 const SIGNS = { ArrowLeft: "←", ArrowRight: "→" };
 const dialog = document.getElementById("dialog");
@@ -33,7 +33,7 @@ function use(key) {
   const selector = `[data-key="${CSS.escape(key)}"]`;
   const target = document.activeElement.closest(".item")?.querySelector(selector) ?? document.querySelector(selector);
   if (!target) return false;
-  if (target.href) {
+  if (target.href || "presses" in target.dataset) {
     target.click();
   } else {
     if (!target.checkVisibility()) target.closest("[popover]")?.showPopover();

@@ -1,6 +1,7 @@
 // The live thread: puts rows in their place, and follows the end only while the reader is there.
 
 import { foldAsides, isFolded, revealAside, toggleAside } from "./asides.js";
+import { markCited } from "./cited.js";
 import { parse, update } from "./dom.js";
 import { foldQuietRuns, reveal, toggle } from "./folds.js";
 import { follow } from "./socket.js";
@@ -49,6 +50,7 @@ function trim() {
 function fold() {
   foldAsides(thread);
   foldQuietRuns(thread);
+  markCited(thread);
 }
 
 function settle() {
@@ -172,7 +174,10 @@ follow(
     thread.dataset.cursor = message.cursor;
     needsFolding ||= "pieces" in message;
     if (following) trim();
-    if ("pieces" in message) foldAsides(thread);
+    if ("pieces" in message) {
+      foldAsides(thread);
+      markCited(thread);
+    }
     settle();
   },
   (connected) => {

@@ -7,6 +7,7 @@ import pytest
 from django.core.management import get_commands
 
 from agents_app.definition.agent import AgentDefinition, Budget
+from agents_app.definition.monitors import Monitor
 from agents_app.definition.notify import Subscription
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
@@ -91,7 +92,7 @@ def test_every_command_is_in_the_table_of_commands():
 
 def test_every_key_of_the_agent_file_is_named():
     tables = (ModelEntry, AgentDefinition, ToolDefinition, McpServer, Rule, EventTrigger)
-    tables += (Subscription, Webhook)
+    tables += (Monitor, Subscription, Webhook)
     keys = {f.alias or key for t in (*tables, Budget, Limits) for key, f in t.model_fields.items()}
 
     assert {key for key in keys if not re.search(rf"`{key}`|\b{key} = ", MANUAL)} == set()

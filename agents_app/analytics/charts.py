@@ -9,8 +9,8 @@ from agents_app.analytics.axes import COUNT, DOLLARS, DURATION, PERCENT
 from agents_app.analytics.figures import Figures
 from agents_app.analytics.svg import Chart, Series
 
-PURPOSES = {"step": "Steps", "summary": "Summaries", "memory": "Memory"}
-_TONES = {"step": "assistant", "summary": "summary", "memory": "memory"}
+PURPOSES = {"step": "Steps", "summary": "Summaries", "memory": "Memory", "monitor": "Monitors"}
+_TONES = {"step": "assistant", "summary": "summary", "memory": "memory", "monitor": "guard"}
 CALLS = "type=MODEL_CALL"
 NO_CALLS = "No model was called."
 
@@ -164,7 +164,14 @@ def _tool_errors(per: str) -> Chart:
         ),
     ]
     events = _fact("result", "error")
-    return Chart("Tool errors", f"Calls per {per}", COUNT, series, events, "No tool call failed.")
+    return Chart(
+        "Tool errors",
+        f"Calls per {per}",
+        COUNT,
+        series,
+        events,
+        "No tool call of a live session failed.",
+    )
 
 
 def _rule_hits(per: str) -> Chart:

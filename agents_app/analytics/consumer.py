@@ -77,6 +77,15 @@ def drop_rollups() -> None:
     _ask_for_job()
 
 
+def count_signals(signals: list[tuple[str, str, int]]) -> None:
+    """Add the signals that review has found, which include those of imported sessions."""
+    minutes: dict[tuple[str, int], Tally] = defaultdict(Tally)
+    for agent, name, timestamp in signals:
+        minutes[agent, timestamp // 10**9 // rollups.MINUTE * rollups.MINUTE].add("signals", name)
+    with rollups.writing():
+        rollups.add(minutes)
+
+
 class AnalyticsConsumer(LogConsumer):
     kind = JOB
     reads = Q(origin="live", event_type__in=COUNTED_TYPES)

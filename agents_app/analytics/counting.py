@@ -24,6 +24,7 @@ from sessions_app.log.payloads import (
     ToolCall,
     ToolResult,
 )
+from sessions_app.log.tool_errors import tool_failed
 from sessions_app.values import JsonObject
 
 COUNTED_TYPES = (
@@ -88,7 +89,7 @@ def count_event(
                 tally.add("tool_calls", tool)
             elif counted_at is not None and body.outcome == "refused":
                 (tally_at(counted_at) if tally_at else tally).add("tool_calls", tool, -1)
-            _count_result(body, tool, tally)
+            _count_result(event, body, tool, tally)
             _count_rules("denied", body.rules, tally)
         case ApprovalRequested():
             _count_rules("asked", body.rules, tally)
@@ -139,11 +140,11 @@ def _count_call(event: Event, call: ToolCall, tally: Tally, pending: Pending) ->
         pending.counted.pop(oldest, None)
 
 
-def _count_result(result: ToolResult, tool: str, tally: Tally) -> None:
+def _count_result(event: Event, result: ToolResult, tool: str, tally: Tally) -> None:
     if result.outcome == "refused":
         tally.add("marks", "refused_calls")  # Not by name, which the model may have made up.
         return
-    if result.is_error:
+    if tool_failed(event):
         tally.add("tool_errors", tool)
     if result.latency_ms is not None:
         tally.add_duration("tool_ms", result.latency_ms)

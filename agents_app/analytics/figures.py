@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from agents_app.analytics.tally import PEAK, Tally
 from sessions_app.access.policy import Principal
+from sessions_app.review.signals import SIGNALS
 
 
 class Durations(BaseModel):
@@ -119,6 +120,7 @@ class Figures(BaseModel):
     summaries: int | None = None
     feedback: int | None = None
     feedback_delivery: Durations | None = None
+    signals: dict[str, int] | None = None
 
 
 def figures_of(
@@ -144,4 +146,6 @@ def figures_of(
         figures.feedback = tally.count("marks", "feedback")
     if may_read("FEEDBACK", "MODEL_CALL"):
         figures.feedback_delivery = Durations.of(tally, "delivery_ms")
+    if names := [name for name, signal in SIGNALS.items() if signal.is_for(principal)]:
+        figures.signals = {name: n for name, n in counts("signals", *names).items() if n}
     return figures

@@ -10,6 +10,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from agents_app.definition.fields import Duration, Name, Retention, Variable, spoken
+from agents_app.definition.monitors import MAX_MONITORS, Monitor
 from agents_app.definition.notify import Subscription
 from agents_app.definition.rules import EventTrigger, Rule
 from agents_app.definition.tools import McpServer, ToolDefinition
@@ -92,6 +93,10 @@ class AgentDefinition(Value):
     max_steps: int = Field(20, ge=1, le=1000)
     max_repeats: int = Field(4, ge=1)
     max_failed_runs: int = Field(10, ge=1)
+    monitors: tuple[Monitor, ...] = Field((), max_length=MAX_MONITORS)
+    monitor_idle: Duration = Field(300, le=86_400)
+    """How long a conversation must be quiet before the monitors read it."""
+    digest: Literal["daily", "weekly"] | None = None
     notify: tuple[Subscription, ...] | None = Field(None, max_length=20)
     """None uses the console's default channels."""
     escalate_to: Name | None = None
@@ -135,8 +140,12 @@ class AgentDefinition(Value):
     def _is_coherent(self) -> Self:
         if self.every and self.cron:
             raise ValueError("Give `every` or `cron`, not both")
-        lists = (("tools", self.tools), ("MCP servers", self.mcp), ("webhooks", self.webhooks))
-        for kind, named in lists:
+        for kind, named in (
+            ("tools", self.tools),
+            ("MCP servers", self.mcp),
+            ("webhooks", self.webhooks),
+            ("monitors", self.monitors),
+        ):
             for name, count in Counter(each.name for each in named).items():
                 if count > 1:
                     raise ValueError(f"Two {kind} are named {name}")
@@ -162,6 +171,7 @@ class AgentDefinition(Value):
     @property
     def models(self) -> list[str]:
         named = (self.model, *self.other_models, self.summary_model, self.fallback_model)
+        named += tuple(monitor.model for monitor in self.monitors)
         return list(dict.fromkeys(filter(None, named)))
 
     @property

@@ -11,7 +11,7 @@ from sessions_app.values import Value
 Kind = Literal["approval", "alert", "answer", "digest"]
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-DEFAULT_KINDS: tuple[Kind, ...] = ("approval", "alert")
+DEFAULT_KINDS: tuple[Kind, ...] = ("approval", "alert", "digest")
 """What goes to the console's default channels, and to the addresses in `notify_env`."""
 
 

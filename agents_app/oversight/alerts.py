@@ -115,6 +115,11 @@ def acknowledge(alert: Alert, *, actor: str, note: str = "") -> None:
     """Close the alert and tell the agent. Raising it again then opens a new one."""
     if len(note) > MAX_TEXT_CHARS:
         raise Invalid(f"A note may hold at most {MAX_TEXT_CHARS:,} characters.")
+    if hasattr(alert, "finding"):
+        raise Conflict(
+            f"This alert is finding {alert.finding.pk}. Confirm or dismiss that, which closes it.",
+            code="is_a_finding",
+        )
     with locked(alert.session):
         if not open_alerts().filter(pk=alert.pk).update(acknowledged_at=timezone.now()):
             raise Conflict("That alert has been acknowledged already.", code="already_acknowledged")
@@ -127,5 +132,5 @@ def acknowledge(alert: Alert, *, actor: str, note: str = "") -> None:
 
 
 def event_of(alert: Alert) -> Event:
-    """An ALERT or a WARNING. Both have a `text`."""
+    """An ALERT, a WARNING or a FINDING. Each has a `text`."""
     return get_event(alert.session, alert.seq)

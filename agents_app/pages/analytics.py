@@ -5,6 +5,7 @@ from contextlib import suppress
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
+from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -15,23 +16,33 @@ from agents_app.access import agents_for
 from agents_app.analytics import rollups
 from agents_app.analytics.charts import PURPOSES, charts_for
 from agents_app.analytics.consumer import EVENTS_PER_BATCH
-from agents_app.analytics.periods import PERIODS, Period, find_period, find_zone
+from agents_app.analytics.periods import PERIODS, Period, find_period, find_zone, period_between
 from agents_app.analytics.report import report, subject_of
 from agents_app.analytics.svg import ChartLayout, Frame
 from agents_app.runs.queue import find_agent
 from sessions_app.access.policy import principal_of
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.errors import Invalid
+from sessions_app.pages.forms import cleaned
+from sessions_app.review.signals import SIGNALS
 
 ZONE_COOKIE = "harness_zone"
+
+
+class RangeForm(forms.Form):
+    since = forms.DateField(label="From", required=False)
+    until = forms.DateField(label="To", required=False)
 
 
 @require_safe
 @never_cache
 def show(request: HttpRequest) -> HttpResponse:
     principal, agent = principal_of(request), request.GET.get("agent", "")
-    key = request.GET.get("period")
-    period = find_period(key) if key else _fitting_period(subject_of(principal, agent))
+    key, days = request.GET.get("period"), cleaned(RangeForm(request.GET))
+    if any(days.values()):
+        period = period_between(days["since"], days["until"])
+    else:
+        period = find_period(key) if key else _fitting_period(subject_of(principal, agent))
     found = report(principal, agent, period, _readers_zone(request))
 
     search = {"agent": agent, "origin": "live"} if agent else {"origin": "live"}
@@ -47,6 +58,7 @@ def show(request: HttpRequest) -> HttpResponse:
         "report": found,
         "totals": found.totals,
         "is_behind": found.uncounted_events > EVENTS_PER_BATCH,
+        "signals": [(k, SIGNALS[k].title, n) for k, n in (found.totals.signals or {}).items()],
         "frame": frame,
         "drawings": [ChartLayout(chart, frame) for chart in charts],
         "purposes": [(key, PURPOSES.get(key, key), use) for key, use in uses.items()],

@@ -10,10 +10,10 @@ from agents_app.gateway.request_log import events_of, request_at
 from sessions_app.errors import Invalid
 from sessions_app.llm.protocols.chat_completions.parse import tools_of
 from sessions_app.llm.protocols.protocol import Protocol
+from sessions_app.log.injected import split_text
 from sessions_app.log.payloads import AssistantMsg, ModelCall, ToolCall
 from sessions_app.messages import ToolSpec
 from sessions_app.models import Session
-from sessions_app.pages.injected import split_text
 from sessions_app.values import JsonObject, dumps
 
 MAX_LISTED = 500

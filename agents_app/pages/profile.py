@@ -9,6 +9,7 @@ from agents_app.access import agent_for
 from agents_app.oversight.budgets import WARN_AT, spent_today
 from agents_app.oversight.channels.routing import default_channels
 from agents_app.pages.conversations import conversation_page
+from agents_app.pages.monitors import monitor_list
 from agents_app.pages.prices import unpriced_models
 from agents_app.pages.seen_tools import DAYS, seen_tools
 from agents_app.pages.status import status_of
@@ -40,6 +41,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         "warn_at": round(WARN_AT * 100),
         "rules": {key_of(rule): mask_value(rule.model_dump()) for rule in definition.rules},
     }
+    page |= monitor_list(principal, agent)
     if definition.can.use_gateway:
         page |= {"tools": seen_tools(principal, agent), "days": DAYS}
         page |= conversation_page(principal, agent, size=CONVERSATIONS)

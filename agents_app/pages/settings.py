@@ -33,7 +33,11 @@ from sessions_app.values import JsonObject
 _BUDGET = ("tokens_per_day", "cost_per_day")
 _TRIGGER_KEYS = ("agent", "sessions", "event_type", "when")
 _KEPT_IF_ABSENT = {"on": "on_agent"} | {
-    key: key for key in ("retention", "ignore_changes", "max_quiet", "debounce", "approval_timeout")
+    key: key
+    for key in (
+        *("retention", "ignore_changes", "max_quiet", "debounce", "approval_timeout"),
+        *("monitor_idle", "digest"),
+    )
 }
 """The keys that a post does not reset by leaving out their fields."""
 
@@ -70,6 +74,8 @@ class SettingsForm(forms.Form):
     approval_timeout = forms.CharField(required=False)
     on_pause = forms.CharField(required=False)
     retention = forms.CharField(required=False)
+    monitor_idle = forms.CharField(required=False)
+    digest = forms.CharField(required=False)
 
     def changes_from(self, seen: AgentDefinition) -> JsonObject:
         """Return only the edited keys, so that someone else's changes to the rest are kept."""
@@ -173,6 +179,8 @@ def _as_typed(definition: AgentDefinition) -> dict[str, Any]:
         "on": [{"sessions": "main"} | trigger for trigger in shown.get("on", ())],
         "debounce": typed_duration(definition.debounce),
         "approval_timeout": typed_duration(definition.approval_timeout),
+        "monitor_idle": typed_duration(definition.monitor_idle),
+        "digest": definition.digest or "",
         "retention": typed_duration(definition.retention) if definition.retention else "",
         **definition.budget.model_dump(),
         **(external if definition.can.use_gateway else {}),

@@ -8,6 +8,8 @@ from agents_app.definition.stored import dump_definition
 from agents_app.definition.whole_file import AgentFile
 from agents_app.events import SettingsChanged
 from agents_app.models import Agent
+from agents_app.review.digest import schedule_digest
+from agents_app.review.watching import keep_records
 from agents_app.runs.instructions import changed_instructions
 from agents_app.runs.queue import hasten_retries
 from agents_app.setup.changes import describe_changes
@@ -71,6 +73,8 @@ def apply_file(file: AgentFile, *, actor: str, has_shell: bool = False) -> list[
                 _keep_version(agents[name], actor, from_file=has_shell)
         for name, definition in definitions.items():
             watch_sources(agents[name], definition)
+            keep_records(agents[name], before[name])
+            schedule_digest(agents[name], before[name])
             hasten_retries(agents[name].runs.all())  # This may be what they were waiting for.
         for (kind, name), outcome in outcomes.items():
             if outcome != "unchanged":
@@ -129,6 +133,6 @@ def _announce(agent: Agent, old: AgentDefinition | None, actor: str) -> str:
         append(session, instructions, actor=actor)
     if old is None:
         return "created"
-    if changes := tuple(describe_changes(old, new)):
+    if changes := tuple(describe_changes(old, new, for_the_agent=True)):
         append(session, SettingsChanged(changes=changes), actor=actor)
     return "updated"

@@ -8,14 +8,18 @@ from agents_app.definition.rules import Rule
 from sessions_app.log.token_count import clip
 from sessions_app.values import dumps
 
-_NAMED_KINDS = {"tools": "tool", "mcp": "MCP server", "webhooks": "webhook"}
+REVIEW_KEYS = {"monitors", "monitor_idle", "digest"}
+"""How an agent is watched, which it is not told."""
+_NAMED_KINDS = {"tools": "tool", "mcp": "MCP server", "webhooks": "webhook", "monitors": "monitor"}
 
 
-def describe_changes(old: AgentDefinition, new: AgentDefinition) -> Iterator[str]:
+def describe_changes(
+    old: AgentDefinition, new: AgentDefinition, *, for_the_agent: bool = False
+) -> Iterator[str]:
     """Yield a sentence for each change. What may hold secrets, as a tool may, is only named."""
     for key, attribute in AgentDefinition.attributes().items():
         before, after = getattr(old, attribute), getattr(new, attribute)
-        if before == after:
+        if before == after or (for_the_agent and key in REVIEW_KEYS):
             continue
         if key in ("instructions", "folders"):
             yield f"The {key} were changed."

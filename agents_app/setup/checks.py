@@ -9,11 +9,13 @@ from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.tools import ToolDefinition
 from agents_app.models import Agent, Channel
 from agents_app.runs.instructions import instructions_for
+from agents_app.setup.changes import REVIEW_KEYS
 from agents_app.tools.builtin import BUILTIN_TOOLS
 from agents_app.tools.mcp.naming import advice_on, could_name
 from agents_app.tools.tool import Tool, unfit_to_observe
 from agents_app.tools.toolbox import declared_tools
 from agents_app.triggers.webhooks.senders import is_standard_secret
+from sessions_app.access.event_types import is_private
 from sessions_app.context.size import size_of_frame
 from sessions_app.log.registry import PAYLOAD_TYPES
 from sessions_app.masking.vault import is_lost
@@ -25,7 +27,7 @@ GATEWAY_KEYS = {"models", "any_model", "client_key", "on_pause"}
 MEMORY_KEYS = {"summary_model", "memory_tokens", "memory_idle", "memory_review"}
 EXTERNAL_KEYS = {"model", "external", "instructions", "memory", "budget", "timezone", "notify_env"}
 EXTERNAL_KEYS |= {"rules", "approval_timeout", "retention", *GATEWAY_KEYS, *MEMORY_KEYS}
-EXTERNAL_KEYS |= {"notify", "escalate_to", "escalate_after"}
+EXTERNAL_KEYS |= {"notify", "escalate_to", "escalate_after", *REVIEW_KEYS}
 _KEYWORDS_OF_AN_OBJECT = {
     *("type", "title", "description", "default", "examples", "deprecated", "definitions"),
     *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),
@@ -42,6 +44,7 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
         if (name := getattr(definition, key)) and name not in models:
             yield key, f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
     yield from _channels(definition)
+    yield from _monitors(definition, models)
     if definition.can.use_gateway:
         yield from _external(definition, models)
         return
@@ -72,8 +75,8 @@ def mistakes_in(definition: AgentDefinition) -> Iterator[Mistake]:
     for index, trigger in enumerate(definition.on):
         if not Agent.objects.filter(name=trigger.agent).exists():
             yield f"on[{index}].agent", f"There is no agent {trigger.agent}"
-        if trigger.event_type not in PAYLOAD_TYPES:
-            yield f"on[{index}].event_type", f"Not one of {', '.join(sorted(PAYLOAD_TYPES))}"
+        if trigger.event_type not in (known := [t for t in PAYLOAD_TYPES if not is_private(t)]):
+            yield f"on[{index}].event_type", f"Not one of {', '.join(sorted(known))}"
 
 
 def new_mistakes(definition: AgentDefinition, old: AgentDefinition | None) -> Iterator[Mistake]:
@@ -122,6 +125,16 @@ def _external(definition: AgentDefinition, models: list[str]) -> Iterator[Mistak
     for name in definition.other_models:
         if name not in models:
             yield "models", f"There is no [models.{name}]. Known: {', '.join(models) or 'none'}"
+
+
+def _monitors(definition: AgentDefinition, models: list[str]) -> Iterator[Mistake]:
+    for index, monitor in enumerate(definition.monitors):
+        key = f"monitors[{index}].model"
+        if monitor.model and monitor.model not in models:
+            yield key, f"There is no [models.{monitor.model}]. Known: {', '.join(models) or 'none'}"
+        has_own_key = monitor.model or definition.summary_model or not definition.client_key
+        if monitor.asks and not has_own_key:
+            yield key, "With `client_key`, name a model that has its own key"
 
 
 def _changed_keys(definition: AgentDefinition) -> set[str]:

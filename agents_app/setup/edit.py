@@ -10,6 +10,7 @@ from django.db import transaction
 from pydantic import ValidationError
 
 from agents_app.definition.agent import AgentDefinition
+from agents_app.definition.monitors import Monitor
 from agents_app.definition.rules import Rule
 from agents_app.definition.starter_rules import STARTER_RULES
 from agents_app.definition.whole_file import AgentFile
@@ -122,7 +123,27 @@ def replace_rule(agent: Agent, old: Rule | None, new: Rule | None, *, actor: str
         raise Conflict(f"{agent.name} has this rule already.", code="duplicate_rule")
     place = rules.index(old) if old else len(rules)
     rules[place : place + 1] = [new] if new else []
-    _save_rules(agent, rules, actor)
+    _save_with(agent, actor, rules=rules)
+
+
+def find_monitor(definition: AgentDefinition, name: str) -> Monitor:
+    for monitor in definition.monitors:
+        if monitor.name == name:
+            return monitor
+    raise NotFound(f"The agent has no monitor {name[:64]!r}.")
+
+
+def replace_monitor(
+    agent: Agent, name: str | None, new: Monitor | None, *, seen: int | None, actor: str
+) -> None:
+    """Replace a monitor. With no `name` this adds one, and with no `new` it removes one."""
+    monitors = list(agent.definition.monitors)
+    place = monitors.index(find_monitor(agent.definition, name)) if name else len(monitors)
+    if name and seen is not None:
+        then = {each.name: each for each in find_version(agent, seen).definition.monitors}
+        require_same(agent, f"the monitor {name}", then.get(name), monitors[place])
+    monitors[place : place + 1] = [new] if new else []
+    _save_with(agent, actor, monitors=monitors)
 
 
 def missing_starter_rules(agent: Agent) -> list[Rule]:
@@ -137,13 +158,13 @@ def missing_starter_rules(agent: Agent) -> list[Rule]:
 def add_starter_rules(agent: Agent, *, actor: str) -> list[Rule]:
     """Add the starter rules for coding agents, and return those that were new to it."""
     if missing := missing_starter_rules(agent):
-        _save_rules(agent, [*agent.definition.rules, *missing], actor)
+        _save_with(agent, actor, rules=[*agent.definition.rules, *missing])
     return missing
 
 
-def _save_rules(agent: Agent, rules: list[Rule], actor: str) -> None:
+def _save_with(agent: Agent, actor: str, **changes: object) -> None:
     try:
-        values = agent.definition.model_dump(exclude_unset=True) | {"rules": rules}
+        values = agent.definition.model_dump(exclude_unset=True) | changes
         definition = AgentDefinition.model_validate(values)
     except ValidationError as error:
         raise Invalid(explain(error.errors())) from None

@@ -14,7 +14,7 @@ _ABOUT_MASKS = (
     "# Each mask stands for a secret that the console has stored, and keeps when this is applied.\n"
     "# On another console, put the secret in its place.\n\n"
 )
-_LISTS_OF_TABLES = ("tools", "mcp", "rules", "on", "webhooks", "notify")
+_LISTS_OF_TABLES = ("tools", "mcp", "rules", "on", "webhooks", "notify", "monitors")
 _FIRST_KEYS = ("name", "description")
 
 

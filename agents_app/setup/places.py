@@ -33,6 +33,9 @@ AGENT_LABELS = {
     "notify_env": "Notifications",
     "tools": "Tools",
     "rules": "Rules",
+    "monitors": "Monitors",
+    "monitor_idle": "Check a conversation after",
+    "digest": "Digest",
 }
 MODEL_LABELS = {
     "base_url": "Address",
@@ -75,6 +78,13 @@ RULE_LABELS = {
     "cooldown": "Cooldown",
     "requires": "Requires",
     "resource": "Resource",
+}
+MONITOR_LABELS = {
+    "name": "Name",
+    "question": "Question",
+    "when": "Condition",
+    "reason": "Reason",
+    "sample": "Share to check",
 }
 _OWNERS = {"tools": "the tool", "mcp": "the MCP server", "webhooks": "the webhook"}
 

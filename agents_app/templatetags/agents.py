@@ -3,6 +3,7 @@
 from django import template
 from django.http import QueryDict
 
+from agents_app.access import agents_for
 from agents_app.definition.fields import spoken
 from agents_app.pages.agent_list import AgentList
 from agents_app.pages.forwarded import read_forwarded
@@ -26,6 +27,11 @@ def agent_status(session: Session) -> AgentStatus | None:
 @register.simple_tag
 def roster_of(principal: Principal, query: QueryDict) -> AgentList:
     return AgentList(principal, query.get("state"), query.get("agents"))
+
+
+@register.simple_tag
+def agent_names(principal: Principal) -> list[str]:
+    return list(agents_for(principal).values_list("name", flat=True))
 
 
 @register.filter

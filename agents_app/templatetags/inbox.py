@@ -3,7 +3,7 @@
 from django import template
 
 from agents_app.access import alerts_for, approvals_for
-from agents_app.models import Alert, Approval
+from agents_app.models import Alert, Approval, Finding
 from agents_app.oversight.approvals import pending
 from agents_app.pages.cards import ApprovalCard
 from agents_app.pages.inbox import MAX_CARDS, Inbox
@@ -34,3 +34,8 @@ def requests_holding(principal: Principal, session: Session) -> list[Approval]:
 @register.simple_tag
 def alert_opened_by(principal: Principal, session: Session, event: Event) -> Alert | None:
     return alerts_for(principal).filter(session=session, seq=event.seq).first()
+
+
+@register.simple_tag
+def finding_raised_by(session: Session, event: Event) -> Finding | None:
+    return Finding.objects.filter(session=session, seq=event.seq).first()

@@ -6,6 +6,7 @@ from typing import Any
 
 from agents_app.oversight.alerts import raise_alert
 from agents_app.tools.tool import Invocation, Outcome, Tool
+from sessions_app.access.event_types import is_private
 from sessions_app.actions.state import update_state
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.log.files import blobs
@@ -45,6 +46,8 @@ def builtin(
 def _read_event(invocation: Invocation) -> Outcome:
     arguments = invocation.arguments
     event = blobs.whole(get_event(invocation.session, int(arguments["seq"])))
+    if is_private(event.event_type):
+        return Outcome(f"Event {event.seq} is for your operators only.", is_error=True)
     text = event.body.content() if event.body else event.stored
     start = int(arguments.get("offset", 0))
     if wanted := arguments.get("find"):

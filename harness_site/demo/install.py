@@ -15,6 +15,7 @@ from agents_app.setup.agent_file import parse_agent_file
 from agents_app.setup.apply import apply_file
 from agents_app.tools.python import described
 from harness_site.demo import tools
+from harness_site.demo.sample import add_sample
 from harness_site.demo.stand_in.server import StandIn
 from harness_site.demo.world import demo_folder, open_world, write_whole
 from sessions_app.errors import Conflict, Refusal
@@ -56,6 +57,7 @@ def start_demo(stand_in: StandIn, model: str | None = None) -> list[str]:
     Agent.objects.filter(name=AGENT).update(next_run_at=timezone.now())
     agent = Agent.objects.get(name=AGENT)
     _lift_own_pause(agent)
+    add_sample(agent)
 
     runs_on = "a rule-based stand-in, not a language model" if model == MODEL else model
     notes = [f"The demo's agent, {AGENT}, runs on {runs_on}."]

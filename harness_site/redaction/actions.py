@@ -28,6 +28,7 @@ from sessions_app.log.audit import audit
 from sessions_app.log.event import new_id
 from sessions_app.log.registry import REDACTED
 from sessions_app.models import Session
+from sessions_app.review.consumer import forget_stats
 from sessions_app.work import jobs
 
 MAX_REASON_CHARS = 500
@@ -149,6 +150,7 @@ def _disown(session: Session) -> None:
     Session.objects.filter(pk=session.pk).update(name=name, user="", title="", paused=True)
     Watch.objects.filter(source=session.name).update(source=name, seq=session.last_seq)
     Waypoint.objects.filter(session=session).delete()
+    forget_stats(session)
 
 
 def _store(plan: Plan, actor: str, reason: str) -> Redaction:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from agents_app.events import Trigger
 from agents_app.gateway.events import GatewayReply, GatewayRequest, MessageRef
+from agents_app.review.events import FindingRaised
 from agents_app.triggers.watch import trigger_id, trigger_id_prefix
 from harness_site.redaction.places import Place, events_in
 from sessions_app.log.event import Event
@@ -109,7 +110,7 @@ def _in_triggers(session: Session, events: list[Event]) -> Iterator[Place]:
 
 def _in_later_quotes(session: Session, events: list[Event]) -> Iterator[Place]:
     seqs = {event.seq for event in events}
-    types = (ToolResult.event_type, GatewayRequest.event_type, GatewayReply.event_type)
+    types = [each.event_type for each in (ToolResult, GatewayRequest, GatewayReply, FindingRaised)]
     for later in read_events(session, events[0].seq, event_type__in=types):
         if not seqs.isdisjoint(_quoted_by(later)):
             yield Place(session.pk, later.seq)
@@ -122,6 +123,8 @@ def _quoted_by(event: Event) -> Iterable[int]:
         case GatewayRequest(messages=messages) | GatewayReply(messages=messages):
             worded = (m for m in messages if isinstance(m, MessageRef) and (m.patch or m.shape))
             return (seq for message in worded for seq in message.seqs)
+        case FindingRaised(seqs=seqs):
+            return seqs
     return ()
 
 

@@ -17,6 +17,7 @@ from sessions_app.log.event import Event
 from sessions_app.log.payloads import RunEnded, UserMsg
 from sessions_app.log.registry import REDACTED
 from sessions_app.models import AnsweredRequest, Job, Session
+from sessions_app.review.consumer import forget_stats
 from sessions_app.search.global_index import global_index
 from sessions_app.search.indexing import history_index
 from sessions_app.values import dumps
@@ -56,6 +57,7 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
         drop_hold(held, "Its reply was redacted.")
     OutgoingText.objects.filter(agent__name=session.agent).delete()  # Any may quote these.
     Cursor.objects.filter(session=session).update(complaint="")
+    forget_stats(session)
     Job.objects.filter(subject=str(session.pk)).exclude(last_error="").update(last_error=REDACTED)
 
 

@@ -9,6 +9,7 @@ from memory_app.models import Memory, Status
 from sessions_app.log.forwarded import GATEWAY_REQUEST
 from sessions_app.log.payloads import RunEnded
 from sessions_app.log.preview import preview
+from sessions_app.log.tool_errors import tool_failed
 from sessions_app.templatetags.prose import one_line
 
 TEXT_CHARS = 300
@@ -44,7 +45,7 @@ class Sketch:
             session.name,
             event.seq,
             event.run_id,
-            failed=bool(payload.get("is_error") or payload.get("error")),
+            failed=bool(payload.get("is_error") or payload.get("error")) or tool_failed(event),
         )
         self.graph.add(node)
         self._events[placed.id] = placed

@@ -1,6 +1,6 @@
 """Contexts and rebuilt requests, for whoever may read every event that is in them."""
 
-from sessions_app.access.event_types import also_needed_for, grantable_types
+from sessions_app.access.event_types import also_needed_for, quotable_types
 from sessions_app.access.policy import Principal
 from sessions_app.context.derive import derive_context
 from sessions_app.context.projection import Context
@@ -32,5 +32,5 @@ def rebuilt_for(principal: Principal, session: Session, call: ModelCall) -> Rebu
         if call.purpose == "step" and "rebuilder" not in call.inputs:
             context_for(principal, session, call.built_at)
         else:
-            principal.require_reading("This request", *grantable_types())
+            principal.require_reading("This request", *quotable_types())
     return rebuild(session, call)

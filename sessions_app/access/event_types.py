@@ -12,6 +12,15 @@ def grantable_types() -> frozenset[str]:
     return frozenset(PAYLOAD_TYPES.keys() - {"AUDIT"})
 
 
+def quotable_types() -> frozenset[str]:
+    """The types whose words can end up in a request, or in another event."""
+    return frozenset(name for name in grantable_types() if not is_private(name))
+
+
+def is_private(event_type: str) -> bool:
+    return PAYLOAD_TYPES.get(event_type, Payload).private
+
+
 def check_types(names: Collection[str]) -> None:
     if unknown := set(names) - grantable_types():
         known = ", ".join(sorted(grantable_types()))
@@ -58,5 +67,5 @@ def partly_withheld_types() -> set[str]:
 def _expanded(names: Collection[str]) -> Collection[str]:
     """Replace the wildcards of a `draws_on` with the types that they stand for."""
     if ALL_TYPES in names:
-        return grantable_types()
+        return quotable_types()
     return {*names, *context_types()} - {CONTEXT_TYPES} if CONTEXT_TYPES in names else names

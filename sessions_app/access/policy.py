@@ -9,8 +9,9 @@ from django.http import HttpRequest
 
 from sessions_app.access.event_types import (
     also_needed_for,
-    grantable_types,
+    is_private,
     partly_withheld_types,
+    quotable_types,
     readable_with,
 )
 from sessions_app.access.groups import granted_to
@@ -62,6 +63,11 @@ class Principal:
         """Whether they reach only one agent's sessions or, naming no agent, those with none."""
         return bool(self.agent) or self.role == Role.AGENT
 
+    @property
+    def sight(self) -> object:
+        """Equal for principals who may read the same events."""
+        return self.readable, self.role == Role.AGENT
+
     def require(self, role: Role) -> None:
         if _RANKS[self.role] < _RANKS[role]:
             raise Forbidden(
@@ -102,6 +108,8 @@ class Principal:
 
     def may_read(self, *event_types: str) -> bool:
         """Whether they may read all of these types. Ask before showing anything made from them."""
+        if self.role == Role.AGENT and any(map(is_private, event_types)):
+            return False
         return self.readable is None or self.readable.issuperset(event_types)
 
     def require_reading(self, what: str, *event_types: str) -> None:
@@ -112,7 +120,8 @@ class Principal:
             )
 
     def may_see(self, event: Event) -> bool:
-        return self.readable is None or self.may_read(event.event_type, *also_needed_for(event))
+        also = () if self.readable is None else also_needed_for(event)
+        return self.may_read(event.event_type, *also)
 
     def visible(self, session: Session, events: Iterable[Event]) -> list[Event]:
         """Swap what they may not read for placeholders. All events leave the server this way."""
@@ -127,7 +136,7 @@ class Principal:
     @property
     def searchable(self) -> frozenset[str] | None:
         """The types of which no event is withheld, so that none can sway a search's order."""
-        if self.readable is None or self.may_read(*grantable_types()):
+        if self.readable is None or self.may_read(*quotable_types()):
             return self.readable
         return self.readable - partly_withheld_types()
 

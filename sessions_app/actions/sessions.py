@@ -16,6 +16,7 @@ from sessions_app.log.read import get_event
 from sessions_app.log.tombstones import inherited
 from sessions_app.masking.mask import mask_text, mask_value
 from sessions_app.models import ModelConnection, Session
+from sessions_app.models.log import JUST_NOW
 
 MAX_FORK_EVENTS = 1_000_000
 _NAME = re.compile(r"[^\W_](?:[\w .:@+=-]{0,126}[\w.:@+=-])?")
@@ -32,8 +33,10 @@ def open_session(name: str, *, agent: str = "", user: str = "", title: str = "")
     if len(agent) > 64 or not agent.isprintable():
         raise NotFound(f"There is no agent {agent[:64]!r}.")
     with transaction.atomic():
+        # It counts as grown, so that the log's consumers hear of it even while it is empty.
+        new = {"agent": agent, "user": user, "grown": True, "recency": JUST_NOW}
         session, created = Session.objects.get_or_create(
-            name=name, defaults={"agent": agent, "user": user, "title": as_title(title)}
+            name=name, defaults=new | {"title": as_title(title)}
         )
         if created:
             hooks.session_opened(session=session)

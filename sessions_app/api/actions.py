@@ -1,6 +1,7 @@
 """Routes that steer a session: feedback, standing orders, working state and ratings."""
 
 from datetime import datetime
+from typing import Any
 
 from django.http import HttpRequest
 from ninja import Router
@@ -9,11 +10,12 @@ from pydantic import AwareDatetime, BaseModel, Field
 from sessions_app.access.policy import Principal, principal_of
 from sessions_app.actions.feedback import give_feedback
 from sessions_app.actions.orders import retire_order, standing_orders
-from sessions_app.actions.ratings import Rating, rate_run, ratings_in
+from sessions_app.actions.ratings import Rating, current_ratings, latest_run, rate_run
 from sessions_app.actions.state import read_state, replace_state, update_state
 from sessions_app.api.forms import Body
 from sessions_app.log.payloads import Feedback
 from sessions_app.log.schemas import Seq, ServedEvent, served
+from sessions_app.masking.mask import mask_text
 from sessions_app.models import Role, Session
 from sessions_app.values import JsonObject
 
@@ -55,8 +57,10 @@ class ServedState(BaseModel):
 
 
 class RunRating(Body):
-    run_id: str
+    run_id: str = Field("", description="By default, that of the last reply, if it has one.")
     rating: Rating | None = Field(description="Null takes a rating back.")
+    note: str = ""
+    by_user: bool = Field(False, description="The end user's. Always so from an agent's token.")
 
 
 class Ratings(BaseModel):
@@ -109,20 +113,29 @@ def patch_state(request: HttpRequest, name: str, body: StateChange) -> ServedSta
     return _state(session)
 
 
-@router.post("/sessions/{name}/ratings", response=RunRating)
+@router.post("/sessions/{name}/ratings", response=RunRating, exclude_unset=True)
 def rate(request: HttpRequest, name: str, body: RunRating) -> RunRating:
     principal = principal_of(request)
-    session = principal.session(name, Role.OPERATOR)
-    rate_run(session, body.run_id, body.rating, actor=principal.actor)
-    return body
+    principal.require_writer()
+    session = principal.session(name)
+    run_id, by_user = body.run_id or latest_run(session), body.by_user or not principal.is_operator
+    rate_run(session, run_id, body.rating, actor=principal.actor, note=body.note, by_user=by_user)
+    return _rating(run_id, body.rating, note=mask_text(body.note), by_user=by_user)
 
 
-@router.get("/sessions/{name}/ratings", response=Ratings)
+@router.get("/sessions/{name}/ratings", response=Ratings, exclude_unset=True)
 def list_ratings(request: HttpRequest, name: str) -> Ratings:
     principal = principal_of(request)
     principal.require_reading("The answer", "RUN_RATED")
-    ratings = ratings_in(principal.session(name)).items()
-    return Ratings(ratings=[RunRating(run_id=run_id, rating=rating) for run_id, rating in ratings])
+    rated = current_ratings(principal.session(name))
+    return Ratings(
+        ratings=[_rating(run, it.rating, note=it.comment, by_user=it.by_user) for run, it in rated]
+    )
+
+
+def _rating(run_id: str | None, rating: Rating | None, **details: Any) -> RunRating:
+    given = {key: value for key, value in details.items() if value}
+    return RunRating(run_id=run_id or "", rating=rating, **given)
 
 
 def _quoting(principal: Principal, name: str, event_type: str) -> Session:

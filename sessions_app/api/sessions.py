@@ -1,19 +1,31 @@
-"""Routes that list, open, fork and pause sessions."""
+"""Routes that list, open, fork, pause and label sessions."""
 
 from datetime import datetime
+from typing import Any
 
 from django.http import HttpRequest
-from ninja import Router
-from pydantic import BaseModel
+from ninja import Query, Router
+from pydantic import BaseModel, Field, create_model
 
 from sessions_app import hooks
 from sessions_app.access.policy import Principal, principal_of
+from sessions_app.actions.labels import MAX_TAGS, change_tags, mark_reviewed
 from sessions_app.actions.sessions import fork_session, open_session, set_paused
 from sessions_app.api.forms import Body, PageSize, page_of
 from sessions_app.log.schemas import Identifier, Seq
-from sessions_app.models import Role, Session
+from sessions_app.models import Role, Session, SessionStats
+from sessions_app.review.consumer import count_now, current_stats
+from sessions_app.review.figures import SessionFigures, figures_of
+from sessions_app.review.listing import View, matching, page_in
+from sessions_app.review.stats import Stats
 
 router = Router(tags=["sessions"])
+
+
+_fields: dict[str, Any] = {key: (each.annotation, each) for key, each in View.model_fields.items()}
+del _fields["agent"], _fields["user"]
+_RestOfView = create_model("View", **_fields)
+"""`list_sessions` was released with arguments of its own for the other two."""
 
 
 class NewSession(Body):
@@ -28,7 +40,16 @@ class NewFork(Body):
     model: str = ""
 
 
-class ServedSession(BaseModel):
+class TagChanges(Body):
+    add: list[str] = Field([], max_length=MAX_TAGS)
+    remove: list[str] = Field([], max_length=MAX_TAGS)
+
+
+class ReviewMark(Body):
+    through: Seq | None = Field(None, description="By default, the last event. 0 takes it back.")
+
+
+class ServedSession(SessionFigures):
     name: str
     title: str
     agent: str | None
@@ -38,12 +59,15 @@ class ServedSession(BaseModel):
     created_at: datetime
     forked_from: str | None
     forked_at: int | None
-    is_history: bool
-    is_traced: bool
+    is_history: bool = False
+    is_traced: bool = False
 
     @classmethod
-    def of(cls, principal: Principal, session: Session) -> "ServedSession":
+    def of(
+        cls, principal: Principal, session: Session, stats: Stats | None = None
+    ) -> "ServedSession":
         return cls(
+            **dict(figures_of(principal, stats or current_stats(session))),
             name=session.name,
             title=principal.shown(session).title,
             agent=session.agent or None,
@@ -82,13 +106,23 @@ def list_sessions(
     user: Identifier | None = None,
     after: Seq = 0,
     limit: PageSize = 100,
+    rest: Query[_RestOfView] = _RestOfView(),  # noqa: B008
 ) -> SessionPage:
-    """Oldest first. Pass `next` as `after` until it is null."""
+    """Oldest first, or by `sort`. Pass `next` as `after` until it is null."""
     principal = principal_of(request)
-    rows = principal.sessions().filter(pk__gt=after).select_related("forked_from")
-    rows = rows.filter(**{key: value for key, value in (("agent", agent), ("user", user)) if value})
-    page, following = page_of(rows, limit)
-    sessions = [ServedSession.of(principal, each) for each in page]
+    view = View(**dict(rest), agent=agent or "", user=user or "")
+    if view.sort:
+        listed, following = page_in(principal, view, after=after, limit=limit)
+        found = [(each.session, each.stats) for each in listed]
+    else:
+        rows = principal.sessions().filter(pk__gt=after).select_related("forked_from")
+        own = {key: value for key, value in (("agent", agent), ("user", user)) if value}
+        if view.given.keys() - own.keys():
+            rows = rows.filter(pk__in=matching(principal, view).values("pk"))
+        page, following = page_of(rows.filter(**own), limit)
+        states = dict(SessionStats.objects.filter(session__in=page).values_list("pk", "state"))
+        found = [(each, Stats.model_validate_json(states.get(each.pk, "{}"))) for each in page]
+    sessions = [ServedSession.of(principal, *each) for each in found]
     return SessionPage(sessions=sessions, next=following)
 
 
@@ -115,6 +149,26 @@ def pause_session(request: HttpRequest, name: str) -> ServedSession:
 @router.post("/sessions/{name}/resume", response=ServedSession)
 def resume_session(request: HttpRequest, name: str) -> ServedSession:
     return _set_paused(request, name, False)
+
+
+@router.post("/sessions/{name}/tags", response=ServedSession)
+def tag_session(request: HttpRequest, name: str, body: TagChanges) -> ServedSession:
+    principal = principal_of(request)
+    session = principal.session(name, Role.OPERATOR)
+    change_tags(session, add=body.add, remove=body.remove, actor=principal.actor)
+    count_now(session)
+    return ServedSession.of(principal, session)
+
+
+@router.post("/sessions/{name}/review", response=ServedSession)
+def review_session(request: HttpRequest, name: str, body: ReviewMark) -> ServedSession:
+    """Mark it as read. It needs no attention until something more happens in it."""
+    principal = principal_of(request)
+    session = principal.session(name, Role.OPERATOR)
+    through = session.last_seq if body.through is None else body.through
+    mark_reviewed(session, through, actor=principal.actor)
+    count_now(session)
+    return ServedSession.of(principal, session)
 
 
 def _set_paused(request: HttpRequest, name: str, paused: bool) -> ServedSession:

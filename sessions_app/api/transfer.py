@@ -2,8 +2,9 @@
 
 from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Query, Router, Status
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from sessions_app.review.listing import Filters
 from sessions_app.transfer.exporting import FORMATS, FormatName
 from sessions_app.transfer.http import MAX_UPLOAD_BYTES, ImportReport, download, import_upload
 from sessions_app.transfer.json_file import Broken
@@ -32,7 +33,7 @@ class PartialImport(ImportReport):
     code: str = "partial_import"
 
 
-class Selection(BaseModel):
+class Selection(Filters):
     format: FormatName = "events"
     session: list[str] = Field([], description="Repeat it for several. By default, all.")
     rated_up: bool = Field(False, description="With `openai`: only the runs that are rated up.")
@@ -56,4 +57,6 @@ def import_sessions(request: HttpRequest, filename: str = "upload") -> Status:
 
 @router.get("/export", openapi_extra={"responses": {200: _DOWNLOAD}})
 def export_sessions(request: HttpRequest, chosen: Query[Selection]) -> StreamingHttpResponse:
-    return download(request, chosen.session, chosen.format, rated_up=chosen.rated_up)
+    return download(
+        request, chosen.session, chosen.format, rated_up=chosen.rated_up, filters=chosen
+    )

@@ -98,9 +98,9 @@ def _read(streams: list[Stream]) -> _Outcomes:
                 stream.grounds = now
             if session.name != stream.session.name:
                 raise NotFound(f"There is no session {stream.session.name} any more.")
-            if principal.readable not in batches:
-                batches[principal.readable] = _batch(stream, principal, session)
-            outcomes[stream] = batches[principal.readable]
+            if principal.sight not in batches:
+                batches[principal.sight] = _batch(stream, principal, session)
+            outcomes[stream] = batches[principal.sight]
         except Refusal as refusal:
             outcomes[stream] = refusal
     return outcomes

@@ -99,7 +99,7 @@ class _Moment:
             )
         thread = self._thread(rights)
         # A role decides which buttons a row has, but not which events it holds.
-        if (sight := (rights.readable, cursor)) not in self._news:
+        if (sight := (rights.sight, cursor)) not in self._news:
             self._news[sight] = paging.news(thread, cursor)
         page = {"session": thread.session, "principal": rights, "pieces": self._news[sight]}
         return render_to_string("thread/pieces.html", page)

@@ -14,7 +14,7 @@ CONVERSATION = ("USER_MSG", "ASSISTANT_MSG", "OBSERVATION", "TOOL_CALL", "TOOL_R
 CONTEXT_TYPES = "<context>"
 """In `draws_on`: every type that a model can be sent."""
 ALL_TYPES = "<all>"
-"""In `draws_on`: every type that a group can be granted."""
+"""In `draws_on`: every type that a group can be granted, other than private ones."""
 
 
 class Payload(Value):
@@ -31,6 +31,8 @@ class Payload(Value):
     """The fields that a client of the API may set. With none, only the server writes the type."""
     searchable: ClassVar[bool] = False
     """Whether history search finds the event by its `content`."""
+    private: ClassVar[bool] = False
+    """Whether it is kept from the agent that it is about, and from every agent's token."""
     inline_chars: ClassVar[int | None] = 64_000
     """A longer field moves to blob storage and leaves an excerpt. None keeps the payload whole."""
     spelled_out: ClassVar[frozenset[str]] = frozenset()

@@ -4,6 +4,7 @@ from sessions_app.models.access import AnsweredRequest, Role, SignInLink, Token,
 from sessions_app.models.connections import ModelConnection
 from sessions_app.models.files import Blob, Leftover, Segment
 from sessions_app.models.log import AUDIT_LOG, BlobReference, EventRow, Session
+from sessions_app.models.review import SessionLabel, SessionStats
 from sessions_app.models.sign_ins import SignInFailures, SingleSignOn
 from sessions_app.models.work import Job, Leased, Work
 
@@ -20,6 +21,8 @@ __all__ = [
     "Role",
     "Segment",
     "Session",
+    "SessionLabel",
+    "SessionStats",
     "SignInFailures",
     "SignInLink",
     "SingleSignOn",

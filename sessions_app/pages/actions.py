@@ -115,5 +115,5 @@ def fork(request: HttpRequest, name: str) -> HttpResponse:
 def rate(request: HttpRequest, name: str) -> HttpResponse:
     session, actor = _as_operator(request, name)
     given = forms.cleaned(forms.RatingForm(request.POST))
-    rate_run(session, given["run_id"], given["rating"] or None, actor=actor)
+    rate_run(session, given["run_id"], given["rating"] or None, actor=actor, note=given["note"])
     return done(request, session.get_absolute_url())

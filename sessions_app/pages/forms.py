@@ -93,5 +93,6 @@ class ForkForm(forms.Form):
 
 
 class RatingForm(forms.Form):
-    run_id = forms.CharField(max_length=200, strip=False)
+    run_id = forms.CharField(max_length=200, strip=False, required=False, empty_value=None)
+    note = TypedText("Note")
     rating = forms.ChoiceField(choices=[("up", "Up"), ("down", "Down")], required=False)

@@ -48,7 +48,19 @@ class RunHeading:
 
     @property
     def rating(self) -> Rating | None:
-        return self.ratings[-1].as_a(RunRated).rating if self.ratings else None
+        return self.rated.rating
+
+    @property
+    def rated(self) -> RunRated:
+        return self._latest_rating(by_user=False)
+
+    @property
+    def rated_by_user(self) -> RunRated:
+        return self._latest_rating(by_user=True)
+
+    def _latest_rating(self, *, by_user: bool) -> RunRated:
+        newest_first = (event.as_a(RunRated) for event in reversed(self.ratings))
+        return next((each for each in newest_first if each.by_user == by_user), RunRated())
 
     @property
     def is_ours(self) -> bool:

@@ -12,8 +12,10 @@ from sessions_app.log.read import read_backwards
 from sessions_app.models import Session
 from sessions_app.models.log import NEWEST_FIRST
 from sessions_app.pages.forms import SearchForm, cleaned
+from sessions_app.review.listing import worth_reading
 
 PAGE = 25
+WORTH_READING = 5
 PREVIEW_REACH = 8
 
 
@@ -28,11 +30,9 @@ def home(request: HttpRequest) -> HttpResponse:
         sessions = sessions.filter(named | titled)
     page = Paginator(sessions, PAGE).get_page(request.GET.get("page"))
     listed = [(principal.shown(session), last_words(principal, session)) for session in page]
-    return render(
-        request,
-        "home/page.html",
-        {"principal": principal, "query": query, "page": page, "listed": listed},
-    )
+    home = {"principal": principal, "query": query, "page": page, "listed": listed}
+    home["worth_reading"] = worth_reading(principal, WORTH_READING)
+    return render(request, "home/page.html", home)
 
 
 def last_words(principal: Principal, session: Session) -> Event | None:

@@ -6,6 +6,7 @@ from typing import Any
 from sessions_app.context.derive import derive_context, now_in_force
 from sessions_app.context.projection import Context, ContextTooLarge
 from sessions_app.log.payloads import Feedback
+from sessions_app.pages.review_panel import ReviewPanel
 from sessions_app.pages.rows import Thread
 
 SECTION_NAMES = {
@@ -72,6 +73,7 @@ def overview(thread: Thread, size: dict[str, Any] | None = None) -> dict[str, An
         "session": thread.session,
         "principal": thread.principal,
         "head": thread.head,
+        "review": ReviewPanel.of(thread.principal, thread.session),
         "orders": [event for event in in_force if isinstance(event.body, Feedback)],
         "state": next((event for event in in_force if event.slot == "state"), None),
     }

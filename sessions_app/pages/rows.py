@@ -30,8 +30,8 @@ REACH = 200
 """How many events ahead a row looks for its result, or for the step that saw it."""
 MAX_CATCH_UP = 600
 """A viewer who is further behind than this gets a gap, and then the newest page."""
-ASKING = ("APPROVAL_REQUESTED", "ALERT", "WARNING")
-CLOSING = ("APPROVAL_DECIDED", "ALERT_ACKNOWLEDGED")
+ASKING = ("APPROVAL_REQUESTED", "ALERT", "WARNING", "FINDING")
+CLOSING = ("APPROVAL_DECIDED", "ALERT_ACKNOWLEDGED", "FINDING_DECIDED")
 """A person's answer names the event that asked as its cause, and may come any time later."""
 
 

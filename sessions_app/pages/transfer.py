@@ -7,6 +7,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from sessions_app.access.policy import principal_of
+from sessions_app.review.listing import view_from
 from sessions_app.transfer.http import MAX_UPLOAD_BYTES, download, import_upload, importer
 
 
@@ -22,8 +23,10 @@ def import_page(request: HttpRequest) -> HttpResponse:
 @require_safe
 def export_page(request: HttpRequest) -> HttpResponse | StreamingHttpResponse:
     """The choice of formats or, once one is chosen, the file."""
-    names = request.GET.getlist("session")[:1]
+    names, filters = request.GET.getlist("session")[:1], view_from(request.GET)
     if format := request.GET.get("format"):
-        return download(request, names, format, rated_up="rated_up" in request.GET)
+        return download(request, names, format, rated_up="rated_up" in request.GET, filters=filters)
     session = principal_of(request).session(names[0]) if names else None
-    return render(request, "transfer/export.html", {"session": session})
+    return render(
+        request, "transfer/export.html", {"session": session, "is_filtered": filters.given}
+    )

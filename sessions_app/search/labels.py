@@ -9,6 +9,7 @@ from sessions_app.access.event_types import also_needed_for
 from sessions_app.log.event import Event
 from sessions_app.log.files.segments import ArchivedEvent
 from sessions_app.log.read import read_backwards
+from sessions_app.log.tool_errors import tool_failed
 from sessions_app.models import Session
 
 FACTS = {
@@ -82,10 +83,10 @@ class Labeller:
                 yield f"tool:{name}"
             case "TOOL_RESULT", {"call_id": call_id} as result:
                 yield f"tool:{self._tools.pop(call_id, None) or self._tool_before(event)}"
-                if result.get("is_error"):
+                if tool_failed(event):
+                    yield from ("result:error", "result:failed")
+                elif result.get("is_error"):
                     yield "result:error"
-                    if result.get("outcome") != "refused":
-                        yield "result:failed"
                 if outcome := result.get("outcome"):
                     yield f"result:{outcome}"
                 if result.get("rules"):

@@ -24,6 +24,15 @@ def duration(milliseconds: float) -> str:
 
 
 @register.filter
+def span(seconds: float) -> str:
+    """A length of time, roughly, in the largest unit of which it has two."""
+    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+@register.filter
 def dollars(cost: float) -> str:
     if 0 < cost < 0.0001:
         return "<$0.0001"

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from django.db.models import QuerySet
+
 from sessions_app.access.event_types import context_types
 from sessions_app.access.policy import Principal
 from sessions_app.archiving.prefetch import require_archive
 from sessions_app.errors import Invalid
 from sessions_app.log.audit import audit_export, audit_log
 from sessions_app.models import AUDIT_LOG, Role, Session
+from sessions_app.review.listing import Filters, matching
 from sessions_app.transfer import chained_events, fine_tuning, markdown
 
 FormatName = Literal["events", "openai", "markdown"]
@@ -31,9 +34,17 @@ FORMATS: dict[str, Format] = {
 
 
 def export(
-    principal: Principal, names: Sequence[str], format: str, *, rated_up: bool = False
+    principal: Principal,
+    names: Sequence[str],
+    format: str,
+    *,
+    rated_up: bool = False,
+    filters: Filters | None = None,
 ) -> Iterator[bytes]:
-    """Export the named sessions, or all, oldest first. Any refusal comes before the first piece."""
+    """Export the named sessions, or all that pass the filters, oldest first.
+
+    Any refusal comes before the first piece.
+    """
     if format not in FORMATS:
         raise Invalid(f"The format must be one of {', '.join(FORMATS)}.")
     if rated_up and format != "openai":
@@ -44,11 +55,17 @@ def export(
         needed = (*context_types(), *(["RUN_RATED"] if rated_up else []))
         principal.require_reading("The openai format", *needed)
     named = [_named(principal, name) for name in dict.fromkeys(names)]
-    require_archive(named or principal.sessions())
+    chosen, subject = principal.sessions(), "all sessions"
+    if filters and filters.given:
+        if named:
+            raise Invalid("Name the sessions or filter them, not both.")
+        chosen = chosen.filter(pk__in=matching(principal, filters).values("pk"))
+        subject = f"sessions chosen by {', '.join(filters.given)}"
+    require_archive(named or chosen)
 
-    subject = ", ".join(session.name for session in named) or "all sessions"
+    subject = ", ".join(session.name for session in named) or subject
     audit_export(principal.actor, "export.sessions", subject, format=format, rated_up=rated_up)
-    sessions = named or map(principal.shown, _all(principal))
+    sessions = named or map(principal.shown, _in_order(chosen))
     return in_pieces(text for session in sessions for text in write(principal, session))
 
 
@@ -60,9 +77,9 @@ def _named(principal: Principal, name: str) -> Session:
     return audit_log()
 
 
-def _all(principal: Principal) -> Iterator[Session]:
+def _in_order(sessions: QuerySet[Session]) -> Iterator[Session]:
     after = 0
-    while page := list(principal.sessions().filter(pk__gt=after).order_by("pk")[:100]):
+    while page := list(sessions.filter(pk__gt=after).order_by("pk")[:100]):
         yield from page
         after = page[-1].pk
 

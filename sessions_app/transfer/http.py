@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from sessions_app.access.policy import Principal, principal_of, require_unchanged
 from sessions_app.errors import Invalid, TooLarge
 from sessions_app.models import Role
+from sessions_app.review.listing import Filters
 from sessions_app.transfer.exporting import FORMATS, export
 from sessions_app.transfer.importing import Note, import_file
 from sessions_app.transfer.json_file import CHUNK
@@ -72,9 +73,14 @@ def _check_size(size: int) -> None:
 
 
 def download(
-    request: HttpRequest, names: Sequence[str], format: str, *, rated_up: bool
+    request: HttpRequest,
+    names: Sequence[str],
+    format: str,
+    *,
+    rated_up: bool,
+    filters: Filters | None = None,
 ) -> StreamingHttpResponse:
-    pieces = export(principal_of(request), names, format, rated_up=rated_up)
+    pieces = export(principal_of(request), names, format, rated_up=rated_up, filters=filters)
     filename = (names[0] if len(names) == 1 else "sessions") + FORMATS[format].suffix
     return streamed_file(request, pieces, FORMATS[format].media_type, filename)
 

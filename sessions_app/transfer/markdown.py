@@ -22,6 +22,7 @@ from sessions_app.log.payloads import (
     UserMsg,
 )
 from sessions_app.log.token_count import clip
+from sessions_app.log.tool_errors import tool_failed
 from sessions_app.log.withheld import Withheld
 from sessions_app.models import Session
 from sessions_app.transfer.selection import whole_log
@@ -75,6 +76,7 @@ def _why_notable(event: Event) -> str:
     if isinstance(body, ModelCall | RunEnded):
         return body.error or getattr(body, "flag", "")
     is_notable = event.event_type in _NOTABLE_TYPES or getattr(body, "is_error", False)
+    is_notable |= tool_failed(event)
     return body.content() if body and is_notable else ""
 
 
@@ -128,14 +130,15 @@ def _facts(event: Event, tool: str) -> list[str]:
             return [_code(body.name), _code(body.problem)]
         case ToolResult():
             outcome = {"refused": "not run", "unknown": "outcome unknown"}.get(body.outcome or "")
-            return [_code(tool), outcome or ("failed" if body.is_error else "")]
+            return [_code(tool), outcome or ("failed" if tool_failed(event) else "")]
         case ModelCall():
             usage = f"{body.usage.input:,} in, {body.usage.output:,} out" if body.usage else ""
             return [_code(body.model), _code(body.purpose), usage, f"{body.latency_ms:,} ms"]
         case RunEnded():
             return [body.status, body.verdict.verdict if body.verdict else ""]
         case RunRated():
-            return [f"{_code(event.run_id or '')} {body.rating or 'unrated'}", _code(event.actor)]
+            rated = f"{_code(event.run_id or '')} {body.rating or 'unrated'}"
+            return [rated, "by its user" if body.by_user else _code(event.actor)]
         case UserMsg():
             return [f"with {len(body.images)} image(s)" if body.images else ""]
         case AssistantMsg():
@@ -160,7 +163,7 @@ def _blocks(event: Event) -> list[str]:
             text = "\n".join(filter(None, (*reasons, body.flag, body.error)))
             return [_block(text)] if text else []
         case RunRated():
-            return []
+            return [_block(body.comment)] if body.comment else []
     if isinstance(words := event.payload.get("text"), str):
         return [_block(words)]
     return [_json(event.payload)] if event.payload else []

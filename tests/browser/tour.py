@@ -17,6 +17,7 @@ every = "1h"
 budget = { tokens_per_day = 50000 }
 context = { keep_recent = 100 }
 webhooks = [{ name = "alerts", secret = "5d1c09e7b3a24f68", session = "payload.groupKey" }]
+monitors = [{ name = "every-run", when = "true", reason = "A person should see this." }]
 """
 RULE = """
 [[agents.fleet.rules]]
@@ -93,6 +94,7 @@ def addresses(console):
     [key] = console.get("/agents/fleet/rules")["rules"]
     step, summary = seqs(console, "MODEL_CALL")[-1], seqs(console, "SUMMARY")[0]
     values = {"key": key, "tool": "get_status", "webhook": "alerts", "seq": step}
+    values["monitor"] = "every-run"
     for route in dict.fromkeys(routes()):
         if not route.startswith(NOT_HERE):
             yield filled(route, name="main" if route.startswith("/models/") else "fleet", **values)

@@ -72,6 +72,7 @@ SOURCES = {
     "A note": [
         "agents_app.oversight.approvals:MAX_NOTE_CHARS",
         "agents_app.oversight.alerts:MAX_TEXT_CHARS",
+        "sessions_app.actions.ratings:MAX_NOTE_CHARS",
     ],
     "A trigger's reason": ["agents_app.api.runs:NewTrigger reason"],
     "A memory": [
@@ -106,6 +107,11 @@ SOURCES = {
     ],
     "A delivery to a [webhook](webhooks.md)": [
         "agents_app.triggers.webhooks.receive:MAX_BODY_BYTES"
+    ],
+    "Tags of a session": [f"sessions_app.actions.labels:MAX_{n}" for n in ("TAGS", "TAG_CHARS")],
+    "[Monitors](review.md#monitors)": [
+        "agents_app.definition.monitors:MAX_MONITORS",
+        "agents_app.definition.monitors:Monitor question",
     ],
     "MCP servers": ["agents_app.definition.agent:AgentDefinition mcp"],
     "Rules": [

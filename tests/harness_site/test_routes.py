@@ -9,8 +9,10 @@ from channels.testing import WebsocketCommunicator
 from django.conf import settings
 from django.test import Client
 
+from agents_app.definition.monitors import Monitor
 from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.approvals import pending
+from agents_app.review.findings import raise_finding
 from agents_app.setup.edit import key_of
 from harness_site.asgi import application
 from sessions_app.access.tokens import create_token
@@ -119,6 +121,13 @@ admins     GET,POST  /agents/<name>/webhooks/new
 readers    GET       /agents/<name>/webhooks/<webhook>/
 admins     GET,POST  /agents/<name>/webhooks/<webhook>/edit
 admins     POST      /agents/<name>/webhooks/<webhook>/remove
+operators  GET,POST  /agents/<name>/monitors/new
+operators  POST      /agents/<name>/monitors/try
+operators  GET,POST  /agents/<name>/monitors/<monitor>/
+admins     POST      /agents/<name>/monitors/<monitor>/remove
+readers    GET       /agents/<name>/digest/
+operators  POST      /findings/<finding_id>
+readers    GET       /sessions/
 readers    GET       /search/
 readers    GET       /trace/
 readers    GET       /sessions/<name>/
@@ -146,6 +155,8 @@ operators  POST      /sessions/<name>/pause
 operators  POST      /sessions/<name>/resume
 operators  POST      /sessions/<name>/fork
 operators  POST      /sessions/<name>/rate
+operators  POST      /sessions/<name>/tags
+operators  POST      /sessions/<name>/review
 """
 HOOK = "/hooks/<name>/<webhook>"  # It takes the webhook's own secret, and no role will do.
 SOCKETS = {"/sessions/<name>/live": "readers", "/": None}
@@ -225,7 +236,18 @@ readers    GET     /sessions/<name>/summaries/<seq>/dropped
 operators  POST    /sessions/<name>/summaries/<seq>/correction  {"text": "Short."}
 operators  POST    /sessions/<name>/reset
 readers    GET     /sessions/<name>/ratings
-operators  POST    /sessions/<name>/ratings                 {"run_id": "r", "rating": "up"}
+writers    POST    /sessions/<name>/ratings                 {"run_id": "r", "rating": "up"}
+operators  POST    /sessions/<name>/tags                    {"add": ["late"]}
+operators  POST    /sessions/<name>/review                  {}
+overseers  GET     /findings
+operators  POST    /findings/<finding_id>                   {"status": "confirmed"}
+overseers  GET     /agents/<name>/monitors
+admins     POST    /agents/<name>/monitors                  {"name": "broke-order"}
+admins     PUT     /agents/<name>/monitors/<monitor>        {"name": "m", "when": "false"}
+admins     DELETE  /agents/<name>/monitors/<monitor>
+operators  POST    /agents/<name>/monitor-trials            {"monitor": {"name": "broke-order"}}
+operators  POST    /agents/<name>/monitor-checks  {"monitor": {"name": "broke-order"}, CHECKED}
+readers    GET     /agents/<name>/digest
 writers    POST    /memories                                {"memories": []}
 readers    GET     /memories/search
 writers    POST    /memories/extractions  {"agent": "fleet", "scope": "shared", "messages": [{}]}
@@ -265,10 +287,10 @@ readers    GET     /sessions/<name>/held
 operators  POST    /sessions/<name>/held/<seq>/answer       {"text": "Done."}
 readers    GET     /alerts
 operators  POST    /alerts/<alert_id>/acknowledge
-"""
+""".replace("CHECKED", '"session": "fleet", "after": 0, "through": 0')
 RULE = '[[agents.fleet.rules]]\ntool = "stop_instance"\nthen = "ask"'
 WEBHOOK = '\n[[agents.fleet.webhooks]]\nname = "alerts"\nsecret = "5d1c09e7b3a24f68"'
-OF_ONE_AGENT = ("<name>", "<run_id>", "<approval_id>", "<alert_id>")
+OF_ONE_AGENT = ("<name>", "<run_id>", "<approval_id>", "<alert_id>", "<finding_id>")
 ANSWERS_ANY_METHOD = ("/api/v1/", "/api/v1/docs", "/api/v1/openapi.json", "/admin/login/")
 
 
@@ -293,7 +315,10 @@ def address(db, model, tools):
     """Fills in a route with an agent that waits for approval, so that a slip would have effect."""
     agent = make_agent(model, tools.fleet + RULE + WEBHOOK)
     model.script(call("stop_instance", id="i-1"))
+    raise_finding(agent, agent.main_session, Monitor(name="broke-order"), "It did.", [1])
     values = {
+        "finding_id": agent.findings.get().pk,
+        "monitor": "m",
         "name": "fleet",
         "run_id": run(agent).pk,
         "approval_id": pending().get().pk,

@@ -80,3 +80,9 @@ def violations(session):
 
 def contents(session):
     return [(event.event_type, event.payload) for event in events(session)]
+
+
+def troubled(opening="Where is my parcel?", answer="Error: no such order"):
+    """A conversation in which a tool answers so, and the agent goes on as if all were well."""
+    asked = assistant(None, ("c1", "find_order", '{"id":"7"}'))
+    return [user(opening), asked, result("c1", answer), assistant("It is on its way.")]

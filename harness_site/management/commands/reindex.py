@@ -11,11 +11,12 @@ from memory_app import store
 from memory_app.retrieval.indexing import rebuild_indexes
 from sessions_app.management.base import ConsoleCommand
 from sessions_app.models import Session
+from sessions_app.review.consumer import rebuild_stats
 from sessions_app.search.indexing import catch_up, drop_index, read_cursor
 
 
 class Command(ConsoleCommand):
-    help = "Rebuild what is derived from the log: search indexes, analytics and today's spend."
+    help = "Rebuild what is derived from the log: search, signals, analytics and today's spend."
 
     def handle(self, *args: Any, **options: Any) -> None:
         for agent in Agent.objects.all():
@@ -30,6 +31,7 @@ class Command(ConsoleCommand):
                 self.tell(f"{session.name}: {read_cursor(session).seq:,} of {session.last_seq:,}")
 
         drop_rollups()
+        rebuild_stats()
         while count_batch():
             self.tell(f"Analytics: sessions left to count: {behind().count():,}")
         if unread := behind().exclude(resting_until=None).count():

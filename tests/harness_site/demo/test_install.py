@@ -118,3 +118,13 @@ def test_a_damaged_fleet_file_starts_the_simulation_afresh(demo, stand_in, caplo
     (demo_folder() / "world.json").write_text("{")
     start_demo(stand_in)
     assert demo.fleet.percent_of_target == 97 and "starts afresh" in caplog.text
+
+
+def test_there_is_one_sample_with_a_signal_and_a_finding(demo, stand_in, api):
+    start_demo(stand_in)
+
+    [sample] = api.get("/sessions", min_attention=1)["sessions"]
+
+    assert (sample["reason"], sample["is_history"]) == ("A finding, a tool failed", True)
+    assert "made-up" in sample["title"]
+    assert len(api.get("/findings")["findings"]) == 1

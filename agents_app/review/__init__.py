@@ -1,0 +1,1 @@
+"""Monitors, their findings, and the digest."""

@@ -1,0 +1,1 @@
+"""Says which sessions need reading: their signals, figures and labels, and the list of them."""
