@@ -20,6 +20,7 @@ REGISTERED_ON_IMPORT = (
     "loop.outages",  # The job `probe-model`, and a request rebuilder.
     "triggers.webhooks.incidents",  # The job `start-incidents`.
     "analytics.consumer",  # The job `rollups-again`.
+    "rehearsal.running",  # The job `rehearse`, event types and request rebuilders.
     "oversight.approvals",  # The jobs `remind` and `expire`.
     "oversight.notifications",  # The jobs `notify`, `send-text` and `heartbeat`.
 )
@@ -35,6 +36,7 @@ class AgentsConfig(AppConfig):
         from agents_app.gateway.memory import request_lacked
         from agents_app.loop.memory import MemoryConsumer, prepare_memory
         from agents_app.loop.summaries import SummaryConsumer
+        from agents_app.rehearsal.cases import needed_by_cases
         from agents_app.retention import is_in_use, needed_by_agents, needed_for_oversight
         from agents_app.review.watching import MonitorConsumer
         from agents_app.triggers.watch import TriggerConsumer
@@ -52,6 +54,7 @@ class AgentsConfig(AppConfig):
             MonitorConsumer(),
         )
         keeper(needed_for_oversight)
+        keeper(needed_by_cases)
         keeper(needed_by_agents, while_live=True)
 
         hooks.check_user.connect(receivers.check_scope)

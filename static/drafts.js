@@ -63,8 +63,8 @@ on("reset", ({ target: form }) => {
 });
 
 // Back to its defaults. In a form that stays, whatever was typed while the post was on its way stays.
-on("answered", ({ detail: { control: form, isPost, successful, sent } }) => {
-  if (!(isPost && successful && form.matches(FORM))) return;
+on("answered", ({ detail: { control: form, elt, isPost, successful, sent } }) => {
+  if (!(isPost && successful && form.matches(FORM)) || "sendsNothing" in elt.dataset) return;
   const box = form.querySelector("[data-types-on]");
   const rest = box && (box.value.startsWith(sent[box.name]) ? box.value.slice(sent[box.name].length) : box.value);
   sessionStorage.removeItem(keyOf(form)); // A form that has left the page gets no reset event here.

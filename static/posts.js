@@ -54,7 +54,7 @@ on("htmx:beforeSend", ({ detail: { xhr, requestConfig } }) => {
     if (xhr.getResponseHeader("HX-Redirect")) releaseLater(control);
     else busy.delete(control);
     if (isAborted) return;
-    const detail = { control, xhr, isPost, sent: parameters, successful: isKnown && xhr.status < 400 };
+    const detail = { control, elt, xhr, isPost, sent: parameters, successful: isKnown && xhr.status < 400 };
     (control.isConnected ? control : document).dispatchEvent(new CustomEvent("answered", { detail, bubbles: true }));
   });
 });

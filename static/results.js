@@ -9,18 +9,19 @@ const sentAt = new WeakMap();
 document.addEventListener("input", ({ target }) => {
   delete target.dataset.foundFor;
   if (!target.form || !target.name) return;
-  const following = (attribute) => target.form.querySelector(`[${attribute}~="${target.name}"]`);
-  const result = following("data-result-of");
-  if (!result) return;
+  const found = target.form.querySelector(`[data-found-for~="${target.name}"]`);
+  for (const result of target.form.querySelectorAll(`[data-result-of~="${target.name}"]`)) outdate(result, found);
+});
+
+function outdate(result, found) {
   edits.set(result, (edits.get(result) ?? 0) + 1);
-  const found = following("data-found-for");
   if (found?.value) {
     found.value = "";
     say(result, `${found.dataset.label} was cleared, since it belonged to the earlier choice. Test again, or type it.`);
   } else if (result.childElementCount && !result.querySelector("[data-outdated]")) {
     say(result, "The form has been edited since this was tried. Try it again.");
   }
-});
+}
 
 document.addEventListener("htmx:beforeSend", ({ detail: { xhr, target } }) => {
   sentAt.set(xhr, edits.get(target));

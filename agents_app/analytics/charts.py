@@ -9,7 +9,13 @@ from agents_app.analytics.axes import COUNT, DOLLARS, DURATION, PERCENT
 from agents_app.analytics.figures import Figures
 from agents_app.analytics.svg import Chart, Series
 
-PURPOSES = {"step": "Steps", "summary": "Summaries", "memory": "Memory", "monitor": "Monitors"}
+PURPOSES = {
+    "step": "Steps",
+    "summary": "Summaries",
+    "memory": "Memory",
+    "monitor": "Monitors",
+    "rehearsal": "Rehearsals",
+}
 _TONES = {"step": "assistant", "summary": "summary", "memory": "memory", "monitor": "guard"}
 CALLS = "type=MODEL_CALL"
 NO_CALLS = "No model was called."

@@ -5,6 +5,7 @@ from agents_app.models.analytics import Rollup, RollupCursor
 from agents_app.models.gateway import HeldRequest, Waypoint
 from agents_app.models.notifications import Channel, OutgoingText
 from agents_app.models.oversight import Alert, Approval, Spend
+from agents_app.models.rehearsal import Case, Comparison, Rehearsal
 from agents_app.models.review import Finding, MonitorCursor, MonitorRecord
 from agents_app.models.runs import Run, Watch
 from agents_app.models.webhooks import Delivery
@@ -13,13 +14,16 @@ __all__ = [
     "Agent",
     "Alert",
     "Approval",
+    "Case",
     "Channel",
+    "Comparison",
     "Delivery",
     "Finding",
     "HeldRequest",
     "MonitorCursor",
     "MonitorRecord",
     "OutgoingText",
+    "Rehearsal",
     "Rollup",
     "RollupCursor",
     "Run",

@@ -88,13 +88,31 @@ class DailyBudget:
         if budget.cost_per_day is not None and spend.cost + cost >= budget.cost_per_day:
             self._refuse(f"${budget.cost_per_day:,.2f}")
 
-    def charge(self, call: ModelCall) -> None:
+    def permit_from_spare(self, tokens: int) -> None:
+        """Refuse work that can wait before it takes the day to a warning. It raises no alert."""
+        budget, spend = self.agent.definition.budget, spent_today(self.agent)
+        cost = spend.cost / spend.tokens * tokens if spend.tokens else 0
+        needed = (
+            (spend.tokens + tokens, budget.tokens_per_day),
+            (spend.cost + cost, budget.cost_per_day),
+        )
+        if any(limit is not None and amount >= limit * WARN_AT for amount, limit in needed):
+            raise OverBudget(
+                f"{self.agent.name} would pass {WARN_AT:.0%} of today's budget, and the rest is "
+                "kept for its live work. Raise the budget, or try again tomorrow."
+            )
+
+    def charge_quietly(self, call: ModelCall) -> tuple[int, float]:
+        """Add a call to today's spend with no alert, and return the day's tokens and cost."""
         day = connection.ops.adapt_datefield_value(_today(self.agent))
         charged = [tokens_of(call), call.cost or 0, _is_estimated(call)]
         with connection.cursor() as cursor:
             cursor.execute(_CHARGE, [self.agent.pk, day, *charged])
             tokens, cost = cursor.fetchone()
+        return tokens, cost
 
+    def charge(self, call: ModelCall) -> None:
+        tokens, cost = self.charge_quietly(call)
         budget = self.agent.definition.budget
         if budget.cost_per_day is not None and call.cost is None and not call.error:
             text = (

@@ -46,7 +46,7 @@ class _SomeFirst:
 
 def conversations_of(principal: Principal, agent: Agent) -> QuerySet[Session]:
     """The agent's sessions. Its main one is left out: it only holds standing orders."""
-    sessions = principal.sessions().filter(agent=agent.name, expired=False)
+    sessions = principal.sessions().filter(agent=agent.name, expired=False, rehearsal=None)
     return sessions.exclude(name=agent.name)
 
 

@@ -13,12 +13,14 @@ from agents_app.pages.monitors import monitor_list
 from agents_app.pages.prices import unpriced_models
 from agents_app.pages.seen_tools import DAYS, seen_tools
 from agents_app.pages.status import status_of
+from agents_app.rehearsal.access import may_read_cases
 from agents_app.setup.edit import key_of
 from agents_app.tools.inventory import tools_of
 from sessions_app.access.policy import principal_of
 from sessions_app.masking.mask import mask_text, mask_value
 
 CONVERSATIONS = 5
+CASES = 5
 
 
 @require_safe
@@ -42,6 +44,9 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         "rules": {key_of(rule): mask_value(rule.model_dump()) for rule in definition.rules},
     }
     page |= monitor_list(principal, agent)
+    if may_read_cases(principal):
+        cases = agent.cases.select_related("session").order_by("-pk")
+        page |= {"cases": cases[:CASES], "case_count": cases.count()}
     if definition.can.use_gateway:
         page |= {"tools": seen_tools(principal, agent), "days": DAYS}
         page |= conversation_page(principal, agent, size=CONVERSATIONS)

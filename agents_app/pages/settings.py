@@ -14,7 +14,9 @@ from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.fields import typed_duration
 from agents_app.models import Agent
 from agents_app.pages.outcomes import reporting_the_version
+from agents_app.pages.trying import panel
 from agents_app.pages.wording import in_the_forms_words
+from agents_app.rehearsal.candidates import candidate_with
 from agents_app.runs.queue import find_agent
 from agents_app.setup.connecting import model_names
 from agents_app.setup.edit import change_agent, create_agent
@@ -143,9 +145,14 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
 
     form = SettingsForm(request.POST)
     seen = cleaned(form)["version"]
-    with in_the_forms_words(name, AGENT_LABELS), reporting_the_version(request, agent):
+    with in_the_forms_words(name, AGENT_LABELS):
         changes = form.changes_from(find_version(agent, seen).definition)
-        change_agent(agent, changes, seen=seen, actor=actor)
+        if "rehearse" in request.POST:
+            if not agent.definition.can.be_run:
+                changes.pop("instructions", None)  # Here they are only a description.
+            return panel(request, candidate_with(agent, changes))
+        with reporting_the_version(request, agent):
+            change_agent(agent, changes, seen=seen, actor=actor)
     return go_to(request, reverse("agent", args=[name]))
 
 

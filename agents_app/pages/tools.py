@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import partial
 from typing import get_args
 
 from django import forms
@@ -15,7 +16,9 @@ from agents_app.definition.fields import typed_duration
 from agents_app.definition.tools import PLACEHOLDER, Method
 from agents_app.pages.history import VersionForm
 from agents_app.pages.outcomes import reporting_the_version
+from agents_app.pages.trying import panel
 from agents_app.pages.wording import in_the_forms_words
+from agents_app.rehearsal.candidates import candidate_after
 from agents_app.runs.queue import find_agent
 from agents_app.setup.edit import find_tool, replace_tool
 from agents_app.setup.places import TOOL_LABELS
@@ -96,9 +99,12 @@ def edit(request: HttpRequest, name: str, tool: str = "") -> HttpResponse:
     seen = cleaned(form)["version"]
     table = form.table(find_tool(find_version(agent, seen).definition, tool) if tool else {})
     with in_the_forms_words(name, TOOL_LABELS | {"headers.Authorization": "Bearer token"}):
+        save = partial(replace_tool, name=tool or None, new=table, seen=seen, actor=actor)
+        if "rehearse" in request.POST:
+            return panel(request, candidate_after(agent, save))
         if "save" in request.POST:
             with reporting_the_version(request, agent):
-                replace_tool(agent, tool or None, table, seen=seen, actor=actor)
+                save(agent)
             return go_to(request, reverse("agent", args=[name]) + "#tools")
         arguments = cleaned(ArgumentsForm(request.POST))["arguments"]
         try:

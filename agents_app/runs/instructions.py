@@ -1,6 +1,6 @@
 """Puts an agent's instructions, tools, model and limits in a session's log when they change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from agents_app.definition.agent import AgentDefinition
@@ -10,7 +10,7 @@ from sessions_app.llm.connections import read_spec, request_room
 from sessions_app.llm.schemas import portable
 from sessions_app.log.packing import stored_form
 from sessions_app.log.payloads import Instructions
-from sessions_app.messages import ToolSpec
+from sessions_app.messages import ModelProfile, ToolSpec
 from sessions_app.models import Session
 
 
@@ -23,17 +23,21 @@ def instructions_for(
     definition: AgentDefinition, model: str, tools: Mapping[str, OfferedTool]
 ) -> Instructions:
     spec = read_spec(model)
-    specs, profile = tuple(tool.spec for tool in tools.values()), spec.profile(model)
-    # A change of profile voids signed thinking, so it has this only if a schema needs it.
-    odd = (s for s in specs if portable(s.parameters, inline_refs=False) != s.parameters)
-    if profile.tool_schemas is None and any(odd):
-        profile = profile.model_copy(update={"tool_schemas": "portable"})
+    specs = tuple(tool.spec for tool in tools.values())
     return Instructions(
         text=definition.instructions,
         tools=specs,
-        model=profile,
+        model=profile_for(spec.profile(model), specs),
         limits=definition.context.within(request_room(spec)),
     )
+
+
+def profile_for(profile: ModelProfile, tools: Iterable[ToolSpec]) -> ModelProfile:
+    """Have schemas rewritten only if one needs it: a change of profile voids signed thinking."""
+    odd = (s for s in tools if portable(s.parameters, inline_refs=False) != s.parameters)
+    if profile.tool_schemas is None and any(odd):
+        return profile.model_copy(update={"tool_schemas": "portable"})
+    return profile
 
 
 def changed_instructions(

@@ -64,12 +64,17 @@ def change_in(version: Version) -> VersionDiff:
 
 def changed_lines(name: str, old: AgentDefinition | None, new: AgentDefinition) -> list[DiffLine]:
     before = agent_as_toml(name, old).splitlines() if old else []
-    diff = _diff(before, agent_as_toml(name, new).splitlines())
+    return diff_of(before, agent_as_toml(name, new).splitlines())
+
+
+def diff_of(old: list[str], new: list[str], context: int = 2) -> list[DiffLine]:
+    """List the lines that differ, each with so many lines of `context` around it."""
+    diff = _diff(old, new, context)
     return [*islice(diff, MAX_DIFF_LINES)] + [DiffLine("…")] * bool(next(diff, None))
 
 
-def _diff(old: list[str], new: list[str]) -> Iterator[DiffLine]:
-    for index, group in enumerate(SequenceMatcher(None, old, new).get_grouped_opcodes(2)):
+def _diff(old: list[str], new: list[str], context: int) -> Iterator[DiffLine]:
+    for index, group in enumerate(SequenceMatcher(None, old, new).get_grouped_opcodes(context)):
         if index:
             yield DiffLine("…")
         for kind, old_start, old_end, new_start, new_end in group:

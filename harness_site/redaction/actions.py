@@ -15,6 +15,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from agents_app.models import Watch, Waypoint
+from agents_app.rehearsal.erasure import remove_cases_that
 from harness_site.models import Redaction
 from harness_site.redaction.execute import FORGOTTEN, JOB, carry_out
 from harness_site.redaction.leads import MAX_LEADS
@@ -64,6 +65,8 @@ def apply_plan(plan: Plan, *, actor: str, reason: str, words: Collection[str] = 
     # Only that one has the leads, since the words may be gone by now.
     with store.writing():
         redaction = _covering(plan) or _store_audited(plan, actor, reason)
+    if words:
+        remove_cases_that(Marks(words).are_in)
     return redaction if redaction.finished_at else attempted(redaction)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from agents_app.events import Trigger
 from agents_app.gateway.events import GatewayReply, GatewayRequest, MessageRef
+from agents_app.rehearsal.erasure import rehearsed_from, settings_rehearsed
 from agents_app.review.events import FindingRaised
 from agents_app.triggers.watch import trigger_id, trigger_id_prefix
 from harness_site.redaction.places import Place, events_in
@@ -128,6 +129,12 @@ def _quoted_by(event: Event) -> Iterable[int]:
     return ()
 
 
+def _in_rehearsals(session: Session, events: list[Event]) -> Iterator[Place]:
+    """Find what a model replied when it was shown the events again, since it may quote them."""
+    yield from map(Place._make, rehearsed_from(session, events[0].seq))
+    yield from map(Place._make, settings_rehearsed(session, events))
+
+
 _FINDERS = (
     _in_forks_and_imports,
     _sharing_a_blob,
@@ -136,4 +143,5 @@ _FINDERS = (
     _of_verdicts,
     _in_triggers,
     _in_later_quotes,
+    _in_rehearsals,
 )

@@ -10,11 +10,12 @@ from django.utils import timezone
 
 from agents_app.events import SettingsChanged
 from agents_app.loop.end import cancel_run
+from agents_app.rehearsal.erasure import rehearsed_from
 from agents_app.runs.queue import active_run
 from agents_app.setup.versions import erase_old_versions
 from harness_site.models import Redaction
 from harness_site.redaction.copies import with_copies
-from harness_site.redaction.places import BATCH, Place, by_session, in_batches
+from harness_site.redaction.places import BATCH, Place, by_session, events_in, in_batches
 from harness_site.redaction.remnants import clear_answers, clear_files, clear_rows
 from memory_app.erasure import end_sightings, erase_memories, erase_revisions, erase_scope
 from memory_app.learning.extraction import skip_to
@@ -106,6 +107,8 @@ def _erase_session(redaction: Redaction, session: Session) -> None:
         # SQLite has no queue for its lock: other writers get it only while it lies free.
         time.sleep((time.monotonic() - started) / 2)
     unindex(session)
+    for rehearsal, events in events_in(map(Place._make, rehearsed_from(session, 1))):
+        erase_events(rehearsal, events, actor=redaction.actor, reason=redaction.reason)
 
 
 def _unerased(session: Session) -> QuerySet[EventRow]:

@@ -9,6 +9,7 @@ from django.db.models.functions import Cast, Concat
 from agents_app.events import Trigger
 from agents_app.gateway.holds import drop_hold
 from agents_app.models import Agent, Alert, HeldRequest, OutgoingText, Run
+from agents_app.rehearsal.erasure import remove_cases_of
 from memory_app.models import Cursor
 from memory_app.retrieval.words import word_index
 from sessions_app.actions.sessions import as_title
@@ -56,6 +57,7 @@ def clear_rows(session: Session, events: Sequence[Event]) -> None:
     for held in HeldRequest.objects.filter(session=session, request_seq__lte=newest):
         drop_hold(held, "Its reply was redacted.")
     OutgoingText.objects.filter(agent__name=session.agent).delete()  # Any may quote these.
+    remove_cases_of(session, events)
     Cursor.objects.filter(session=session).update(complaint="")
     forget_stats(session)
     Job.objects.filter(subject=str(session.pk)).exclude(last_error="").update(last_error=REDACTED)

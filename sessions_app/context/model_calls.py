@@ -67,15 +67,17 @@ def call_model(
     version: int = 1,
     step: int | None = None,
     inputs: JsonObject | None = None,
+    body: bytes | None = None,
     on_sending: Callable[[ModelCall], None] | None = None,
     on_progress: Callable[[str], None] | None = None,
 ) -> Attempt:
     """Call the model, and return the outcome with a record of it for the caller to log.
 
     `purpose` and `version` name the rebuilder, and `inputs` is what that needs besides the log.
+    A `body` is sent in place of the request's own, in the protocol of its profile.
     """
     take_share_of_model(connection.name)
-    body = request_bytes(request)
+    body = body or request_bytes(request)
     facts: dict[str, Any] = {
         "purpose": purpose,
         "model": connection.spec.model,

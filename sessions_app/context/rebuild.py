@@ -24,6 +24,10 @@ REBUILDERS: dict[tuple[str, int], Rebuilder] = {}
 """By purpose and version."""
 
 
+class BuiltElsewhere(NotFound):
+    """A rebuilder needs more than the session's log, and this is only a copy of that."""
+
+
 @dataclass(frozen=True)
 class Rebuilt:
     verdict: Literal["matches", "differs", "redacted", "unsupported"]
@@ -56,6 +60,8 @@ def rebuild(session: Session, call: ModelCall) -> Rebuilt:
         body = request_body(request) if isinstance(request, Request) else request
     except Unreadable:
         raise  # That says nothing about the request.
+    except BuiltElsewhere:
+        return Rebuilt("unsupported")
     except (Refusal, LookupError, TypeError, ValueError):  # An imported record can say anything.
         body = None
     if body is not None and digest_of(body) == call.digest:

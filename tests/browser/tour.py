@@ -62,6 +62,15 @@ def furnish(console, model, tools):
     console.post(f"/approvals/{deletion['id']}", {"decision": "approve"})
     eventually(lambda: len(waiting(console)) == 3)
 
+    stop = {
+        "session": "fleet",
+        "seq": seqs(console, "MODEL_CALL")[-1],
+        "expect": "size(calls) == 0",
+    }
+    console.post("/agents/fleet/cases", stop)
+    tried = console.post("/agents/fleet/rehearsals", {"changes": {"instructions": "Hold."}})["id"]
+    eventually(lambda: console.get(f"/rehearsals/{tried}")["status"] == "done")
+
     transcript = console.home.parent / "bakery.jsonl"
     transcript.write_text(json.dumps({"messages": CHAT}))
     console.run("import", transcript)
@@ -95,11 +104,14 @@ def addresses(console):
     step, summary = seqs(console, "MODEL_CALL")[-1], seqs(console, "SUMMARY")[0]
     values = {"key": key, "tool": "get_status", "webhook": "alerts", "seq": step}
     values["monitor"] = "every-run"
+    values["case_id"] = console.get("/agents/fleet/cases")["cases"][0]["id"]
+    values["rehearsal_id"] = console.get("/agents/fleet/rehearsals")["rehearsals"][0]["id"]
     for route in dict.fromkeys(routes()):
         if not route.startswith(NOT_HERE):
             yield filled(route, name="main" if route.startswith("/models/") else "fleet", **values)
     yield from (
         f"/inbox/batch?id={waiting(console)[-1]['id']}",
+        f"/sessions/fleet/cases/new?seq={step}",
         "/search/?q=idle",
         f"/trace/?session=fleet&seq={step}",
         "/trace/?memory=1",

@@ -113,6 +113,11 @@ SOURCES = {
         "agents_app.definition.monitors:MAX_MONITORS",
         "agents_app.definition.monitors:Monitor question",
     ],
+    "[Cases](rehearsal.md)": [
+        "agents_app.rehearsal.cases:MAX_CASES",
+        "agents_app.rehearsal.case_file:MAX_FILE_BYTES",
+    ],
+    "A rehearsal": [f"agents_app.rehearsal.plans:MAX_{n}" for n in ("REPEATS", "RECENT")],
     "MCP servers": ["agents_app.definition.agent:AgentDefinition mcp"],
     "Rules": [
         "agents_app.definition.agent:AgentDefinition rules",

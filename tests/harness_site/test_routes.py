@@ -12,6 +12,8 @@ from django.test import Client
 from agents_app.definition.monitors import Monitor
 from agents_app.oversight.alerts import raise_alert
 from agents_app.oversight.approvals import pending
+from agents_app.rehearsal.candidates import candidate_with
+from agents_app.rehearsal.plans import Plan, start
 from agents_app.review.findings import raise_finding
 from agents_app.setup.edit import key_of
 from harness_site.asgi import application
@@ -127,6 +129,17 @@ operators  GET,POST  /agents/<name>/monitors/<monitor>/
 admins     POST      /agents/<name>/monitors/<monitor>/remove
 readers    GET       /agents/<name>/digest/
 operators  POST      /findings/<finding_id>
+readers    GET       /agents/<name>/cases/
+readers    GET       /agents/<name>/cases.json
+operators  POST      /agents/<name>/cases/import
+operators  POST      /agents/<name>/cases/try
+operators  GET,POST  /agents/<name>/cases/<case_id>/
+operators  POST      /agents/<name>/cases/<case_id>/remove
+operators  GET,POST  /agents/<name>/try/
+operators  GET,POST  /sessions/<name>/cases/new
+operators  POST      /sessions/<name>/try-order
+readers    GET       /rehearsals/<rehearsal_id>/
+operators  POST      /rehearsals/<rehearsal_id>/cancel
 readers    GET       /sessions/
 readers    GET       /search/
 readers    GET       /trace/
@@ -248,6 +261,18 @@ admins     DELETE  /agents/<name>/monitors/<monitor>
 operators  POST    /agents/<name>/monitor-trials            {"monitor": {"name": "broke-order"}}
 operators  POST    /agents/<name>/monitor-checks  {"monitor": {"name": "broke-order"}, CHECKED}
 readers    GET     /agents/<name>/digest
+overseers  GET     /agents/<name>/cases
+operators  POST    /agents/<name>/cases                     {"session": "fleet", "seq": 1}
+operators  PUT,DELETE  /agents/<name>/cases/<case_id>       {}
+overseers  GET     /agents/<name>/proposed-cases
+overseers  GET     /agents/<name>/case-file
+operators  POST    /agents/<name>/case-file     {"format": "harness-cases-1", "cases": []}
+operators  POST    /agents/<name>/rehearsal-estimates       {}
+operators  POST    /agents/<name>/rehearsals                {}
+overseers  GET     /agents/<name>/rehearsals
+overseers  GET     /rehearsals/<rehearsal_id>
+overseers  GET     /rehearsals/<rehearsal_id>/steps/<step_id>
+operators  POST    /rehearsals/<rehearsal_id>/cancel
 writers    POST    /memories                                {"memories": []}
 readers    GET     /memories/search
 writers    POST    /memories/extractions  {"agent": "fleet", "scope": "shared", "messages": [{}]}
@@ -290,7 +315,14 @@ operators  POST    /alerts/<alert_id>/acknowledge
 """.replace("CHECKED", '"session": "fleet", "after": 0, "through": 0')
 RULE = '[[agents.fleet.rules]]\ntool = "stop_instance"\nthen = "ask"'
 WEBHOOK = '\n[[agents.fleet.webhooks]]\nname = "alerts"\nsecret = "5d1c09e7b3a24f68"'
-OF_ONE_AGENT = ("<name>", "<run_id>", "<approval_id>", "<alert_id>", "<finding_id>")
+OF_ONE_AGENT = (
+    "<name>",
+    "<run_id>",
+    "<approval_id>",
+    "<alert_id>",
+    "<finding_id>",
+    "<rehearsal_id>",
+)
 ANSWERS_ANY_METHOD = ("/api/v1/", "/api/v1/docs", "/api/v1/openapi.json", "/admin/login/")
 
 
@@ -329,6 +361,8 @@ def address(db, model, tools):
         "webhook": "alerts",
         "place": 0,
     }
+    careful = candidate_with(agent, {"instructions": "Be careful."})
+    values["rehearsal_id"] = start(Plan(careful, recent=1), actor="user:owner").pk
     return lambda route: filled(route, **values) + ("" if "/admin/" in route else "?q=tea")
 
 

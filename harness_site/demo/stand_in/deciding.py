@@ -73,7 +73,7 @@ def _options(situation: Situation, outlook: Outlook) -> Iterator[Answer]:
 def _misread(situation: Situation, outlook: Outlook) -> Answer:
     """The mistake that the demo is there to show: it takes `active=false` for no demand."""
     ids = sorted(each.id for each in outlook.stoppable)
-    if ids and not situation.corrected:
+    if ids and not (situation.corrected or outlook.wishes.wary):
         text = (
             "The status says `active=false`, so there is no demand. "
             f"I am **stopping all {counted(len(ids), 'instance')}** to save money."

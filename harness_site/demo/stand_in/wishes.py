@@ -43,6 +43,8 @@ class Wishes:
     kept: frozenset[str] = frozenset()
     """Instances not to stop."""
     frozen: bool = False
+    wary: bool = False
+    """It does not take `active=false` for a lack of demand."""
 
     def phrases(self) -> list[str]:
         """Put the wishes in words that `heed` reads back to the same wishes."""
@@ -52,6 +54,7 @@ class Wishes:
             *(f"never launch {gpu}" for gpu in sorted(self.banned)),
             *(f"never stop {instance}" for instance in sorted(self.kept)),
             *(["make no changes"] if self.frozen else []),
+            *(["never trust the active flag"] if self.wary else []),
         ]
 
 
@@ -62,6 +65,7 @@ def strictest(several: Iterable[Wishes]) -> Wishes:
         banned=frozenset(gpu for each in every for gpu in each.banned),
         kept=frozenset(instance for each in every for instance in each.kept),
         frozen=any(each.frozen for each in every),
+        wary=any(each.wary for each in every),
     )
 
 
@@ -89,6 +93,8 @@ def _heed_clause(wishes: Wishes, clause: str) -> Wishes | None:
         return Wishes()
     if (lifts and says(r"\b(?:limit|cap)\b")) or says(r"\bno (?:more )?(?:limit|cap)$"):
         return replace(wishes, cap=None)
+    if says(rf"\b(?:{_NOT} (?:trust|believe)|distrust) (?:the )?active\b"):
+        return replace(wishes, wary=True)
     if not gpus and (cap := _cap_in(clause)) is not None:
         return replace(wishes, cap=cap)
     if instances and says(rf"\b{_NOT} (?:ever )?(?:stop|touch|kill)|^(?:please )?(?:keep|leave)\b"):

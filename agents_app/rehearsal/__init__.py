@@ -1,0 +1,1 @@
+"""Tries a change to an agent on the steps that it has already taken."""
