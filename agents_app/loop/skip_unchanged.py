@@ -46,7 +46,7 @@ def is_quiet(session: Session, draft: Draft, definition: AgentDefinition) -> boo
 
 def same_view(old: Observation, new: Observation, ignored: Sequence[str]) -> bool:
     """Compare what the model is shown, apart from the ignored fields."""
-    if (old.source, old.is_error) != (new.source, new.is_error):
+    if (old.source, old.is_error, old.images) != (new.source, new.is_error, new.images):
         return False
     before, after = (each.text if each.selected is None else each.selected for each in (old, new))
     try:

@@ -61,7 +61,11 @@ def observe(claimed: ClaimedRun) -> Draft:
     outcome = invoke(tool, Invocation(claimed.agent, claimed.session, {}))
     claimed.has_observed = True
     observation = Observation(
-        text=outcome.text, source=name, selected=outcome.selected, is_error=outcome.is_error
+        text=outcome.text,
+        source=name,
+        selected=outcome.selected,
+        is_error=outcome.is_error,
+        images=outcome.images,
     )
     inline_chars = claimed.definition.context.message_tokens * 5
     return Draft(observation, keep_keys=tool.keep_keys, inline_chars=inline_chars)

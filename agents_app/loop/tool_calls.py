@@ -154,6 +154,7 @@ def _log_result(claimed: ClaimedRun, state: CallState, tool: Tool, outcome: Outc
         selected=outcome.selected,
         paged=outcome.paged,
         latency_ms=outcome.latency_ms,
+        images=outcome.images,
     )
     shown = claimed.definition.context.tool_result_chars
     claimed.log(Draft(result, cause=state.event, keep_keys=tool.keep_keys, inline_chars=shown))

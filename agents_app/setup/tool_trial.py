@@ -12,7 +12,7 @@ from agents_app.setup.known_secrets import register_secrets_of
 from agents_app.setup.secret_guard import refuse_overreach
 from agents_app.tools.http import http_tool
 from agents_app.tools.tool import Invocation, Outcome, invoke
-from sessions_app.context.entries import Entry, entry_for
+from sessions_app.context.entries import IMAGE_TOKENS, Entry, entry_for
 from sessions_app.errors import Conflict, Invalid
 from sessions_app.llm.connections import read_spec, request_room
 from sessions_app.log.audit import audit
@@ -46,6 +46,8 @@ class Trial:
     schema_tokens: int
     """What its name, description and parameters add to every request."""
     latency_ms: int
+    images: int = 0
+    """How many images the answer has, beside the text."""
 
 
 def try_tool(
@@ -68,13 +70,14 @@ def try_tool(
     entry = _as_read(agent, definition, outcome)
     return Trial(
         text=entry.message.text,
-        tokens=entry.tokens,
+        tokens=entry.tokens + IMAGE_TOKENS * len(outcome.images),
         is_error=outcome.is_error,
         may_have_acted=outcome.interrupted and tool.effect != "read",
         shortened=entry.clipped,
         answer_tokens=estimate(outcome.text),
         schema_tokens=estimate(dumps({"type": "function", "function": tool.spec.model_dump()})),
         latency_ms=outcome.latency_ms or 0,
+        images=len(outcome.images),
     )
 
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from agents_app.definition.tools import PLACEHOLDER, ToolDefinition, ToolSettings
-from agents_app.tools.tool import Invocation, Outcome, Tool, timed_out, too_large
+from agents_app.tools.tool import Invocation, Outcome, Tool, pictured, timed_out, too_large
 from sessions_app.errors import Invalid
 from sessions_app.llm.transport import client_options
+from sessions_app.log.payloads import Image
 from sessions_app.masking import vault
 from sessions_app.messages import ToolSpec
 from sessions_app.values import JsonObject, dumps
@@ -121,6 +122,9 @@ def _read(response: "httpx2.Response", definition: ToolDefinition, deadline: flo
     if time.monotonic() >= deadline:
         return timed_out(definition.timeout)
 
+    is_text = response.headers.get("content-type", "").startswith("text/")
+    if response.is_success and not is_text and (image := Image.from_bytes(bytes(content))):
+        return pictured(image)
     text = _text_of(bytes(content), response)
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
     if response.is_success:

@@ -13,8 +13,9 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, validate_call
 from pydantic_core import to_json
 
 from agents_app.definition.tools import ToolDefinition
-from agents_app.tools.tool import Invocation, Outcome, Tool, timed_out, too_large
+from agents_app.tools.tool import Invocation, Outcome, Tool, pictured, timed_out, too_large
 from sessions_app.errors import Invalid
+from sessions_app.log.payloads import Image
 from sessions_app.messages import ToolSpec
 from sessions_app.values import well_formed
 
@@ -86,6 +87,9 @@ async def _awaited(value: Awaitable[Any], definition: ToolDefinition) -> Outcome
 
 
 def _outcome(value: Any, definition: ToolDefinition) -> Outcome:
+    if isinstance(value, bytes) and (image := Image.from_bytes(value)):
+        fits = len(value) <= definition.max_bytes
+        return pictured(image) if fits else too_large(definition.max_bytes)
     try:
         if not isinstance(value, str):
             value = to_json(value, fallback=str, inf_nan_mode="strings").decode()

@@ -16,6 +16,7 @@ from agents_app.selection import select
 from sessions_app.errors import Refusal
 from sessions_app.log.event import Event
 from sessions_app.log.packing import MAX_PAYLOAD_CHARS
+from sessions_app.log.payloads import Image
 from sessions_app.log.token_count import clip
 from sessions_app.messages import ToolSpec
 from sessions_app.models import Session
@@ -46,6 +47,7 @@ class Outcome:
     paged: bool = False
     selected: str | None = None
     latency_ms: int | None = None
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,15 @@ def invoke(tool: Tool, invocation: Invocation) -> Outcome:
 
 def timed_out(seconds: float) -> Outcome:
     return Outcome(f"No answer within {spoken(seconds)}.", is_error=True, interrupted=True)
+
+
+def caption_of(image: Image) -> str:
+    """The text that stands for an image in an answer, beside the image itself."""
+    return f"[{image.media_type}: {len(image.data.rstrip('=')) * 3 // 4:,} bytes]"
+
+
+def pictured(image: Image) -> Outcome:
+    return Outcome(caption_of(image), images=(image,))
 
 
 def too_large(max_bytes: int) -> Outcome:

@@ -75,7 +75,7 @@ def one_event(request: HttpRequest, name: str, seq: int) -> ServedEvent:
     openapi_extra={"responses": {200: {"description": "The image.", "content": {"image/*": {}}}}},
 )
 def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse:
-    """One of a message's images, counting from 0."""
+    """One of the images of a message or a tool's answer, counting from 0."""
     principal = principal_of(request)
     session = principal.session(name)
     event = principal.require_seeing(get_event(session, seq))

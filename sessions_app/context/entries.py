@@ -12,8 +12,8 @@ from sessions_app.log.payloads import (
     State,
     ToolCall,
     ToolResult,
-    UserMsg,
 )
+from sessions_app.log.payloads.conversation import images_in
 from sessions_app.log.payloads.limits import Limits
 from sessions_app.log.registry import REDACTED
 from sessions_app.log.token_count import ceiling, clip, clip_tokens, estimate, fits
@@ -83,7 +83,7 @@ def entry_for(
     if type(body) is AssistantMsg:
         return _reply(event, body, limits)
     if type(body) is ToolResult:
-        return _result(event, body, limits)
+        return _result(event, body, limits, pictures)
     if type(body) is ToolCall:
         return _call(event, body, limits)
     if body is None or (note := body.note()) is None:
@@ -93,8 +93,8 @@ def entry_for(
             return None
         note = REDACTED
 
-    if isinstance(body, UserMsg) and body.images:
-        return _with_images(event, body, room or limits.message_tokens, pictures)
+    if images_in(body):
+        return _with_images(event, Message("user", note), room or limits.message_tokens, pictures)
     if not note or note.isspace():
         return None
     if isinstance(body, Checkpoint):
@@ -147,11 +147,12 @@ def _fitted(event: Event, message: Message, room: int, *, recount: bool = False)
     return _counted(message, tokens, event, clipped)
 
 
-def _with_images(event: Event, body: UserMsg, room: int, pictures: bool) -> Entry:
-    images = body.images[: room // IMAGE_TOKENS] if pictures else ()
-    missing = len(body.images) - len(images)
-    text = f"{body.text}\n[{missing} image(s) left out.]".lstrip() if missing else body.text
-    entry = _fitted(event, Message("user", text), room, recount=True)
+def _with_images(event: Event, message: Message, room: int, pictures: bool) -> Entry:
+    logged = images_in(event.body)
+    images = logged[: room // IMAGE_TOKENS] if pictures else ()
+    if missing := len(logged) - len(images):
+        message.text = f"{message.text}\n[{missing} image(s) left out.]".lstrip()
+    entry = _fitted(event, message, room, recount=True)
     entry.images = images
     entry.count(IMAGE_TOKENS * len(images), at_worst=IMAGE_TOKENS * len(images))
     if missing:
@@ -159,11 +160,14 @@ def _with_images(event: Event, body: UserMsg, room: int, pictures: bool) -> Entr
     return entry
 
 
-def _result(event: Event, body: ToolResult, limits: Limits) -> Entry:
+def _result(event: Event, body: ToolResult, limits: Limits, pictures: bool) -> Entry:
     shown = body.text if body.selected is None else body.selected
     text = shown if body.paged else clip(shown, limits.tool_result_chars, _gap(event))
     message = Message("tool", text, call_id=body.call_id, is_error=body.is_error)
-    entry = _fitted(event, message, limits.message_tokens, recount=text != body.text)
+    if body.images:
+        entry = _with_images(event, message, limits.message_tokens, pictures)
+    else:
+        entry = _fitted(event, message, limits.message_tokens, recount=text != body.text)
     if text != shown:
         entry.clipped = f"Tool results are cut to {limits.tool_result_chars:,} characters."
     elif body.selected is not None and not entry.clipped:

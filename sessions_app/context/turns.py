@@ -136,7 +136,7 @@ def messages_of(turns: Iterable[Turn]) -> Iterator[tuple[Message, Entry | None]]
         )
         for call, result in zip(calls, turn.results, strict=True):
             given = result.message
-            yield given if given.call_id == call.id else replace(given, call_id=call.id), None
+            yield given if given.call_id == call.id else replace(given, call_id=call.id), result
 
 
 def _with_dates_first(turns: Iterable[Turn]) -> list[Turn]:

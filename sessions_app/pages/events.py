@@ -57,5 +57,5 @@ def download_text(request: HttpRequest, name: str, seq: int) -> HttpResponse:
 @require_safe
 @cache_control(private=True, max_age=3600)
 def image(request: HttpRequest, name: str, seq: int, index: int) -> HttpResponse:
-    """Serve a message's image. A blob is reached only through an event that the asker may see."""
+    """Serve an event's image. A blob is reached only through an event that the asker may see."""
     return HttpResponse(*blobs.image_of(readable_event(open_thread(request, name), seq), index))

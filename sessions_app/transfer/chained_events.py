@@ -16,7 +16,7 @@ from sessions_app.log.event import BLOB_KEY, Event, Origin
 from sessions_app.log.files import blobs
 from sessions_app.log.files.scratch import Scratch
 from sessions_app.log.packing import EXCERPT_GAP
-from sessions_app.log.payloads import UserMsg
+from sessions_app.log.payloads.conversation import images_in
 from sessions_app.log.schemas import Metadata, served
 from sessions_app.log.tombstones import PayloadCheck, is_redacted_since
 from sessions_app.log.verify import read_links
@@ -73,8 +73,8 @@ def _about(session: Session) -> JsonObject:
 
 def _blobs_of(event: Event) -> JsonObject:
     fields: JsonObject = {"blob": event.blob, "excerpt": event.payload} if event.blob else {}
-    if isinstance(event.body, UserMsg) and event.body.images:
-        digests = (image.sha256 for image in event.body.images)
+    if images := images_in(event.body):
+        digests = (image.sha256 for image in images)
         fields["images"] = {digest: b64encode(blobs.get(digest)).decode() for digest in digests}
     return fields
 

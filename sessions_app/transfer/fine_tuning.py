@@ -19,8 +19,8 @@ from sessions_app.log.payloads import (
     Notice,
     ToolCall,
     ToolResult,
-    UserMsg,
 )
+from sessions_app.log.payloads.conversation import images_in
 from sessions_app.messages import Call, Message, ToolSpec
 from sessions_app.models import Session
 from sessions_app.transfer.selection import good_runs, offered_tools, whole_log
@@ -71,8 +71,7 @@ class _Example:
     def _entry(self, event: Event) -> Entry | None:
         if (message := self._message(event)) is None:
             return None
-        images = event.body.images if isinstance(event.body, UserMsg) else ()
-        return Entry(message, event, images=images)
+        return Entry(message, event, images=images_in(event.body))
 
     def _message(self, event: Event) -> Message | None:
         match body := event.body:
@@ -166,6 +165,9 @@ def _messages(session: Session, turn: Turn) -> Iterator[JsonObject]:
     yield reply | ({"tool_calls": calls} if calls else {})
     for call, result in zip(calls, turn.results, strict=True):
         yield {"role": "tool", "tool_call_id": call["id"], "content": result.message.text}
+    # A tool's message holds only text, so its images follow as a user's.
+    if images := tuple(image for result in turn.results for image in result.images):
+        yield _input(Entry(Message("user"), images=images))
 
 
 def _input(entry: Entry) -> JsonObject:

@@ -60,7 +60,10 @@ class PlainSession:
     def _without_absent_images(self, posted: PostedEvent) -> JsonObject:
         """The API serves an image's digest, but not the image."""
         match posted.event_type, posted.payload:
-            case "USER_MSG", {"text": str(text), "images": list(images)}:
+            case "USER_MSG" | "OBSERVATION" | "TOOL_RESULT", {
+                "text": str(text),
+                "images": list(images),
+            }:
                 kept = [image for image in images if isinstance(image, dict) and image.get("data")]
                 if absent := len(images) - len(kept):
                     self.arrival.notes["An image without `data` was not kept."] += absent

@@ -17,6 +17,7 @@ from sessions_app.errors import Invalid, explain
 from sessions_app.log.event import BLOB_KEY, REDACTED_KEY, Draft, Event
 from sessions_app.log.packing import pack, row_text
 from sessions_app.log.payloads import Checkpoint, Feedback, ModelCall, Observation, UserMsg
+from sessions_app.log.payloads.conversation import images_in
 from sessions_app.log.registry import PAYLOAD_TYPES, Payload
 from sessions_app.log.schemas import Identifier
 from sessions_app.log.tombstones import tombstone
@@ -133,7 +134,7 @@ def _body(envelope: Envelope, payload: JsonObject, is_redacted: bool) -> Payload
             return None  # Not every type can be valid without its words.
         raise Invalid(explain(error.errors(), "payload")) from error
     # By its digest alone, a file could claim an image of any other session.
-    if isinstance(body, UserMsg) and not all(image.data for image in body.images):
+    if not all(image.data for image in images_in(body)):
         raise Invalid("An image needs `data`, in base64")
     return body
 

@@ -73,7 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is ...:
             return
         status, body, *extra = answer if isinstance(answer, tuple) else (200, answer)
-        content = (body if isinstance(body, str) else json.dumps(body)).encode()
+        text = body if isinstance(body, str | bytes) else json.dumps(body)
+        content = text if isinstance(text, bytes) else text.encode()
         with suppress(ConnectionError):
             self.send_response(status)
             for name, value in {"Content-Length": len(content), **dict(*extra)}.items():

@@ -1,12 +1,14 @@
-"""Turns what a server answers into the text of a tool result."""
+"""Turns what a server answers into the text and images of a tool result."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import orjson
 from mcp import types
 
-from agents_app.tools.tool import Outcome, too_large
+from agents_app.tools.tool import Outcome, caption_of, too_large
+from sessions_app.log.payloads.conversation import MAX_IMAGES, Image
 from sessions_app.values import dumps, storable
 
 
@@ -15,7 +17,13 @@ def outcome_of(result: types.CallToolResult, max_bytes: int) -> Outcome:
 
     Structured content that says more than the text goes to the log and rules.
     """
-    words = "\n".join(map(_text_of, result.content))
+    images: list[Image] = []
+    lines = []
+    for block in result.content:
+        image = _image_in(block) if len(images) < MAX_IMAGES else None
+        images += [image] if image else []
+        lines.append(caption_of(image) if image else _text_of(block))
+    words = "\n".join(lines)
     data = storable(result.structured_content)
     if data is None or _repeats(data, words):
         outcome = Outcome(words or "The tool answered with no content.", result.is_error)
@@ -27,7 +35,16 @@ def outcome_of(result: types.CallToolResult, max_bytes: int) -> Outcome:
         shown = words if is_wrapped else f"{words}\n{dumps(data)}"
         outcome = Outcome(dumps(data), result.is_error, selected=shown)
     size = max(len(text.encode()) for text in (outcome.text, outcome.selected or ""))
-    return too_large(max_bytes) if size > max_bytes else outcome
+    return too_large(max_bytes) if size > max_bytes else replace(outcome, images=tuple(images))
+
+
+def _image_in(block: types.ContentBlock) -> Image | None:
+    match block:
+        case types.ImageContent():
+            return Image.from_base64(block.data)
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
+            return Image.from_base64(resource.blob)
+    return None
 
 
 def _repeats(data: Any, words: str) -> bool:

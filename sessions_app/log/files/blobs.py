@@ -13,7 +13,7 @@ from sessions_app.errors import Conflict, NotFound
 from sessions_app.log.event import Event
 from sessions_app.log.files.orphans import mark_for_deletion
 from sessions_app.log.files.stores import ARCHIVE, BLOBS, Damaged
-from sessions_app.log.payloads import UserMsg
+from sessions_app.log.payloads.conversation import images_in
 from sessions_app.models import Blob, BlobReference
 
 
@@ -124,15 +124,16 @@ def _leave_archive(blob: Blob) -> None:
 def pointed_to_by(event: Event) -> set[str]:
     if '"sha256"' not in event.stored:
         return set()
-    images = event.body.images if isinstance(event.body, UserMsg) else ()
+    images = images_in(event.body)
     return {image.sha256 for image in images} | ({event.blob["sha256"]} if event.blob else set())
 
 
 def image_of(event: Event, index: int) -> tuple[bytes, str]:
-    """The content and media type of one of a message's images."""
-    if not isinstance(event.body, UserMsg) or not 0 <= index < len(event.body.images):
+    """The content and media type of one of an event's images."""
+    images = images_in(event.body)
+    if not 0 <= index < len(images):
         raise NotFound(f"Event {event.seq} has no image {index}.")
-    image = event.body.images[index]
+    image = images[index]
     return get(image.sha256), image.media_type
 
 

@@ -1,5 +1,6 @@
 """What people, models and tools say to one another."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Collection
 from typing import Literal
 
@@ -9,6 +10,7 @@ from sessions_app.log.registry import ALL_TYPES, Payload, register
 from sessions_app.messages import Layout, Thinking
 from sessions_app.values import JsonObject, Value, dumps
 
+MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 5_000_000
 MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
 IMAGE_SIGNATURES: dict[MediaType, bytes] = {
@@ -27,6 +29,22 @@ class Image(Value):
     data: str = ""
     sha256: str = Field("", pattern=r"^([0-9a-f]{64})?$")
 
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Image | None":
+        """Return the image if models can read it. Its bytes give its type, since labels mislead."""
+        is_other_riff = content.startswith(b"RIFF") and content[8:12] != b"WEBP"
+        if len(content) > MAX_IMAGE_BYTES or is_other_riff:
+            return None
+        kinds = (kind for kind, start in IMAGE_SIGNATURES.items() if content.startswith(start))
+        return next((cls(media_type=k, data=b64encode(content).decode()) for k in kinds), None)
+
+    @classmethod
+    def from_base64(cls, encoded: str) -> "Image | None":
+        try:
+            return cls.from_bytes(b64decode("".join(encoded.split()), validate=True))
+        except ValueError:
+            return None
+
 
 @register
 class UserMsg(Payload):
@@ -35,7 +53,7 @@ class UserMsg(Payload):
     searchable = True
 
     text: str
-    images: tuple[Image, ...] = Field((), max_length=20)
+    images: tuple[Image, ...] = Field((), max_length=MAX_IMAGES)
 
     def note(self) -> str:
         return self.text
@@ -74,6 +92,7 @@ class Observation(Payload):
     selected: str | None = None
     """What the tool's `select` picked from `text` for the model."""
     is_error: bool = False
+    images: tuple[Image, ...] = Field((), max_length=MAX_IMAGES)
 
     def note(self) -> str:
         label = f"Observation from {self.source}" if self.source else "Observation"
@@ -202,7 +221,12 @@ class ToolResult(Payload):
     paged: bool = False
     """A page of the log that a built-in tool read back. It is sized already, so it is not cut."""
     latency_ms: int | None = None
+    images: tuple[Image, ...] = Field((), max_length=MAX_IMAGES)
 
     @classmethod
     def also_draws_on(cls, data: JsonObject) -> Collection[str]:
         return (ALL_TYPES,) if data.get("paged") else ()
+
+
+def images_in(body: Payload | None) -> tuple[Image, ...]:
+    return body.images if isinstance(body, UserMsg | Observation | ToolResult) else ()

@@ -239,7 +239,7 @@ def test_a_compressed_bomb_is_never_unpacked_whole(model, raw):
         ("text/plain; charset=martian", "größe".encode(), "größe"),
         ("text/plain; charset=hex", "größe".encode(), "größe"),
         ("text/plain", b"a\xffb\0", "a\ufffdb\0"),
-        ("image/png", b"\x89PNG\0\0", "[image/png: 6 bytes of binary data, not shown]"),
+        ("audio/wav", b"RIFF\0\0", "[audio/wav: 6 bytes of binary data, not shown]"),
         ("text/plain", b"\1" * 3_000_000, "The tool ran, but its answer is too large to log."),
     ],
     ids=["latin-1", "bom", "utf-16", "unknown", "not text", "broken", "binary", "escapes"],

@@ -1,7 +1,6 @@
 """One Chat Completions message as payloads. Pure: nothing is stored, and no address is fetched."""
 
 import json
-from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +16,6 @@ from sessions_app.llm.protocols.chat_completions.request import (
 from sessions_app.llm.reader import ReplyReader
 from sessions_app.llm.replies import propose_call, well_formed
 from sessions_app.log.payloads import (
-    IMAGE_SIGNATURES,
     AssistantMsg,
     Image,
     Instructions,
@@ -25,12 +23,11 @@ from sessions_app.log.payloads import (
     ToolResult,
     UserMsg,
 )
-from sessions_app.log.payloads.conversation import MAX_IMAGE_BYTES
+from sessions_app.log.payloads.conversation import MAX_IMAGES
 from sessions_app.log.registry import Payload
 from sessions_app.messages import ProposedCall, Reply, Thinking, ToolSpec
 from sessions_app.values import JsonObject
 
-MAX_IMAGES = 20
 MAX_ID_CHARS = 400
 NOT_KEPT = "was not kept]"
 """Ends the note that stands in the text for a part which the log has no place for."""
@@ -161,7 +158,7 @@ class _Content:
     def _add_image(self, url: str) -> None:
         if not url.startswith("data:"):
             self.texts.append(f"[Image: {url}]")
-        elif len(self.images) < MAX_IMAGES and (image := _image(url.partition(",")[2])):
+        elif len(self.images) < MAX_IMAGES and (image := Image.from_base64(url.partition(",")[2])):
             self.images.append(image)
         else:
             self.texts.append(f"[An unreadable, oversized or surplus image {NOT_KEPT}")
@@ -175,19 +172,6 @@ def _content_of(given: Any) -> _Content:
     elif given is not None:
         content.texts.append(_as_text(given))
     return content
-
-
-def _image(encoded: str) -> Image | None:
-    """The type is read from the bytes, since clients often label every image a JPEG."""
-    data = "".join(encoded.split())
-    if len(data) > MAX_IMAGE_BYTES * 4 // 3:
-        return None
-    try:
-        content = b64decode(data, validate=True)
-    except ValueError:
-        return None
-    kinds = (kind for kind, signature in IMAGE_SIGNATURES.items() if content.startswith(signature))
-    return next((Image(media_type=kind, data=data) for kind in kinds), None)
 
 
 def _reply(message: JsonObject, content: _Content) -> list[Payload]:

@@ -15,7 +15,8 @@ def test_a_real_servers_errors_and_images_are_told_to_the_model(model, notes_ove
     assert (failed.is_error, failed.outcome) == (True, None)
     assert "The notebook is locked." in failed.text
     picture = result_of(agent, model, "notes__picture")
-    assert picture.text == "[image/png: 100 bytes of binary data, not shown]"
+    assert picture.text == "[image/png: 100 bytes]"
+    assert "data:image/png;base64," in str(model.requests[-1]["messages"][-1])
 
 
 @pytest.mark.parametrize(
