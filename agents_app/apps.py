@@ -58,6 +58,7 @@ class AgentsConfig(AppConfig):
         keeper(needed_by_agents, while_live=True)
 
         hooks.check_user.connect(receivers.check_scope)
+        hooks.check_history.connect(receivers.check_history)
         hooks.session_opened.connect(receivers.log_instructions_and_orders)
         hooks.session_opened.connect(prepare_memory)
         hooks.session_resumed.connect(receivers.restart_work)

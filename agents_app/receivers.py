@@ -26,6 +26,14 @@ def check_scope(principal: Principal, agent: str, user: str, **details: object) 
         require_user(principal, find_agent(agent), user)
 
 
+def check_history(agent: str) -> None:
+    if not find_agent(agent).definition.can.use_gateway:
+        raise Conflict(
+            f"The console runs {agent} itself. History can be filed only under an external agent.",
+            code="agent_not_external",
+        )
+
+
 def log_instructions_and_orders(session: Session, **details: object) -> None:
     if session.agent:
         definition = find_agent(session.agent).definition

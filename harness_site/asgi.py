@@ -12,7 +12,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "harness_site.settings")
 django.setup(set_prefix=False)
 
 # These need the apps to be loaded.
-from agents_app.gateway.views import PREFIX, Gateway  # noqa: E402
+from agents_app.gateway.views import PREFIXES, Gateway  # noqa: E402
 from harness_site.http.handler import Handler  # noqa: E402
 from sessions_app.live.routing import sockets  # noqa: E402
 
@@ -31,7 +31,7 @@ async def http(scope: Any, receive: Any, send: Any) -> None:
         mcp = await asyncio.to_thread(import_module, "agents_app.api.mcp")
         await mcp.serve(scope, receive, send)
         return
-    await (gateway if scope["path"].startswith(PREFIX) else pages)(scope, receive, send)
+    await (gateway if scope["path"].startswith(PREFIXES) else pages)(scope, receive, send)
 
 
 application = ProtocolTypeRouter({"http": http, "websocket": sockets})

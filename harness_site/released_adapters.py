@@ -1,8 +1,11 @@
 """Released names that have no successor of the same shape. Only `released_names` leads here."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from agents_app.events import ApprovalDecided
 from agents_app.models import Run
@@ -11,9 +14,17 @@ from agents_app.oversight.rules import Judgement
 from agents_app.runs.progress import CallState
 from memory_app.retrieval.ranking import company
 from sessions_app.log.event import Event
+from sessions_app.log.files.scratch import Scratch
 from sessions_app.search.index import IndexEntry
 from sessions_app.search.ranking import Ranking, Score, best_first
 from sessions_app.search.terms import Query
+from sessions_app.transfer.formats import chat
+from sessions_app.transfer.formats.transcript import Reading
+from sessions_app.transfer.growth import StagedTranscript, mark_of
+from sessions_app.transfer.importing import Outcome, import_files
+from sessions_app.transfer.json_file import JsonValue
+from sessions_app.transfer.sources import Read, Source, Sources
+from sessions_app.transfer.transcripts import stage
 from sessions_app.values import JsonObject
 from sessions_app.work.dispatch import JOBS, URGENT
 
@@ -79,3 +90,21 @@ class Lane:
 MAX_WAITING = 1_000
 TASKS = {URGENT: "run_urgent_job", JOBS: "run_job"}
 USE_CHAT_COMPLETIONS = "The gateway speaks Chat Completions, Responses and Anthropic Messages."
+
+
+def import_file(
+    read: Read, filename: str, *, actor: str, on_stored: Callable[[int], None] = lambda count: None
+) -> Iterator[Outcome]:
+    source = Source(filename, 0, partial(nullcontext, read))
+    return import_files(Sources([source], Counter()), actor=actor, on_stored=on_stored)
+
+
+def read_transcript(
+    transcript: JsonValue, scratch: Scratch, *, label: str, actor: str
+) -> StagedTranscript:
+    notes: Counter[str] = Counter()
+    [read] = chat.read(transcript, Reading(scratch, notes))
+    mark = mark_of(read, "", scratch.count, ())
+    staged = StagedTranscript(scratch, f"chat-{mark}", notes=notes)
+    stage([read], staged, mark, label=label, actor=actor)
+    return staged

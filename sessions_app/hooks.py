@@ -40,6 +40,11 @@ def check_user(*, principal: "Principal", agent: str, user: str) -> None:
 
 
 @Hook
+def check_history(*, agent: str) -> None:
+    """Refuse if imported sessions cannot be filed under this agent."""
+
+
+@Hook
 def session_opened(*, session: "Session") -> None:
     """Set up a new session or fork. Refuse if, say, it names an unknown agent."""
 

@@ -279,10 +279,15 @@ sessions_app.transfer.anthropic_messages sessions_app.llm.protocols.anthropic.pa
 sessions_app.transfer.arrival sessions_app.transfer.staging
 sessions_app.transfer.chained_events:Line ChainedLine
 sessions_app.transfer.chat_messages sessions_app.llm.protocols.chat_completions.parse
+sessions_app.transfer.importing:Found sessions_app.transfer.sorting:
+sessions_app.transfer.importing:MAX_BROKEN_IN_A_ROW sessions_app.transfer.sorting:
+sessions_app.transfer.importing:UNKNOWN_FORMAT sessions_app.transfer.sorting:
 sessions_app.transfer.json_file:Placed JsonValue
 sessions_app.transfer.scratch sessions_app.log.files.scratch
 sessions_app.transfer.staging:Arrival StagedSession
 sessions_app.transfer.staging:Imported ImportedSession
+sessions_app.transfer.importing:import_file harness_site.released_adapters:
+sessions_app.transfer.transcripts:read_transcript harness_site.released_adapters:
 sessions_app.transfer.validate:Admission EventValidator
 sessions_app.vault sessions_app.masking.vault
 sessions_app.work.core sessions_app.work.cpu_turns

@@ -41,6 +41,10 @@ class HistoryWriter:
         self.base = precedent
         self.actor = actor
         self.run_id, self.step = self._place_in_run()
+        self.occurred_at: int | None = None
+        """When the request was made, if that was not just now."""
+        self.logged_already: Mapping[int, MessageRef] = {}
+        """By position, the new messages that reached the log in another way."""
 
     def write(
         self,
@@ -134,6 +138,7 @@ class HistoryWriter:
         sent, preamble = self.request.messages, self.request.preamble
         prompt = self._log_instructions(parameters)
         spans = {place: self.base.messages[at] for place, at in self.base.repeats.items()}
+        spans |= self.logged_already
         fresh = {n: _payloads(sent[n]) for n in range(preamble, len(sent)) if n not in spans}
         logged = iter(self._log(*(payload for each in fresh.values() for payload in each)))
         for place, payloads in fresh.items():
@@ -219,7 +224,10 @@ class HistoryWriter:
         return list(islice(logged, count))
 
     def _log(self, *payloads: Payload) -> list[Event]:
-        drafts = (Draft(each, run_id=self.run_id, correlation_id=self.run_id) for each in payloads)
+        run_id, time = self.run_id, self.occurred_at
+        drafts = (
+            Draft(p, run_id=run_id, correlation_id=run_id, occurred_at=time) for p in payloads
+        )
         return append(self.session, *drafts, actor=self.actor) if payloads else []
 
 

@@ -1,4 +1,4 @@
-"""The gateway's routes, under `/gateway/AGENT/v1`."""
+"""The gateway's routes, under `/gateway/AGENT/v1`, and `/otlp/AGENT/v1/traces`."""
 
 import gzip
 import io
@@ -23,6 +23,7 @@ from agents_app.gateway.passthrough import Passthrough
 from agents_app.gateway.proxy import ProxiedCall
 from agents_app.gateway.request import fingerprint, read_request
 from agents_app.gateway.routing import gateway_path
+from agents_app.gateway.traces import receive as traces
 from agents_app.models import Agent
 from sessions_app.access.rate_limit import check_rate_limit
 from sessions_app.db.failures import STORAGE_FAILURES, as_refusal
@@ -34,6 +35,7 @@ from sessions_app.values import JsonObject
 logger = logging.getLogger(__name__)
 
 PREFIX = "/gateway/"
+PREFIXES = (PREFIX, traces.PREFIX)
 _PATH = re.compile(r"(?P<agent>[^/]*)(?:/sessions/(?P<session>[^/]+))?(?P<route>.*)", re.DOTALL)
 _CLIENT = "harness.client"
 
@@ -83,7 +85,7 @@ async def _answer(request: HttpRequest, client: Client) -> None:
 
 
 def _route(request: HttpRequest) -> HttpResponse | Admitted | Opening | Passthrough:
-    path = _PATH.fullmatch(request.path.removeprefix(PREFIX))
+    path = _PATH.fullmatch(request.path.split("/", 2)[2])
     assert path is not None
     caller = Caller.of(request.headers, request.META.get("QUERY_STRING", ""))
     principal, agent = authorise(f"Bearer {caller.token}", path["agent"])
@@ -92,6 +94,11 @@ def _route(request: HttpRequest) -> HttpResponse | Admitted | Opening | Passthro
     route = "/".join(["", *steps])
     protocols = {gateway_path(each): each for each in PROTOCOLS.values()}
 
+    if request.path.startswith(traces.PREFIX):
+        if route != "/v1/traces":
+            raise NotFound(f"Under {traces.PREFIX}{agent.name}, only /v1/traces is served.")
+        _require("POST", request)
+        return traces.receive(principal, agent, _content(request), request.content_type or "")
     if steps[:2] == ["v1", "models"]:
         _require("GET", request)
         return JsonResponse(_models(agent, "/".join(steps[2:])))

@@ -34,6 +34,11 @@ def agent_names(principal: Principal) -> list[str]:
     return list(agents_for(principal).values_list("name", flat=True))
 
 
+@register.simple_tag
+def external_agents(principal: Principal) -> list[str]:
+    return [agent.name for agent in agents_for(principal) if agent.definition.can.use_gateway]
+
+
 @register.filter
 def is_external(session: Session) -> bool:
     return bool(session.agent) and find_agent(session.agent).definition.can.use_gateway

@@ -44,14 +44,18 @@ class Selection(Filters):
     response={200: ImportReport, 422: PartialImport},
     openapi_extra={"requestBody": _UPLOAD},
 )
-def import_sessions(request: HttpRequest, filename: str = "upload") -> Status:
-    """Import transcripts or events. If lines are broken, the other sessions are still stored."""
-    report = import_upload(request, filename)
+def import_sessions(request: HttpRequest, filename: str = "upload", agent: str = "") -> Status:
+    """Import transcripts or events, or a zip of them. With `agent`, they become its history.
+
+    If lines are broken, the other sessions are still stored.
+    """
+    report = import_upload(request, filename, agent)
     if not report.broken:
         return Status(200, report)
     first, stored = report.broken[0], len(report.sessions)
     rest = f"{stored:,} other session(s) went in." if stored else "Nothing was stored."
-    detail = f"Line {first.line}: {first.cause} {rest}"
+    place = f"{first.file}, line" if first.file else "Line"
+    detail = f"{place} {first.line}: {first.cause} {rest}"
     return Status(422, PartialImport(detail=detail, code=Broken.code, **dict(report)))
 
 

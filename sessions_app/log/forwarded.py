@@ -9,6 +9,8 @@ from sessions_app.models import Session
 
 GATEWAY_REQUEST, GATEWAY_REPLY = "GATEWAY_REQUEST", "GATEWAY_REPLY"
 ASIDES = ("sub-agent", "branch", "side call")
+SUB_AGENT_RUN = "sub-agent:"
+"""Begins the id of an imported sub-agent's run, which has no request to tell it by."""
 
 
 def is_clients_reminder(event: Event) -> bool:
@@ -24,14 +26,17 @@ def asides_among(
 
     Any request of a run tells, so the log is read only for runs that have none among `near`.
     """
+    imported: dict[str | None, str] = {
+        run_id: "sub-agent" for run_id in run_ids if run_id and run_id.startswith(SUB_AGENT_RUN)
+    }
     from_clients = [event for event in near if event.run_id and event.actor.startswith("token:")]
     if not from_clients:
-        return {}
+        return imported
     requests = {e.run_id: e for e in from_clients if e.event_type == GATEWAY_REQUEST}
     missing = [run_id for run_id in run_ids if run_id and run_id not in requests]
     requests |= {e.run_id: e for e in events_of_runs(session, missing, event_type=GATEWAY_REQUEST)}
     kinds = {run: requests[run].payload.get("aside") for run in run_ids if run in requests}
-    return {run_id: str(kind) for run_id, kind in kinds.items() if kind in ASIDES}
+    return imported | {run_id: str(kind) for run_id, kind in kinds.items() if kind in ASIDES}
 
 
 def without_other_conversations(session: Session, events: Iterator[Event]) -> Iterator[Event]:

@@ -8,13 +8,17 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from sessions_app.access.policy import principal_of
 from sessions_app.review.listing import view_from
+from sessions_app.transfer.formats import FORMATS
 from sessions_app.transfer.http import MAX_UPLOAD_BYTES, download, import_upload, importer
 
 
 @require_http_methods(["GET", "POST"])
 def import_page(request: HttpRequest) -> HttpResponse:
-    importer(request)
-    page: dict[str, Any] = {"megabytes": MAX_UPLOAD_BYTES // 1_000_000}
+    page: dict[str, Any] = {
+        "principal": importer(request),
+        "megabytes": MAX_UPLOAD_BYTES // 1_000_000,
+        "formats": FORMATS,
+    }
     if request.method == "POST":
         page["report"] = import_upload(request)
     return render(request, "transfer/import.html", page)

@@ -112,7 +112,7 @@ class ChainedLine(BaseModel):
 class ChainedSession:
     """Reads the lines of one session, and checks each against the chain."""
 
-    def __init__(self, first: JsonObject, scratch: Scratch) -> None:
+    def __init__(self, first: JsonObject, scratch: Scratch, *, agent: str = "") -> None:
         name = str(first["session"])
         check_name(name)
         if "about" not in first:
@@ -126,10 +126,11 @@ class ChainedSession:
             name=f"{name[:100]}-imported" if name == about.agent else name,
             title=about.title,
             user=as_user(about.user),
-            paused=about.paused,
+            paused=about.paused and not agent,
+            agent=agent,
             created_at=about.created_at,
         )
-        if about.agent:
+        if about.agent and not agent:
             self.arrival.notes["A session of an agent was imported without its agent."] += 1
         self._validator = EventValidator(self.arrival, is_exact=True)
         self._hash = b""

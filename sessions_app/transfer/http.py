@@ -12,8 +12,9 @@ from sessions_app.errors import Invalid, TooLarge
 from sessions_app.models import Role
 from sessions_app.review.listing import Filters
 from sessions_app.transfer.exporting import FORMATS, export
-from sessions_app.transfer.importing import Note, import_file
+from sessions_app.transfer.importing import Note, import_files
 from sessions_app.transfer.json_file import CHUNK
+from sessions_app.transfer.sources import in_file
 from sessions_app.transfer.staging import ImportedSession
 
 MAX_UPLOAD_BYTES = 100_000_000
@@ -22,6 +23,7 @@ MAX_UPLOAD_BYTES = 100_000_000
 class BrokenLine(BaseModel):
     line: int
     cause: str
+    file: str = Field("", description="Which file of a zip it is in.")
 
 
 class ImportReport(BaseModel):
@@ -37,8 +39,8 @@ def importer(request: HttpRequest) -> Principal:
     return principal
 
 
-def import_upload(request: HttpRequest, filename: str = "upload") -> ImportReport:
-    """Import the form's `file`, or else the request's body."""
+def import_upload(request: HttpRequest, filename: str = "upload", agent: str = "") -> ImportReport:
+    """Import the form's `file`, or else the request's body. Either may be a zip."""
     actor, report = importer(request).actor, ImportReport()
     if (length := request.headers.get("Content-Length", "")).isdecimal():
         _check_size(int(length[:20]))
@@ -47,6 +49,7 @@ def import_upload(request: HttpRequest, filename: str = "upload") -> ImportRepor
         if len(files := request.FILES.getlist("file")) != 1:
             raise Invalid("Send one file, in the field `file`.")
         read, filename = files[0].read, files[0].name or filename
+        agent = request.POST.get("agent") or agent
 
     # A body may come without its length, and the limit must refuse it before anything is stored.
     with TemporaryFile() as copy:
@@ -54,13 +57,14 @@ def import_upload(request: HttpRequest, filename: str = "upload") -> ImportRepor
             _check_size(copy.tell() + len(content))
             copy.write(content)
         copy.seek(0)
-        for outcome in import_file(copy.read, filename, actor=actor):
+        for outcome in import_files(in_file(copy, filename), actor=actor, agent=agent):
             if isinstance(outcome, ImportedSession):
                 report.sessions.append(outcome)
             elif isinstance(outcome, Note):
                 report.notes.append(outcome)
             else:
-                report.broken.append(BrokenLine(line=outcome.line, cause=str(outcome)))
+                broken = BrokenLine(line=outcome.line, cause=str(outcome), file=outcome.file)
+                report.broken.append(broken)
     return report
 
 

@@ -17,7 +17,7 @@ from sessions_app.log.files.scratch import Scratch, Spool
 MAX_VALUE_CHARS = 160_000_000
 """For one message or event: room for the largest payload, with all of its images."""
 CHUNK = 1 << 18
-LONG_LISTS = ("messages", "events")
+LONG_LISTS = ("messages", "events", "steps", "history", "trajectory")
 
 _UNDECODABLE = "\udfff"
 _BLANK = re.compile(r"[\s\ufeff]*")
@@ -37,6 +37,8 @@ class Broken(Invalid):
     """What is wrong with a file, and on which line."""
 
     code = "broken_file"
+    file = ""
+    """Which of the files in a folder or a zip."""
 
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(cause.rstrip(".") + ".")
@@ -76,6 +78,18 @@ def read_values(read: Callable[[int], bytes], scratch: Scratch) -> Iterator[Json
 def items_of(given: Any, line: int) -> Iterator[JsonValue]:
     """The items of a list on `line`, or of a spool, each with its own line."""
     return iter(given) if isinstance(given, Spool) else (JsonValue(line, item) for item in given)
+
+
+def first_of(given: Any) -> dict[str, Any]:
+    """The object with which a list begins, or else an empty one."""
+    first = given[0] if isinstance(given, list) and given else None
+    return first if isinstance(first, dict) else {}
+
+
+def without_spools(fields: dict[str, Any]) -> dict[str, Any]:
+    """Load the lists that were only named like long ones."""
+    spools = {key: value for key, value in fields.items() if isinstance(value, Spool)}
+    return fields | {key: [item for _, item in spool] for key, spool in spools.items()}
 
 
 def _decoded(read: Callable[[int], bytes]) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """A session on its way in: checked whole first, then stored in short transactions.
 
-An imported session never has an agent, so no model reads it and nothing in it is obeyed.
+An imported session has no agent, or is only an agent's history. So nothing in it is obeyed.
 """
 
 import time
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
-from itertools import islice, zip_longest
+from itertools import count, islice, zip_longest
 from typing import Literal
 
 from django.db import transaction
@@ -47,6 +47,10 @@ class StagedSession:
     created_at: datetime | None = None
     notes: Counter[str] = field(default_factory=Counter)
     """What was not kept as the file had it, and how often."""
+    agent: str = ""
+    """The agent whose history it is to be."""
+    is_partial: bool = False
+    """If so, a session that it extends keeps its own title."""
 
     def __post_init__(self) -> None:
         self.events: Spool[Event] = Spool(self.scratch)
@@ -58,43 +62,65 @@ class StagedSession:
 
     def store(self, on_stored: Callable[[int], None]) -> ImportedSession:
         """Store the session under the first name that is free, or has it or its beginning."""
-        title = as_title(self.title)
-        stem = self.name[:100].removesuffix("-imported")
-        names = (self.name, f"{stem}-imported", f"{stem}-{self._content.hexdigest()[:12]}")
+        own = name_under(self.agent, self.name)
+        stem = own[:100].removesuffix("-imported")
+        names = (own, f"{stem}-imported", f"{stem}-{self._content.hexdigest()[:12]}")
         for name in dict.fromkeys(names):
             session = Session.objects.filter(name=name).first()
             if session is None:
-                self._write(Session(name=name, user=self.user, paused=self.paused), on_stored)
-                return ImportedSession(name, title, "created", len(self.events))
-            present = self._stored_in(session)
-            if present == len(self.events):
+                session = Session(name=name, user=self.user, paused=self.paused)
+                session.agent, session.is_history = self.agent, bool(self.agent)
+                self._write(session, self.events, on_stored)
+                return ImportedSession(name, session.title, "created", len(self.events))
+            if (lacking := self._lacking_in(session)) is None:
+                continue
+            if not lacking:
                 return ImportedSession(name, session.title, "unchanged", 0)
-            if present == session.last_seq and _is_only_imported(session):
-                self._write(session, on_stored)
-                return ImportedSession(name, title, "extended", len(self.events) - present)
+            if self.is_partial and session.title != UNFINISHED:
+                self.title = session.title
+            self._write(session, lacking, on_stored)
+            lacking.discard()
+            return ImportedSession(name, session.title, "extended", len(lacking))
         raise Conflict(
             f"The names {', '.join(names)} all belong to other sessions.", code="name_taken"
         )
 
-    def _stored_in(self, session: Session) -> int:
-        """How many of the first events the session has already."""
+    def _lacking_in(self, session: Session) -> Spool[Event] | None:
+        """Return the events to add to the session, or None if it is another one."""
         present = 0
         for staged, stored in zip_longest(self.events, read_events(session)):
             if not (staged and stored and _content(staged) == _content(stored)):
                 break
             present += 1
-        return present
+        is_beginning = 0 < present == session.last_seq and self._has_owner_of(session)
+        if present < len(self.events) and not (is_beginning and _is_only_imported(session)):
+            return None
+        lacking: Spool[Event] = Spool(self.scratch)
+        for event in islice(self.events, present, None):
+            lacking.append(event)
+        return lacking
 
-    def _write(self, session: Session, on_stored: Callable[[int], None]) -> None:
-        for batch in _batches(islice(self.events, session.last_seq, None)):
+    def _has_owner_of(self, session: Session) -> bool:
+        return (session.agent, session.is_history) == (self.agent, bool(self.agent))
+
+    def _placed(self, event: Event, seq: int) -> Event:
+        """Return the event as it is to be stored, now that its `seq` is known."""
+        return event
+
+    def _write(
+        self, session: Session, events: Spool[Event], on_stored: Callable[[int], None]
+    ) -> None:
+        end = session.last_seq + len(events)
+        placed = map(self._placed, events, count(session.last_seq + 1))
+        for batch in _batches(placed):
             started = time.monotonic()
-            self._commit(session, batch)
+            self._commit(session, batch, end)
             on_stored(len(batch))
-            if session.last_seq < len(self.events):
+            if session.last_seq < end:
                 # SQLite has no queue for its lock: other writers get it only while it lies free.
                 time.sleep((time.monotonic() - started) / 2)
 
-    def _commit(self, session: Session, batch: list[Event]) -> None:
+    def _commit(self, session: Session, batch: list[Event], end: int) -> None:
         expected = session.last_seq
         with transaction.atomic():
             if session.pk is None:
@@ -112,9 +138,12 @@ class StagedSession:
                         code="import_conflict",
                     )
                 append(session, *batch, origin="imported")
-            is_whole = session.last_seq == len(self.events)
-            session.title = as_title(self.title) if is_whole else UNFINISHED
+            session.title = as_title(self.title) if session.last_seq == end else UNFINISHED
             session.save(update_fields=["title", "created_at"])
+
+
+def name_under(agent: str, name: str) -> str:
+    return f"{agent}-{name}"[:128].rstrip() if agent else name
 
 
 def as_user(given: object) -> str:
@@ -127,9 +156,8 @@ def _content(event: Event) -> tuple[str, str, str]:
 
 
 def _is_only_imported(session: Session) -> bool:
-    """Whether only imports wrote the session. A file may add to no other."""
-    has_own_events = rows_of(session).exclude(origin="imported").exists()
-    return session.last_seq > 0 and not session.agent and not has_own_events
+    """Events refer to one another by `seq`, so they can follow none that was added here."""
+    return not rows_of(session).exclude(origin="imported").exists()
 
 
 def _batches(events: Iterator[Event]) -> Iterator[list[Event]]:

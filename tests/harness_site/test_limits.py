@@ -138,7 +138,11 @@ SOURCES = {
         "sessions_app.llm.sse:MAX_EVENT_BYTES",
     ],
     "One JSON value": ["sessions_app.transfer.json_file:MAX_VALUE_CHARS"],
-    "Broken lines in a row": ["sessions_app.transfer.importing:MAX_BROKEN_IN_A_ROW"],
+    "Broken lines in a row": ["sessions_app.transfer.sorting:MAX_BROKEN_IN_A_ROW"],
+    "A zip": [
+        f"sessions_app.transfer.sources:MAX_{name}"
+        for name in ("ZIP_FILES", "UNPACKED_BYTES", "PACKING_RATIO")
+    ],
     "Standing orders and the like in force at once": [
         "sessions_app.transfer.validate:MAX_IN_FORCE"
     ],

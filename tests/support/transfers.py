@@ -86,3 +86,18 @@ def troubled(opening="Where is my parcel?", answer="Error: no such order"):
     """A conversation in which a tool answers so, and the agent goes on as if all were well."""
     asked = assistant(None, ("c1", "find_order", '{"id":"7"}'))
     return [user(opening), asked, result("c1", answer), assistant("It is on its way.")]
+
+
+def spoken(logged):
+    """The messages, calls and results among these served events, each in a line."""
+    words = {
+        "USER_MSG": lambda said: f"user: {said['text']}",
+        "ASSISTANT_MSG": lambda said: f"assistant: {said['text']}",
+        "TOOL_CALL": lambda said: f"{said['name']}({json.dumps(said.get('arguments', {}))})",
+        "TOOL_RESULT": lambda said: f"{'error' if said.get('is_error') else '->'} {said['text']}",
+    }
+    return [words[e["event_type"]](e["payload"]) for e in logged if e["event_type"] in words]
+
+
+def spoken_in(api, name):
+    return spoken(api.get(f"/sessions/{name}/events", limit=1000)["events"])

@@ -27,6 +27,7 @@ class Endpoint:
     client_picks_model: bool
     has_responses: bool
     """Whether the OpenAI family's server is known to have Responses, and not only the older API."""
+    traces_url: str = ""
 
     @classmethod
     def of(cls, agent: Agent, console: str, session: str = "") -> Self:
@@ -44,6 +45,7 @@ class Endpoint:
             client_key=definition.client_key,
             client_picks_model=definition.any_model or len(names) > 1,
             has_responses=any(spec.protocol == "responses" for spec in specs.values()),
+            traces_url=f"{console}/otlp/{quote(agent.name)}/v1/traces",
         )
 
     def require(self, family: Family, client: str) -> None:

@@ -156,7 +156,23 @@ def snippets_for(endpoint: Endpoint, token: str) -> list[Snippet]:
     for library in _LIBRARIES:
         if library.family in endpoint.models:
             found.setdefault(library.key, _in_python(library, endpoint, token))
-    return list(found.values())
+    return [*found.values(), _for_traces(endpoint, token)]
+
+
+def _for_traces(endpoint: Endpoint, token: str) -> Snippet:
+    variables = {
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": endpoint.traces_url,
+        "OTEL_EXPORTER_OTLP_TRACES_HEADERS": f"Authorization=Bearer%20{token}",
+        "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": "http/protobuf",
+        "OTEL_SEMCONV_STABILITY_OPT_IN": "gen_ai_latest_experimental",
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
+    }
+    code = "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+    hint = (
+        "For a program that is instrumented with the GenAI conventions or OpenInference. "
+        "Its sessions can be watched and reviewed, but not steered."
+    )
+    return Snippet("opentelemetry", "OpenTelemetry", "sh", code, hint)
 
 
 def _in_python(library: _Library, endpoint: Endpoint, token: str) -> Snippet:

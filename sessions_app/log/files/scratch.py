@@ -20,6 +20,7 @@ class Scratch:
             CREATE TABLE item (spool INTEGER, content BLOB);
             CREATE INDEX item_spool ON item (spool);
             CREATE TABLE tally (key TEXT PRIMARY KEY, times INTEGER) WITHOUT ROWID;
+            CREATE TABLE entry (spool INTEGER, key TEXT, content BLOB, PRIMARY KEY (spool, key));
             """
         )
         self.spool_numbers = itertools.count()
@@ -29,6 +30,11 @@ class Scratch:
         upsert = "INSERT INTO tally VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1"
         [(times,)] = self.database.execute(f"{upsert} RETURNING times", [key])
         return int(times)
+
+    def discard_before(self, number: int) -> None:
+        """Empty the spools and lookups that were made before the one with this number."""
+        self.database.execute("DELETE FROM item WHERE spool < ?", [number])
+        self.database.execute("DELETE FROM entry WHERE spool < ?", [number])
 
     def close(self) -> None:
         self.database.close()
@@ -56,3 +62,20 @@ class Spool(Generic[T]):
         query = "SELECT content FROM item WHERE spool = ? ORDER BY rowid"
         for (content,) in self._database.execute(query, [self.number]):
             yield pickle.loads(content)
+
+
+class Lookup(Generic[T]):
+    """A dictionary on disk."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._database = scratch.database
+        self._number = next(scratch.spool_numbers)
+
+    def put(self, key: str, value: T) -> None:
+        row = [self._number, key, pickle.dumps(value)]
+        self._database.execute("INSERT OR REPLACE INTO entry VALUES (?, ?, ?)", row)
+
+    def get(self, key: str) -> T | None:
+        query = "SELECT content FROM entry WHERE spool = ? AND key = ?"
+        row = self._database.execute(query, [self._number, key]).fetchone()
+        return pickle.loads(row[0]) if row else None

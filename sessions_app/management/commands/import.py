@@ -1,18 +1,24 @@
 """`harness import`"""
 
+import shutil
 import sys
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from django.core.management import CommandError
 
+from sessions_app import hooks
+from sessions_app.errors import Refusal
 from sessions_app.management.base import COMMAND_LINE, ConsoleCommand
-from sessions_app.transfer.importing import Note, Outcome, import_file
+from sessions_app.transfer.importing import Note, Outcome, import_files
 from sessions_app.transfer.json_file import Broken
+from sessions_app.transfer.sources import Sources, in_file, in_folder
 from sessions_app.transfer.staging import ImportedSession
 
 if TYPE_CHECKING:
@@ -23,19 +29,32 @@ class Command(ConsoleCommand):
     help = "Read transcripts or exported events, and print the names of their sessions."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("files", nargs="+", metavar="FILE", help="or - for standard input")
+        parser.add_argument(
+            "files",
+            nargs="+",
+            metavar="FILE",
+            help="a file, a folder or a zip; or - for standard input",
+        )
+        parser.add_argument(
+            "--agent", default="", help="file them as this external agent's history"
+        )
 
-    def handle(self, *, files: list[str], **options: Any) -> None:
+    def handle(self, *, files: list[str], agent: str = "", **options: Any) -> None:
+        if agent:
+            hooks.check_history(agent=agent)
         tally: Counter[str] = Counter()
         for name in files:
             try:
                 with self._progress_bar() as bar:
-                    for outcome in _import(name, bar):
+                    for outcome in _import(name, agent, bar):
                         self._report(name, outcome, tally, bar)
             except BrokenPipeError:
                 raise
             except OSError as error:
                 self.tell(f"{name}: {error.strerror}.")
+                tally["problems"] += 1
+            except Refusal as refusal:
+                self.tell(f"{name}: {refusal}")
                 tally["problems"] += 1
 
         self.tell(
@@ -57,6 +76,7 @@ class Command(ConsoleCommand):
             case Note():
                 self.tell(f"{file}: {outcome.text} ({outcome.times:,}×)")
             case Broken():
+                file = f"{file.rstrip('/')}/{outcome.file}" if outcome.file else file
                 self.tell(f"{file}, line {outcome.line}: {outcome}")
                 tally["problems"] += 1
         bar.start()
@@ -76,18 +96,29 @@ class Command(ConsoleCommand):
         )
 
 
-def _import(name: str, bar: "Progress") -> Iterator[Outcome]:
-    path = Path("input" if name == "-" else name)
-    with nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb") as file:
-        bar.add_task("", total=None if name == "-" else path.stat().st_size or None, stored=0)
+def _import(name: str, agent: str, bar: "Progress") -> Iterator[Outcome]:
+    with _sources(name) as sources:
+        bar.add_task("", total=sum(source.size for source in sources.files) or None, stored=0)
         [task] = bar.tasks
+        yield from import_files(
+            sources,
+            actor=COMMAND_LINE,
+            agent=agent,
+            on_read=partial(bar.advance, task.id),
+            on_stored=lambda count: bar.update(task.id, stored=task.fields["stored"] + count),
+        )
 
-        def read(size: int) -> bytes:
-            content = file.read(size)
-            bar.advance(task.id, len(content))
-            return content
 
-        def on_stored(count: int) -> None:
-            bar.update(task.id, stored=task.fields["stored"] + count)
-
-        yield from import_file(read, path.name, actor=COMMAND_LINE, on_stored=on_stored)
+@contextmanager
+def _sources(name: str) -> Iterator[Sources]:
+    path = Path("input" if name == "-" else name)
+    if name != "-" and path.is_dir():
+        yield in_folder(path)
+        return
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
+        if name == "-" or not file.seekable():  # A zip is read from its end.
+            pipe, file = file, stack.enter_context(TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
+        yield in_file(file, path.name)
