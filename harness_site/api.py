@@ -36,6 +36,7 @@ from agents_app.api import (
     review,
     rules,
     runs,
+    tool_sources,
     webhooks,
 )
 from agents_app.runs.queue import runs_under_way
@@ -167,6 +168,7 @@ for module in (
         review,
         rules,
         runs,
+        tool_sources,
         webhooks,
         approvals,
         held,

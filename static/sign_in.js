@@ -7,6 +7,7 @@ if (location.hash) {
 }
 
 for (const form of document.querySelectorAll("[data-passkey]")) {
+  form.querySelector("button").disabled = false; // Until now it would have sent no passkey.
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const [button, refusal] = [form.querySelector("button"), form.querySelector(".refusal")];

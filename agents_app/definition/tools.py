@@ -21,6 +21,7 @@ from sessions_app.values import JsonObject, Value
 Effect = Literal["read", "write", "destructive"]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
+EFFECT_OF_METHOD: dict[str, Effect] = {"GET": "read", "DELETE": "destructive"}
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 _WORDS = r"[A-Za-z0-9-]+(?:{}[A-Za-z0-9-]+)*"
 _CONSOLE_SECRETS = {"HARNESS_SECRET_KEY", "HARNESS_DATABASE_URL", "HARNESS_REDIS_URL"}
@@ -100,8 +101,7 @@ class ToolDefinition(ToolSettings):
 
     @property
     def resolved_effect(self) -> Effect:
-        by_method: dict[str, Effect] = {"GET": "read", "DELETE": "destructive"}
-        return self.effect or by_method.get(self.method, "write")
+        return self.effect or EFFECT_OF_METHOD.get(self.method, "write")
 
 
 class McpServer(ToolSettings):
@@ -116,6 +116,7 @@ class McpServer(ToolSettings):
     """By the server's own tool names. A tool with no effect given asks before every call."""
     tools: tuple[str, ...] | None = None
     """Offer only these."""
+    oauth: bool = False
 
     @field_validator("name")
     @classmethod
@@ -135,9 +136,11 @@ class McpServer(ToolSettings):
     def _is_one_kind(self) -> Self:
         if (self.url is None) == (self.command is None):
             raise ValueError("An MCP server needs either `url` or `command`")
-        others = {"bearer_env", "headers"} if self.command else {"env", "pass_env"}
+        others = {"bearer_env", "headers", "oauth"} if self.command else {"env", "pass_env"}
         if unused := self.model_fields_set & others:
             raise ValueError(f"`{min(unused)}` does not apply to this kind of server")
+        if self.oauth and (self.bearer_env or "authorization" in map(str.lower, self.headers)):
+            raise ValueError("Give `oauth` or a bearer token, not both")
         if secrets := _CONSOLE_SECRETS.intersection(self.pass_env):
             raise ValueError(f"{min(secrets)} is the console's own secret, and is never passed on")
         if self.tools is not None and (unused := self.effects.keys() - self.tools):

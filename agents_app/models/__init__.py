@@ -4,6 +4,7 @@ from agents_app.models.agents import Agent, Version
 from agents_app.models.analytics import Rollup, RollupCursor
 from agents_app.models.gateway import HeldRequest, Waypoint
 from agents_app.models.notifications import Channel, OutgoingText
+from agents_app.models.oauth import OAuthValue
 from agents_app.models.oversight import Alert, Approval, Spend
 from agents_app.models.rehearsal import Case, Comparison, Rehearsal
 from agents_app.models.review import Finding, MonitorCursor, MonitorRecord
@@ -22,6 +23,7 @@ __all__ = [
     "HeldRequest",
     "MonitorCursor",
     "MonitorRecord",
+    "OAuthValue",
     "OutgoingText",
     "Rehearsal",
     "Rollup",

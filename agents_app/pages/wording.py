@@ -9,7 +9,7 @@ from sessions_app.errors import Refusal
 
 _TABLE = (
     r"\b(?:agents|models)\.{}(?:-\d+)?"
-    r"(?:\.(?:tools|webhooks)(?:\[\d+\]|\.[\w-]+)|\.rules\[\d+\])?[.:] ?"
+    r"(?:\.(?:tools|mcp|webhooks)(?:\[\d+\]|\.[\w-]+)|\.rules\[\d+\])?[.:] ?"
 )
 _PLACE = re.compile(r"(?:^|(?<=; ))(\w+)([.\[][^:;]{1,120}|)(?=: )")
 _KEY_IN_A_SENTENCE = re.compile(

@@ -33,6 +33,9 @@ def tools_of(principal: Principal, agent: Agent) -> list[ListedTool]:
     offered = instructions_in(slots).tools
     for server in definition.mcp:
         known = {spec.name: spec.description for spec in offered if server.offers(spec.name)}
-        for name, words in (known or {f"{server.prefix}*": "Listed by the next run."}).items():
+        chosen = (
+            [f"{server.prefix}*"] if server.tools is None else map(server.name_for, server.tools)
+        )
+        for name, words in (known or dict.fromkeys(chosen, "Listed by the next run.")).items():
             listed.append(ListedTool(name, words, server.effect_of(name) or "not set", "MCP"))
     return sorted(listed, key=lambda tool: tool.source == BUILT_IN)

@@ -59,7 +59,7 @@ def follow(page, name):
 
 
 def field(page, label):
-    return page.get_by_label(re.compile(f"^{label}"))
+    return page.get_by_label(re.compile(rf"^\s*{label}"))
 
 
 def open_from_the_menu(page, name):

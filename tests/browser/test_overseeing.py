@@ -14,7 +14,7 @@ ROWS = "[...document.querySelectorAll('#thread > *')].map((row) => [row.id, row.
 @pytest.mark.slow
 def test_an_operator_signs_in_watches_corrects_and_outlasts_a_restart(page, console, model):
     page.goto("/")
-    expect(page.get_by_role("heading", name="Sign in with a link")).to_be_visible()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     page.goto(console.link)
     expect(page.get_by_text("Run your first agent")).to_be_visible()
     console.apply(agent_file(model))

@@ -118,6 +118,13 @@ SOURCES = {
         "agents_app.rehearsal.case_file:MAX_FILE_BYTES",
     ],
     "A rehearsal": [f"agents_app.rehearsal.plans:MAX_{n}" for n in ("REPEATS", "RECENT")],
+    "An OpenAPI document": [
+        "agents_app.setup.api_operations:MAX_DOCUMENT_BYTES",
+        "agents_app.openapi:MAX_OPERATIONS",
+    ],
+    "Spans of models and tools, over [OTLP](opentelemetry.md)": [
+        "agents_app.gateway.traces.receive:MAX_SPANS"
+    ],
     "MCP servers": ["agents_app.definition.agent:AgentDefinition mcp"],
     "Rules": [
         "agents_app.definition.agent:AgentDefinition rules",

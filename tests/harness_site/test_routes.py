@@ -119,6 +119,12 @@ admins     GET       /agents/<name>/agent.toml
 admins     GET,POST  /agents/<name>/tools/new
 admins     GET,POST  /agents/<name>/tools/<tool>/
 admins     POST      /agents/<name>/tools/<tool>/remove
+admins     GET,POST  /agents/<name>/openapi
+admins     GET,POST  /agents/<name>/mcp/new
+admins     GET,POST  /agents/<name>/mcp/<server>/
+admins     POST      /agents/<name>/mcp/<server>/sign-in
+admins     POST      /agents/<name>/mcp/<server>/remove
+admins     GET       /mcp-sign-in/<issuer>/callback
 admins     GET,POST  /agents/<name>/webhooks/new
 readers    GET       /agents/<name>/webhooks/<webhook>/
 admins     GET,POST  /agents/<name>/webhooks/<webhook>/edit
@@ -216,6 +222,8 @@ admins     GET     /agents/<name>/versions
 admins     GET     /agents/<name>/versions/<number>/restore
 admins     POST    /agents/<name>/versions/<number>/restore  {}
 readers    GET     /agents/<name>/tools
+admins     GET     /agents/<name>/mcp/<server>/tools
+admins     POST    /agents/<name>/operations                {}
 readers    GET     /agents/<name>/seen-tools
 admins     GET     /agents/<name>/snippets
 admins     POST    /agents/<name>/tools/<tool>/test         {}

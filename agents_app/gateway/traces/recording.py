@@ -88,7 +88,7 @@ def record_call(agent: Agent, session: Session, call: TracedCall, actor: str) ->
 
 
 def record_tool_run(session: Session, span: Span, actor: str) -> None:
-    """Log the result, unless a history has. A run that no known call asked for is an observation."""
+    """Log the result, unless a history has. One that no known call asked for is an observation."""
     run, recent = conventions.read_tool_run(span), _recent_calls_and_results(session)
     calls = [e for e in recent if e.event_type == "TOOL_CALL" and (e.occurred_at or 0) <= span.end]
     # Models reuse ids, so only the latest reply that could have made the call is looked at.

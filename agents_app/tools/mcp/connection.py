@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import anyio
 import httpx2
 from mcp import Client
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.types import PARSE_ERROR, Implementation
 from pydantic import ValidationError
@@ -33,9 +34,14 @@ Answer = TypeVar("Answer")
 
 class McpConnection:
     def __init__(
-        self, server: McpServer, folder: str | None, after: "McpConnection | None"
+        self,
+        server: McpServer,
+        folder: str | None,
+        after: "McpConnection | None",
+        *,
+        agent: str = "",
     ) -> None:
-        self.server, self.folder = server, folder
+        self.server, self.folder, self._agent = server, folder, agent
         self.tools: dict[str, ListedMcpTool] | None = None
         """None until the server has listed them."""
         self.is_suspect = False
@@ -166,7 +172,7 @@ class McpConnection:
     def _client(self, mode: str) -> Client:
         server, wire = self.server, self.wire
         return Client(
-            http_transport(server, wire)
+            http_transport(server, wire, self._agent)
             if server.url
             else stdio_transport(server, self.folder, wire),
             mode=mode,
@@ -201,7 +207,9 @@ def _failure(error: BaseException) -> Failure:
             return error
         case SessionNotFoundError():
             return Stale("It has forgotten the session.")
-        case Refusal():
+        case AuthorizationRequiredError():
+            return Unsent("An admin must sign in to it, from the agent's page.")
+        case Refusal() | OAuthError():
             return Unsent(str(error))
         case Rejected():
             return (Unsent if error.status < 500 or error.status == 503 else Failure)(str(error))

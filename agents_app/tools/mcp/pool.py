@@ -80,7 +80,7 @@ class Endpoint:
                 return old
             if old:
                 old.retire()
-            _connections[key] = McpConnection(self.server, self.folder, after=old)
+            _connections[key] = McpConnection(self.server, self.folder, after=old, agent=self.agent)
             return _connections[key]
 
     def _fits(self, connection: "McpConnection") -> bool:

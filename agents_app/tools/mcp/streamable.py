@@ -11,6 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from agents_app.definition.tools import McpServer
 from agents_app.tools.http import headers_for
+from agents_app.tools.mcp.oauth import auth_for
 from agents_app.tools.mcp.wire import Wire
 from sessions_app.llm.transport import client_options
 
@@ -24,19 +25,20 @@ class Rejected(httpx2.RequestError):
 
 
 @asynccontextmanager
-async def http_transport(server: McpServer, wire: Wire) -> AsyncIterator[Any]:
+async def http_transport(server: McpServer, wire: Wire, agent: str = "") -> AsyncIterator[Any]:
     assert server.url is not None
     # Each failure becomes a result or a warning. The SDK would print a traceback for it as well.
     logging.getLogger(streamable_http_client.__module__).setLevel(logging.CRITICAL)
     async with (
         httpx2.AsyncClient(
             headers=headers_for(server),
+            auth=auth_for(agent, server.url) if server.oauth else None,
             timeout=httpx2.Timeout(None, connect=min(server.timeout, server.start_timeout) / 2),
             # A stale socket would leave a write's outcome unknown. The MCP session needs none.
             limits=httpx2.Limits(max_keepalive_connections=0),
             event_hooks={
                 "request": [partial(_expire, server)],
-                "response": [partial(_screen, wire)],
+                "response": [partial(_screen, server, wire)],
             },
             **client_options(server.url),
         ) as client,
@@ -53,12 +55,12 @@ async def _expire(server: McpServer, request: httpx2.Request) -> None:
         request.extensions["timeout"]["read"] = max(server.timeout, server.start_timeout) + 5
 
 
-async def _screen(wire: Wire, response: httpx2.Response) -> None:
+async def _screen(server: McpServer, wire: Wire, response: httpx2.Response) -> None:
     kind = response.headers.get("content-type", "").lower()
     may_be_json_rpc = response.status_code == 500 and kind.startswith("application/json")
-    if (
-        response.status_code in (401, 403, 429) or response.is_server_error
-    ) and not may_be_json_rpc:
+    is_a_challenge = server.oauth and response.status_code in (401, 403)  # The SDK answers it.
+    is_rejected = response.status_code in (401, 403, 429) or response.is_server_error
+    if is_rejected and not (may_be_json_rpc or is_a_challenge):
         raise Rejected(response)
     if response.headers.get("content-encoding", "identity").lower() != "identity":
         raise httpx2.DecodingError("its answer is compressed, which was not asked for")

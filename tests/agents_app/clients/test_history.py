@@ -67,7 +67,7 @@ def test_a_real_instrumentation_gives_a_readable_thread(convention, live, model,
     variables = {
         "OPENAI_BASE_URL": f"{live.url}/gateway/{relay}/v1",
         "OPENAI_API_KEY": live.token,
-        "OPENAI_AGENTS_DISABLE_TRACING": "0",  # The instrumentation takes the place of its exporter.
+        "OPENAI_AGENTS_DISABLE_TRACING": "0",  # The instrumentation replaces its exporter.
     }
     model.respond = team
 

@@ -217,7 +217,7 @@ def test_an_agents_history_counts_in_review_and_backtests_and_fires_nothing(api,
         work()
         skip_ahead(86_400)
 
-    backtest = api.post("/agents/coder/backtests", {"tool": "bash", "then": "ask", "days": 3650})
+    backtest = api.post("/agents/coder/backtests", {"tool": "bash", "then": "ask"})
     assert made["name"] in str(backtest)
     assert [
         each["name"] for each in api.get("/sessions", agent="coder", min_turns=1)["sessions"]

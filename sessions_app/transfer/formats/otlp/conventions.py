@@ -184,7 +184,7 @@ def _flat(span: Span, prefix: str, role: str) -> list[JsonObject]:
             for call in _numbered(fields, "tool_calls", "tool_call")
         ]
         has_text = any(part.get("type") == "text" for part in parts)
-        content = parts + [fields["content"]] if "content" in fields and not has_text else parts
+        content = [*parts, fields["content"]] if "content" in fields and not has_text else parts
         call_id = fields.get("tool_call_id")
         if content or calls or call_id:
             implied = "tool" if call_id else "assistant" if calls else role
