@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 
 from agents_app.events import ApprovalDecided
 from agents_app.models import Run
@@ -95,7 +94,7 @@ USE_CHAT_COMPLETIONS = "The gateway speaks Chat Completions, Responses and Anthr
 def import_file(
     read: Read, filename: str, *, actor: str, on_stored: Callable[[int], None] = lambda count: None
 ) -> Iterator[Outcome]:
-    source = Source(filename, 0, partial(nullcontext, read))
+    source = Source(filename, 0, lambda: nullcontext(read))
     return import_files(Sources([source], Counter()), actor=actor, on_stored=on_stored)
 
 

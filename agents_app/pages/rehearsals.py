@@ -88,7 +88,7 @@ def stop(request: HttpRequest, rehearsal_id: str) -> HttpResponse:
 
 
 def _lines_of(result: TrialResult) -> list[str]:
-    lines = []
+    lines: list[str] = []
     for reply in result.trial.replies:
         lines += filter(str.strip, reply.text.splitlines())
         lines += (f"→ {call.tool} {dumps(call.args)}" for call in reply.calls)

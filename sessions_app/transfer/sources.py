@@ -47,7 +47,7 @@ def in_file(file: IO[bytes], name: str) -> Sources:
     if is_zip:
         return _in_zip(file, size)
     file.seek(0)
-    return Sources([Source(name, size, partial(nullcontext, file.read))], Counter())
+    return Sources([Source(name, size, lambda: nullcontext(file.read))], Counter())
 
 
 def in_folder(folder: Path) -> Sources:

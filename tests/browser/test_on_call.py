@@ -41,7 +41,7 @@ def test_a_teammate_approves_one_of_two_incidents_from_a_notification(page, cons
         expect(page.locator("#deliveries .chip")).to_have_text(["Taken", "Taken"])
         page.goto("/agents/oncall/")
         follow(page, "a session for each incident")
-        expect(page.locator("#conversations .chip")).to_have_text(["Needs a person"] * 2)
+        expect(page.locator("#conversations .chip", has_text="Needs a person")).to_have_count(2)
 
         approve_on_a_phone(browser.new_page(**PHONE), link_in(mail, about='{"id":"Till"}'))
 

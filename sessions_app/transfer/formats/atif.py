@@ -86,7 +86,7 @@ def _seen(result: JsonObject, step: JsonObject, notes: Counter[str]) -> list[Pay
     calls, extra = step.get("tool_calls") or (), result.get("extra") or {}
     call_id = result.get("source_call_id")
     if not call_id and len(calls) == len(step["observation"]["results"]) == 1:
-        call_id = calls[0].get("tool_call_id")
+        call_id = step["tool_calls"][0].get("tool_call_id")
     is_error = any(extra.get(flag) is True for flag in _ERROR_FLAGS)
     message = {"role": "tool", "tool_call_id": call_id, "content": result.get("content")}
     answer, *images = chat.payloads_of(message | {"is_error": is_error}, notes)

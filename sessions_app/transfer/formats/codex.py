@@ -134,7 +134,7 @@ class _Reader:
         if error:
             self.is_replying = False
             return Message(line, [], step=model_call(self.model, error=str(error["message"])))
-        self._note_facts(kind, payload)
+        self._note_facts(str(kind), payload)
         self.notes[BOOKKEEPING] += 1
         return None
 

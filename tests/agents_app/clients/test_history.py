@@ -1,6 +1,5 @@
 """What real programs leave behind: coding agents' own files, and instrumentations' spans."""
 
-import json
 import shlex
 import sys
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.agents_app.clients.test_real_clients import CLIENTS, SHELLS, sessions_of, tools_in
-from tests.agents_app.clients.traced import TASK, WORKER
+from tests.agents_app.clients.traced import TASK
 from tests.support.isolation import isolated
 from tests.support.model_server import call, calls, say
 from tests.support.transfers import spoken
@@ -41,19 +40,11 @@ def test_a_coding_agents_folder_imports_as_the_gateway_logged_it(
     start = next(n for n, line in enumerate(imported) if "Tidy up." in line)
     assert len(imported[start + 1 :]) == 7
     # A client adds reminders to what it sends, and the wire of Responses has no flag for an error.
-    for own, sent in zip(imported[start + 1 :], logged[-7:], strict=True):
+    answers = [line for line in logged if not line.startswith("user: ")]
+    for own, sent in zip(imported[start + 1 :], answers, strict=True):
         assert own.removeprefix("error ").removeprefix("-> ") in sent
     assert [line[:2] for line in imported if line.startswith(("->", "error"))] == ["->", "er"]
     assert "0 new sessions" in live.run("import", "--agent", agent, home / FOLDERS[client]).stderr
-
-
-def team(body):
-    read = json.dumps(body)
-    if WORKER not in read:
-        return say("All counted.") if "Twelve." in read else call("delegate", input="Count bay 9.")
-    if "no such bay" not in read:
-        return call("count", bay=9)
-    return say("Twelve.") if '"12"' in read else call("count", bay=4)
 
 
 @pytest.mark.parametrize("convention", ["genai", "openinference"])
@@ -69,7 +60,8 @@ def test_a_real_instrumentation_gives_a_readable_thread(convention, live, model,
         "OPENAI_API_KEY": live.token,
         "OPENAI_AGENTS_DISABLE_TRACING": "0",  # The instrumentation replaces its exporter.
     }
-    model.respond = team
+    counts = (call("count", bay=9), call("count", bay=4), say("Twelve."))
+    model.script(call("delegate", input="Count bay 9."), *counts, say("All counted."))
 
     script = f"{snippet['code'].replace('YOUR_TOKEN', live.token)}\n{program}"
     with isolated(["sh", "-c", script], live, home, variables) as process:

@@ -14,8 +14,10 @@ from tests.support.agents import events, make_agent, run
 from tests.support.model_server import say
 from tests.support.pages import markup, signed_in
 
-DOT = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+DOT = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
     "DUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+)
 PYTHON_TOOL = """
 [[agents.fleet.tools]]
 name = "chart"
