@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+from uuid import uuid4
 
 from tests.support.model_answers import fail
 from tests.support.model_rules import anthropic_violations, openai_violations, responses_violations
@@ -140,7 +141,7 @@ class Messages:
 
     def _message(self, body, content, stop_reason, usage):
         message = {
-            "id": "msg_1",
+            "id": f"msg_{uuid4().hex}",
             "type": "message",
             "role": "assistant",
             "model": body["model"],

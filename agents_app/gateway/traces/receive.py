@@ -43,11 +43,14 @@ def _is_logged(span: Span) -> bool:
 
 
 def _log_all(principal: Principal, agent: Agent, spans: Sequence[Span]) -> Iterator[str]:
-    traces: dict[str, list[Span]] = defaultdict(list)
+    traces: dict[str, dict[str, Span]] = defaultdict(dict)
     for span in spans:
-        traces[span.trace].append(span)
+        traces[span.trace][span.id] = span
     named = {
-        trace: (conventions.conversation_of(own), as_user(conventions.user_of(own)))
+        trace: (
+            conventions.conversation_of(own.values()),
+            as_user(conventions.user_of(own.values())),
+        )
         for trace, own in traces.items()
     }
     for _, user in named.values():
@@ -56,14 +59,17 @@ def _log_all(principal: Principal, agent: Agent, spans: Sequence[Span]) -> Itera
     for span in sorted(filter(_is_logged, spans), key=lambda span: span.end):
         try:
             with expecting(0, f"The span {span.id}"), transaction.atomic():
-                _log(principal, agent, span, *named[span.trace])
+                sub_agent = conventions.tool_above(span, traces[span.trace])
+                _log(principal, agent, span, *named[span.trace], sub_agent)
         except Invalid as problem:
             yield str(problem)
 
 
-def _log(principal: Principal, agent: Agent, span: Span, conversation: str, user: str) -> None:
+def _log(
+    principal: Principal, agent: Agent, span: Span, conversation: str, user: str, sub_agent: str
+) -> None:
     is_chat = conventions.kind_of(span) == "chat"
-    call = TracedCall.of(agent, span, conversation, user) if is_chat else None
+    call = TracedCall.of(agent, span, conversation, user, sub_agent) if is_chat else None
     # A trace stays in the session of its first span, since a sub-agent may name another.
     mark = fingerprint(agent.name, "trace", span.trace)
     known = Waypoint.objects.filter(mark=mark).first()

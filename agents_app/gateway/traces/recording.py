@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Self
 
 from agents_app.gateway.events import GatewayRequest, MessageRef
+from agents_app.gateway.headers import Caller
 from agents_app.gateway.history import HistoryWriter
 from agents_app.gateway.lines import BaseRequest, place_request
 from agents_app.gateway.matching import HistoryHashes, is_news, note_outcome, note_request
@@ -53,7 +54,7 @@ class TracedCall:
     reply: list[Payload]
 
     @classmethod
-    def of(cls, agent: Agent, span: Span, conversation: str, user: str) -> Self:
+    def of(cls, agent: Agent, span: Span, conversation: str, user: str, sub_agent: str) -> Self:
         chat = conventions.read_chat(span, Counter())
         body: JsonObject = {"model": chat.call.model, "messages": list(map(_wired, chat.messages))}
         body |= {"user": user} if user else {}
@@ -61,7 +62,10 @@ class TracedCall:
             body["tools"] = [{"type": "function", "function": t.model_dump()} for t in chat.tools]
         content, request = json.dumps(body).encode(), None
         if chat.messages:
-            request = read_request(content, session_name=conversation, is_retry=False)
+            caller = Caller(sub_agent=sub_agent)
+            request = read_request(
+                content, session_name=conversation, is_retry=False, caller=caller
+            )
         reply = parse.payloads_of(_wired(chat.reply)) if chat.reply else []
         return cls(agent, span, _priced(agent, chat.call), request, reply)
 

@@ -70,8 +70,7 @@ class _Reader:
     def _messages(self, span: Span, others: dict[str, Span]) -> Iterator[Message]:
         match conventions.kind_of(span):
             case "chat":
-                is_nested = conventions.is_within_a_tool(span, others)
-                yield from self._chat(span, span.id if is_nested else "")
+                yield from self._chat(span, conventions.tool_above(span, others))
             case "tool":
                 yield from self._tool_run(span)
             case _:

@@ -77,16 +77,14 @@ def user_of(spans: Iterable[Span]) -> str:
     return _outermost(spans, "user.id", "enduser.id")
 
 
-def is_within_a_tool(span: Span, others: Mapping[str, Span]) -> bool | None:
-    """Return None if some of its ancestors are not among `others`, which are by id."""
+def tool_above(span: Span, others: Mapping[str, Span]) -> str:
+    """Return the id of the tool's span within which a sub-agent's ran, if `others` show one."""
     for _ in range(100):
-        if not span.parent:
-            return False
         if span.parent not in others:
             break
         if kind_of(span := others[span.parent]) == "tool":
-            return True
-    return None
+            return span.id
+    return ""
 
 
 def read_chat(span: Span, notes: Counter[str]) -> Chat:
