@@ -34,11 +34,13 @@ class Period:
     def edges(self, now: datetime) -> list[int]:
         """Where each interval starts and the last one ends, in seconds since the epoch.
 
-        The last one holds `now`, and the long ones follow the clock of its time zone. An edge is
-        always that of a rollup, so where a zone is half an hour off, a day starts at 00:30.
+        Unless the period is of whole days, the last one holds `now`. The long ones follow the
+        clock of its time zone. An edge is always that of a rollup, so where a zone is half an
+        hour off, a day starts at 00:30.
         """
         if self.days or self.key == TODAY:
-            first, last = self.days or (now.date(), now.date())
+            today = datetime.fromtimestamp(now.timestamp() // HOUR * HOUR, now.tzinfo).date()
+            first, last = self.days or (today, today)
             days = (first + timedelta(days=n) for n in range((last - first).days + 2))
             starts = [first_hour_of(day, now.tzinfo) for day in days]
             return starts if self.seconds == DAY else list(range(starts[0], starts[-1] + 1, HOUR))

@@ -6,10 +6,10 @@ from pydantic import BaseModel, Field
 
 from agents_app.access import agent_for, approval_for, require_backtests
 from agents_app.definition.rules import Rule
-from agents_app.events import ToolStarted
 from agents_app.models import Agent
 from agents_app.oversight.backtest import backtest
 from agents_app.oversight.narrowing import AskedCall
+from agents_app.oversight.past_calls import tool_of
 from agents_app.setup.edit import add_starter_rules, find_rule, key_of, replace_rule
 from sessions_app.access.policy import principal_of
 from sessions_app.masking.mask import mask_value
@@ -81,7 +81,8 @@ def backtest_rule(request: HttpRequest, name: str, rule: Rule) -> BacktestResult
             seq=each.start.seq,
             then=each.judgement.then,
             reason=" ".join(each.judgement.reasons),
-            **each.start.as_a(ToolStarted).model_dump(include={"tool", "arguments"}),
+            tool=tool_of(each.start.payload),
+            arguments=each.arguments,
         )
         for each in result.stopped
     ]

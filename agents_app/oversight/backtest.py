@@ -12,6 +12,7 @@ from sessions_app.log.files import blobs
 from sessions_app.log.read import get_event
 from sessions_app.log.rows import all_rows
 from sessions_app.models import Session
+from sessions_app.values import JsonObject
 
 MAX_CALLS = 500
 MAX_SCANNED = 20_000
@@ -21,6 +22,7 @@ MAX_SCANNED = 20_000
 class Stopped:
     session: Session
     start: Event
+    arguments: JsonObject
     judgement: Judgement
 
 
@@ -44,7 +46,7 @@ def backtest(agent: Agent, rule: Rule) -> Backtest:
         )
         judgement = judge([rule], facts)
         if judgement.then != "allow":
-            stopped.append(Stopped(session, event, judgement))
+            stopped.append(Stopped(session, event, arguments, judgement))
         if judgement.then == "deny":
             denied.add(identity(event))
     return Backtest(len(calls), stopped)

@@ -56,11 +56,15 @@ class ServedState(BaseModel):
     seq: int
 
 
-class RunRating(Body):
+class NewRating(Body):
     run_id: str = Field("", description="By default, that of the last reply, if it has one.")
     rating: Rating | None = Field(description="Null takes a rating back.")
     note: str = ""
     by_user: bool = Field(False, description="The end user's. Always so from an agent's token.")
+
+
+class RunRating(NewRating):
+    run_id: str = Field(description="Empty for a session that has no runs.")
 
 
 class Ratings(BaseModel):
@@ -114,7 +118,7 @@ def patch_state(request: HttpRequest, name: str, body: StateChange) -> ServedSta
 
 
 @router.post("/sessions/{name}/ratings", response=RunRating, exclude_unset=True)
-def rate(request: HttpRequest, name: str, body: RunRating) -> RunRating:
+def rate(request: HttpRequest, name: str, body: NewRating) -> RunRating:
     principal = principal_of(request)
     principal.require_writer()
     session = principal.session(name)

@@ -46,6 +46,8 @@ class Reading:
 
 
 class StatsConsumer(LogConsumer):
+    """It reads archived events too, so it keeps none in the database."""
+
     kind = JOB
 
     def notice(self, session: Session) -> None:
@@ -55,9 +57,6 @@ class StatsConsumer(LogConsumer):
     def consume(self, job: Job) -> None:
         if count_batch():
             jobs.enqueue(JOB, "all")
-
-    def cursor(self, session: Session) -> int:
-        return max(SessionStats.objects.filter(pk=session.pk).values_list("seq", flat=True) or [0])
 
 
 def behind() -> QuerySet[SessionStats]:

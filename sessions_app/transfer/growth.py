@@ -27,8 +27,8 @@ def mark_of(
 ) -> str:
     """Return what names the transcript's session, however its file is named or saved.
 
-    That is its own id, or else a digest of it, or of the part that an earlier import held.
-    A session that another transcript of this import has `taken` is not such a part.
+    That is its own id, or else a digest of it, or of the longest part that an earlier import
+    held, unless another transcript of this import has `taken` that session.
     """
     if isinstance(own := transcript.identity, str):
         is_plain = re.fullmatch("[A-Za-z0-9-]{1,40}", own) and mask_text(own) == own
@@ -40,13 +40,16 @@ def mark_of(
             digest.update(_canonical(item))
             yield _mark(digest, copy=1)
 
+    def name_of(mark: str) -> str:
+        return name_under(agent, f"{transcript.kind}-{mark}")
+
     for page in _pages(marks()):
-        names = {name_under(agent, f"{transcript.kind}-{mark}"): mark for mark in page}
+        names = {name_of(mark): mark for mark in page}
         found = set(Session.objects.filter(name__in=names).values_list("name", flat=True))
-        usable = (n for n in reversed(names) if n in found and n not in taken)
-        earlier = names.get(next(usable, ""), earlier)
+        earlier = next((names[name] for name in reversed(names) if name in found), earlier)
     copy = count(digest.hexdigest())
-    return earlier if earlier and copy == 1 else _mark(digest, copy)
+    has_grown = earlier and copy == 1 and name_of(earlier) not in taken
+    return earlier if has_grown else _mark(digest, copy)
 
 
 class StagedTranscript(StagedSession):

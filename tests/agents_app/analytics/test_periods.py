@@ -5,14 +5,15 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from agents_app.analytics.axes import COUNT, DOLLARS, DURATION
-from agents_app.analytics.periods import PERIODS
+from agents_app.analytics.periods import PERIODS, TODAY
 
 ZONES = ("UTC", "Europe/Berlin", "Asia/Kathmandu", "America/St_Johns", "America/Santiago")
 TIMES = ("2027-03-28T03:10", "2027-10-31T02:30", "2027-01-01T00:10", "2027-09-05T23:59")
 
 
-@pytest.mark.parametrize("period", PERIODS.values(), ids=list(PERIODS))
-def test_intervals_are_whole_rollups_and_the_last_one_holds_now(period):
+@pytest.mark.parametrize("key", [key for key in PERIODS if key != TODAY])
+def test_intervals_are_whole_rollups_and_the_last_one_holds_now(key):
+    period = PERIODS[key]
     for zone in ZONES:
         for time in TIMES:
             now = datetime.fromisoformat(time).replace(tzinfo=ZoneInfo(zone))
@@ -20,6 +21,16 @@ def test_intervals_are_whole_rollups_and_the_last_one_holds_now(period):
             assert len(edges) == period.intervals + 1
             assert edges[-2] <= now.timestamp() < edges[-1]
             assert all(start < end and start % period.span == 0 for start, end in pairwise(edges))
+
+
+@pytest.mark.parametrize("zone", ZONES)
+@pytest.mark.parametrize("time", TIMES)
+def test_today_is_the_hours_of_a_day_that_holds_now(zone, time):
+    now = datetime.fromisoformat(time).replace(tzinfo=ZoneInfo(zone))
+    edges = PERIODS[TODAY].edges(now)
+    assert edges[0] <= now.timestamp() < edges[-1]
+    assert {end - start for start, end in pairwise(edges)} == {3600}
+    assert 23 <= len(edges) - 1 <= 25
 
 
 def test_a_day_follows_the_readers_clock_when_it_changes():

@@ -68,7 +68,9 @@ def test_figures_come_only_from_what_the_reader_may_read(busy, model):
     reader = Api(create_token("reader", Role.VIEWER, groups=["runs"]))
     found = reader.get("/analytics")
     for figures in (found["totals"], *found["intervals"]):
-        assert {key for key in figures if figures[key] is not None} == {"since", "until", "runs"}
+        given = {key for key in figures if figures[key] is not None}
+        assert given == {"since", "until", "runs", "signals"}
+        assert set(figures["signals"]) <= {"failed_runs"}
     assert found["rules"] is None
     reader.client.force_login(add_user("reader", Role.VIEWER, ["runs"], actor=OPERATOR))
     page = markup(reader.client.get("/analytics/"))
@@ -93,7 +95,7 @@ def test_an_empty_page_says_why_and_bad_input_is_named(db, api, model):
     viewer.cookies["harness_zone"] = "Mars/Olympus"
     assert "in UTC time" in markup(viewer.get("/analytics/"))
 
-    assert "They are 1h, 24h" in api.get("/analytics", 422, period="1y")["detail"]
+    assert "They are 1h, today, 24h" in api.get("/analytics", 422, period="1y")["detail"]
     for zone in ("Mars/Olympus", "", "../x", "a\0", "Europe", "x" * 5000):
         assert "not a time zone" in api.get("/analytics", 422, timezone=zone)["detail"]
     for name in ("nobody", "*", "a\0"):

@@ -146,7 +146,7 @@ def test_a_channel_shows_its_last_delivery(channels, api, tools):
 
 def test_an_agent_chooses_by_kind_and_severity_or_gets_the_default(channels, model, tools):
     chosen = """notify = [
-        { channel = "pager", min_severity = "critical" },
+        { channel = "pager", kinds = ["alert"], min_severity = "critical" },
         { channel = "manager", kinds = ["digest"] },
     ]"""
     agents = {"fleet": chosen, "plain": "", "silent": "notify = []"}
@@ -159,7 +159,8 @@ def test_an_agent_chooses_by_kind_and_severity_or_gets_the_default(channels, mod
         assert apply_text(export_agent(agent))[-1] == f"agent {name}: unchanged"
 
     assert titles(tools, "pager") == ["Critical from fleet"]
-    assert sorted(titles(tools, "team")) == ["Critical from plain", "Warning from plain"]
+    by_default = ["A day of plain", "Critical from plain", "Warning from plain"]
+    assert sorted(titles(tools, "team")) == by_default
     [digest] = tools.hits("/to/manager")
     assert digest.body["message"].splitlines() == ["All is well.", "http://127.0.0.1:8000/inbox/"]
 

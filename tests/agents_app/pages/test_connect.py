@@ -45,7 +45,7 @@ def test_one_form_makes_the_model_the_agent_its_rules_and_its_token(admin, api):
     assert (token.role, token.agent) == ("agent", "coder")
     assert "no-store" in answer["Cache-Control"] and NEW["api_key"] not in markup(answer)
     offered = re.findall(r'data-copies="code-([\w-]+)"', markup(answer))
-    assert offered == ["wrap", "claude", "anthropic", "pydantic-ai", "langchain"]
+    assert offered == ["wrap", "claude", "anthropic", "pydantic-ai", "langchain", "opentelemetry"]
     assert token.name in str(api.get("/audit"))
     assert "hc_" not in markup(admin.get("/agents/coder/connect/"))
 

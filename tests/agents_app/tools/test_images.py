@@ -71,10 +71,14 @@ def test_it_is_shown_exported_imported_and_redacted_with_its_result(model, http_
     assert b64encode(viewer.get(source).content).decode() == DOT
 
     for form in ("openai", "events"):
-        call_command("export", "fleet", "--format", form, "--output", tmp_path / form)
+        with (tmp_path / form).open("w") as file:
+            call_command("export", "fleet", "--format", form, stdout=file)
         assert DOT in (tmp_path / form).read_text()
-    call_command("import", tmp_path / "events", "--session", "copy")
-    assert events(Session.objects.get(name="copy"), "TOOL_RESULT")[0].body.images
+    renamed = (tmp_path / "events").read_text().replace('"fleet"', '"copy"')
+    (tmp_path / "events").write_text(renamed)
+    call_command("import", tmp_path / "events")
+    copy = Session.objects.get(name="copy")
+    assert events(copy, "TOOL_RESULT")[0].body.images
 
-    redact([f"fleet/{seq}"], actor="test", reason="A customer's face")
+    redact([f"fleet/{seq}", f"copy/{seq}"], actor="test", reason="A customer's face")
     assert viewer.get(source).status_code == 404 and not BlobReference.objects.exists()

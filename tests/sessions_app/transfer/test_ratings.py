@@ -27,12 +27,13 @@ def test_the_latest_rating_counts_and_no_model_reads_it(api, chat):
     assert (len(events(chat, "RUN_RATED")), derive_messages(chat)) == (2, context)
 
 
-def test_only_an_operator_rates_and_only_a_run_of_the_session(api, chat):
+def test_a_viewer_cannot_rate_an_agent_only_relays_and_the_run_must_exist(api, chat):
     path, rating = f"/sessions/{chat.name}/ratings", {"run_id": "no\0such", "rating": "up"}
 
     api.post(path, rating, expect=404)
-    for role in ("viewer", "agent"):
-        Api.with_role(role).post(path, rating | {"run_id": events(chat)[0].run_id}, expect=403)
+    rating["run_id"] = events(chat)[0].run_id
+    Api.with_role("viewer").post(path, rating, expect=403)
+    assert Api.with_role("agent").post(path, rating | {"by_user": False})["by_user"]
 
 
 def test_a_rating_given_on_the_page_shows_in_the_heading_of_its_run(chat):
