@@ -77,8 +77,8 @@ def test_it_is_shown_exported_imported_and_redacted_with_its_result(model, http_
     renamed = (tmp_path / "events").read_text().replace('"fleet"', '"copy"')
     (tmp_path / "events").write_text(renamed)
     call_command("import", tmp_path / "events")
-    copy = Session.objects.get(name="copy")
+    copy = Session.objects.get(name="copy-imported")
     assert events(copy, "TOOL_RESULT")[0].body.images
 
-    redact([f"fleet/{seq}", f"copy/{seq}"], actor="test", reason="A customer's face")
+    redact([("fleet", seq), (copy.name, seq)], actor="test", reason="A customer's face")
     assert viewer.get(source).status_code == 404 and not BlobReference.objects.exists()
