@@ -33,7 +33,7 @@ def read_operations(text: str, origin: str, base_url: str) -> list[Operation]:
         document = (
             json.loads(text) if text.lstrip()[:1] == "{" else yaml.load(text, yaml.CSafeLoader)
         )
-        if not str(document.get("openapi")).startswith("3."):
+        if not (isinstance(document, dict) and str(document.get("openapi")).startswith("3.")):
             raise Unusable("This is not an OpenAPI 3 document. Swagger 2 must be converted first.")
         return list(_operations(document, base_url or _server_of(document, origin)))
     except Unusable:
@@ -57,6 +57,10 @@ def _server_of(document: Table, origin: str) -> str:
     return str(url)
 
 
+def _as_name(words: str) -> str:
+    return re.sub(r"[^A-Za-z0-9-]+", "_", words).strip("_")[:58]
+
+
 def _operations(document: Table, server: str) -> Iterator[Operation]:
     paths = {path: item for path, item in document["paths"].items() if path.startswith("/")}
     found = [
@@ -67,8 +71,7 @@ def _operations(document: Table, server: str) -> Iterator[Operation]:
     names = set()
     for number, (path, method) in enumerate(found):
         given = paths[path][method]
-        name = re.sub(r"[^A-Za-z0-9-]+", "_", str(given.get("operationId") or method + path))
-        name = name.strip("_")[:58]
+        name = _as_name(str(given.get("operationId") or "")) or _as_name(method + path)
         names.add(name := f"{name}_{number}" if name in names else name)
         words = str(given.get("summary") or given.get("description") or "")[:1000].strip()
         table = {"name": name, "description": words, "method": method.upper()}

@@ -30,6 +30,7 @@ BENCHMARKS = TABLE | {
     "drill": ("drill.command", "Whether anything is lost or doubled while processes fail."),
     "holds": ("live.holds", "What 500 requests cost while they wait for a person."),
     "history-search": ("history_search", "How much of LoCoMo's evidence history search finds."),
+    "import-size": ("store.import_size", "Importing a 200 MB session file, and a tenth of it."),
     "memory-languages": ("memory_languages", "How well memory search does in five languages."),
     "memory-recall": ("memory_recall", "How much of LoCoMo's evidence memory search finds."),
     "memory-scale": ("memory_scale", "Search time and memory use with many memories."),

@@ -12,7 +12,8 @@ const controlOf = (element) => element.closest("form") ?? element;
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 let firstClickPosted = false;
 
-// Until htmx has taken them over, buttons would only reload the page. The stylesheet holds them off.
+// Until htmx has taken them over, buttons would only reload the page, or replace it with a fragment.
+// The stylesheet holds them off.
 on("htmx:load", () => document.documentElement.classList.add("ready"));
 
 // By the second click, another button may be in the first one's place: Resume, where Pause was.

@@ -63,11 +63,11 @@ def _round_trip(names: list[str]) -> dict[str, Cost]:
     """What is exported from this console is imported into a new one, and verified there."""
     with TemporaryDirectory(prefix="harness-bench-") as folder:
         file, home = str(Path(folder, "export.jsonl")), str(Path(folder, "home"))
-        _harness(home, "verify")  # Makes the database.
+        cost_of(home, "verify")  # Makes the database.
         return {
-            "export": _harness(os.environ["HARNESS_HOME"], "export", *names, output=file),
-            "import": _harness(home, "import", file),
-            "verify": _harness(home, "verify"),
+            "export": cost_of(os.environ["HARNESS_HOME"], "export", *names, output=file),
+            "import": cost_of(home, "import", file),
+            "verify": cost_of(home, "verify"),
         }
 
 
@@ -84,7 +84,8 @@ def _write_sessions(events: int) -> list[str]:
     return [agent.name, conversation.name]
 
 
-def _harness(home: str, *arguments: str, output: str = os.devnull) -> Cost:
+def cost_of(home: str, *arguments: str, output: str = os.devnull) -> Cost:
+    """Run `harness` with these arguments on a data folder, and return what it used."""
     environment = os.environ | {"HARNESS_HOME": home}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles the project anew.
     command = [sys.executable, "-c", MEASURING, output, str(HARNESS), *arguments]

@@ -76,6 +76,14 @@ def test_ticked_operations_become_tools_that_call_the_api(agent, model, tools):
     assert "authorization" not in tools.hits("/openapi")[0].headers
 
 
+def test_an_operation_whose_id_has_no_latin_letter_is_named_by_its_path(api, agent):
+    document = DOCUMENT.replace("orders.get", "注文")
+
+    found = operations(api, document=document, base_url="https://shop.example")
+
+    assert '"get_orders_id"' in json.dumps(found)
+
+
 def test_a_file_is_read_in_json_or_yaml_as_people_save_it(agent):
     as_json = json.dumps(yaml.safe_load(DOCUMENT), indent="\t", default=str)
     for text in (DOCUMENT, as_json):
@@ -100,7 +108,7 @@ def test_every_operation_of_the_consoles_own_document_is_a_valid_tool_or_says_wh
     ("document", "cause"),
     [
         ('{"swagger": "2.0"}', "Swagger 2"),
-        ("<html>", "not an OpenAPI document"),
+        ("<html>", "not an OpenAPI 3 document"),
         ("a: [", "not an OpenAPI document"),
         (DOCUMENT, "where the API is"),
         ("", "Give the document"),

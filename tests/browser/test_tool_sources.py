@@ -26,7 +26,13 @@ def test_tools_come_from_a_server_with_oauth_and_from_a_document(page, console, 
         expect(page.locator("#tools")).to_contain_text("desk__count read")
 
     (file := tmp_path / "shop.yaml").write_text(DOCUMENT)
+    scripts = []
+    page.route("**/posts.js*", lambda route: scripts.append(route), times=1)
     page.get_by_role("link", name="Import an API").click()
+    expect(page.get_by_role("button", name="List its")).to_have_css("pointer-events", "none")
+    while not scripts:
+        page.wait_for_timeout(20)
+    scripts[0].continue_()
     page.get_by_label("Or its file").set_input_files(file)
     page.get_by_label("The API’s address").fill("https://shop.example")
     page.get_by_role("button", name="List its operations").click()
