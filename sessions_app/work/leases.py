@@ -68,11 +68,16 @@ class Lease(Generic[WorkRow]):
             set_suspect(False)
 
     def renew(self) -> bool:
-        return bool(self._mine().update(lease_until=next_expiry()))
+        """Extend the lease from when the write happens, which may be after a wait for the lock."""
+        return bool(self._mine().update(lease_until=Now() + _length()))
+
+    def claim_report(self) -> bool:
+        """Take on, once, the task of seeing that this lease's lapse is not counted as a crash."""
+        return self._reported.acquire(blocking=False)
 
     def report_alive(self) -> None:
         """Keep a lapse from counting as a crash, since this worker was only slow or frozen."""
-        if not self._reported.acquire(blocking=False):
+        if not self.claim_report():
             return  # The worker and its renewing thread may both notice.
         rows = type(self.row)._default_manager.filter(pk=self.row.pk)
         mine = rows.filter(generation=self.row.generation)
@@ -130,8 +135,10 @@ def claim(
     except NoRoom as full:
         row, server = lease.row, " and ".join(sorted(full.place.servers))
         since = row.due_at if row.waiting_for == server else timezone.now()
-        with suppress(LeaseLost):
+        try:
             lease.release(waiting_for=server, due_at=since, crashes=F("crashes"))
+        except LeaseLost:
+            lease.report_alive()
         raise
     except LeaseLost:
         logger.info("Lost the lease on %s %s.", rows.model.__name__, pk)
@@ -164,7 +171,7 @@ def _take(rows: QuerySet[WorkRow], pk: int | str, changes: dict[str, Any]) -> Le
         if not before:
             return None
         is_taken_over = before[0].lease_until is not None
-        crashes = before[0].crashes + is_taken_over
+        crashes = before[0].crashes + (is_taken_over and not _is_alive_here(before[0]))
         if not claimable(rows.filter(pk=pk)).update(
             generation=before[0].generation + 1,
             lease_until=next_expiry(),
@@ -179,13 +186,23 @@ def _take(rows: QuerySet[WorkRow], pk: int | str, changes: dict[str, Any]) -> Le
         return Lease(current(rows.model, pk))
 
 
+def _is_alive_here(row: Work) -> bool:
+    """Whether the row's last worker is a thread of this process, too starved to say so itself."""
+    mine = (it for it in _leases.copy() if (it.row, it.row.generation) == (row, row.generation))
+    return any(lease.claim_report() for lease in mine)
+
+
 @cache
 def _locking(model: type[Any]) -> Callable[[int | str], list[Work]]:
     return prepared(lambda pk: model._default_manager.select_for_update(no_key=True).filter(pk=pk))
 
 
 def next_expiry() -> Any:
-    return shared_now() + timedelta(seconds=settings.HARNESS_LEASE_SECONDS)
+    return shared_now() + _length()
+
+
+def _length() -> timedelta:
+    return timedelta(seconds=settings.HARNESS_LEASE_SECONDS)
 
 
 def _keep_alive(lease: Lease[WorkRow], finished: threading.Event) -> None:

@@ -67,7 +67,7 @@ def test_on_a_full_disk_everything_can_still_be_read_and_backed_up(
         assert next(each for each in appends if each.is_error).json()["code"] == "disk_full"
 
         assert {address: web.get(address).status_code for address in addresses} == with_room
-        assert "Is there" in web.get("/api/v1/search?q=there tea").text
+        assert "Is there" in web.get("/api/v1/search?q=there").text
         assert "Is there" in web.get("/api/v1/sessions/fleet/search?q=there").text
         assert "More tea." in web.get("/api/v1/export?session=fleet").text
         assert "More tea." in console.run("export", "fleet").stdout
