@@ -22,8 +22,11 @@ MAX_SCANNED = 20_000
 class Stopped:
     session: Session
     start: Event
-    arguments: JsonObject
     judgement: Judgement
+
+    @property
+    def arguments(self) -> JsonObject:
+        return _arguments_of(self.start)
 
 
 @dataclass(frozen=True)
@@ -39,17 +42,21 @@ def backtest(agent: Agent, rule: Rule) -> Backtest:
     stopped = []
     calls = _covered_calls(agent, rule)
     for session, event in calls:
-        arguments = blobs.whole(event).payload.get("arguments", {})
+        arguments = _arguments_of(event)
         # A call that this rule had denied would not have used up its limits.
         facts = gather_facts(
             agent, session, [rule], event, arguments, never_made=denied, as_it_was=True
         )
         judgement = judge([rule], facts)
         if judgement.then != "allow":
-            stopped.append(Stopped(session, event, arguments, judgement))
+            stopped.append(Stopped(session, event, judgement))
         if judgement.then == "deny":
             denied.add(identity(event))
     return Backtest(len(calls), stopped)
+
+
+def _arguments_of(call: Event) -> JsonObject:
+    return dict(blobs.whole(call).payload.get("arguments", {}))
 
 
 def _covered_calls(agent: Agent, rule: Rule) -> list[tuple[Session, Event]]:
