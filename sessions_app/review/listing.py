@@ -123,14 +123,14 @@ def page_in(
     sort = view.sort_for(principal)
     rows = _with_sort_value(principal, matching(principal, view), sort)
     beyond, sign = ("lt", "-") if view.descends(sort) else ("gt", "")
-    rows = rows.order_by(f"{sign}sort_value", f"{sign}pk").select_related("session__forked_from")
+    rows = rows.order_by(f"{sign}sort_value", f"{sign}tie").select_related("session__forked_from")
     parts = [rows]
     if after:
         last = _with_sort_value(principal, matching(principal, Filters()).filter(pk=after), sort)
         if (value := last.values_list("sort_value", flat=True).first()) is None:
             raise Invalid("The session that the last page ended with is gone. Start again.")
         parts = [
-            rows.filter(sort_value=value, **{f"pk__{beyond}": after}),
+            rows.filter(sort_value=value, **{f"tie__{beyond}": after}),
             rows.filter(**{f"sort_value__{beyond}": value}),
         ]
     found = [row for part in parts for row in part[: limit + 1]]
@@ -166,8 +166,10 @@ def _with_sort_value(principal: Principal, rows: QuerySet[SessionStats], sort: s
         raise Invalid(f"Sessions cannot be sorted by {sort[:64]!r}. Use {known} or metadata.KEY.")
     principal.require_reading("That order", *NEEDS.get(sort.partition(".")[0], ()))
     if sort.startswith(METADATA):
-        return rows.filter(labels__key=sort).annotate(sort_value=F("labels__value"))
-    return rows.annotate(sort_value=F(sort))
+        # The label's copy of the row's key breaks ties, so that its index gives the whole order.
+        labelled = rows.filter(labels__key=sort)
+        return labelled.annotate(sort_value=F("labels__value"), tie=F("labels__stats"))
+    return rows.annotate(sort_value=F(sort), tie=F("pk"))
 
 
 def _conditions(principal: Principal, filters: Filters) -> Iterator[tuple[tuple[str, ...], Q]]:

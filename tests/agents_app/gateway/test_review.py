@@ -1,3 +1,6 @@
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
 from tests.support.agents import skip_ahead, work
 from tests.support.model_server import call, say
 
@@ -14,6 +17,24 @@ def test_a_clients_metadata_filters_and_sorts_its_sessions(api, gateway):
 
     assert plans(metadata="plan=pro") == ["pro", "pro"]
     assert plans(sort="metadata.plan") == ["free", "pro", "pro"]
+
+
+def test_a_page_by_metadata_is_read_from_an_index_and_lists_each_session_once(api, gateway):
+    for name, plan in (("a", "pro"), ("b", "free"), ("c", "pro")):
+        gateway.customer(session=name, metadata={"plan": plan}).say(f"I am {name}.", say("Hi."))
+    work()
+
+    seen, after = [], 0
+    with CaptureQueriesContext(connection) as queries:
+        while after is not None:
+            page = api.get("/sessions", sort="metadata.plan", limit=1, after=after)
+            seen, after = seen + [each["name"][-1] for each in page["sessions"]], page["next"]
+
+    assert seen == ["b", "a", "c"]
+    if connection.vendor == "sqlite":
+        first = next(each["sql"] for each in queries if "session_label" in each["sql"])
+        plan = connection.cursor().execute(f"EXPLAIN QUERY PLAN {first}").fetchall()
+        assert "TEMP B-TREE" not in str(plan)
 
 
 def test_a_clients_failed_tool_is_a_signal_and_counts_in_analytics(api, gateway):
