@@ -1,5 +1,6 @@
 """Fixtures for every test: a real database that starts empty, a scripted model, and the console."""
 
+import gc
 import os
 import shutil
 import sqlite3
@@ -10,7 +11,9 @@ from django.conf import settings
 from django.db import connection, connections
 from hypothesis import HealthCheck
 from hypothesis import settings as property_tests
+from servestatic.middleware import ServeStaticMiddleware
 
+from harness_site.cli import COLLECT_AFTER
 from sessions_app.actions.sessions import open_session
 from tests.support.api import Api
 from tests.support.console import Console
@@ -33,6 +36,28 @@ def pytest_itemcollected(item):
         item.add_marker("slow")
     if STARTS_PROCESSES & set(item.fixturenames) and not {"db", "old"} & set(item.fixturenames):
         item.add_marker("standalone")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector what has been imported, as the `harness` command does."""
+    gc.freeze()
+    gc.set_threshold(COLLECT_AFTER)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def static_files_listed_once():
+    """Each test's client loads the middleware anew, which would list every static file again."""
+    list_files, files = ServeStaticMiddleware.add_files_from_finders, {}
+
+    def share(middleware):
+        if not files:
+            list_files(middleware)
+            files.update(middleware.files)
+        middleware.files = files
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ServeStaticMiddleware, "add_files_from_finders", share)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,6 @@ os.environ["HARNESS_DATABASE_URL"] = os.environ.get("TEST_DATABASE_URL", "")
 from harness_site.settings import *  # noqa: E402, F403
 from harness_site.settings import DATABASES  # noqa: E402
 
-# Each test's client loads the middleware anew, which would otherwise list every static file.
-SERVESTATIC_AUTOREFRESH = True
 # The real one is slow on purpose. Tests that start a console use it.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 

@@ -417,6 +417,7 @@ def test_no_route_answers_a_method_that_is_not_listed(address):
                 assert admin.generic(method, address(route)).status_code == 405, (method, route)
 
 
+@pytest.mark.slow
 def test_each_page_admits_exactly_its_roles(address):
     people = [(role, signed_in(role)) for role in ("viewer", "operator", "admin")]
     strangers = [(None, Client()), (None, Client(headers=bearer("admin")))]
@@ -436,6 +437,7 @@ def test_the_admin_admits_only_admins(address):
             assert admin.get(address(route)).status_code in (200, 302, 404, 405), route
 
 
+@pytest.mark.slow
 def test_each_api_route_admits_exactly_its_roles(address):
     tokens = [(role, Client(headers=bearer(role, "fleet" * (role == "agent")))) for role in ROLES]
     entries = list(table(API, "/api/v1"))

@@ -135,6 +135,7 @@ actions = st.one_of(
 @pytest.mark.usefixtures("db")
 @settings(max_examples=60)
 @given(st.lists(actions, min_size=10, max_size=40))
+@pytest.mark.slow
 def test_any_log_gives_a_legal_context_within_the_cap(script):
     session, tail = open_session(next(names)), TailCache()
     with locked(session):
