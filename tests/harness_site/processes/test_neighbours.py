@@ -59,6 +59,11 @@ def readiness(console):
     return httpx2.get(f"{console.url}/readyz", trust_env=False).json()
 
 
+def queue_of_runs(console):
+    runs = console.get("/queues")["queues"][0]
+    return runs["working"], runs["waiting_for"]
+
+
 def alerts(console):
     return [(alert["agent"], alert["text"]) for alert in console.get("/alerts")["alerts"]]
 
@@ -74,8 +79,9 @@ def test_a_healthy_agent_runs_while_128_model_calls_hang(console, model, hung, r
     told = eventually(lambda: [each for each in alerts(console) if "the model slow" in each[1]])
     assert [agent for agent, _ in told] == ["neighbour"]
     assert readiness(console)["status"] == "degraded" and "runs" in readiness(console)["overdue"]
-    runs = console.get("/queues")["queues"][0]
-    assert (runs["working"], runs["waiting_for"]) == (84, ["the model slow"])
+    # A waiting run is tried again now and then, and counts as working until it finds no room.
+    eventually(lambda: queue_of_runs(console) == (84, ["the model slow"]))
+    assert len(hung.requests) == 84
 
     release.set()
     assert {console.finished(run)["status"] for run in stalled} == {"done"}
