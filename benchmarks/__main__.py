@@ -12,6 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
 from benchmarks.console import throwaway_console
+from benchmarks.earlier import compare
 from benchmarks.results import HEADING
 from sessions_app.errors import Refusal
 
@@ -45,18 +46,25 @@ BENCHMARKS = TABLE | {
 
 
 def main() -> None:
-    if sys.argv[1:] and (name := sys.argv[1]) in BENCHMARKS:
-        _run(name, sys.argv[2:])
-        return
-    listing = "\n".join(f"  {name:<19}{summary}" for name, (_, summary) in BENCHMARKS.items())
-    parser = ArgumentParser(
-        prog="python -m benchmarks",
-        usage="%(prog)s [NAME [OPTION ...]]",
-        description=f"With no name, runs {', '.join(TABLE)}.\n\n{listing}",
-        formatter_class=RawDescriptionHelpFormatter,
-    )
-    parser.parse_args()
-    _run_table()
+    comparing = ArgumentParser(add_help=False, allow_abbrev=False)
+    comparing.add_argument("--against", metavar="COMMIT", help="also run that commit's benchmark")
+    comparing.add_argument("--repeats", type=int, default=2, help="of each side, with --against")
+    wanted, arguments = comparing.parse_known_args()
+    if not (arguments and arguments[0] in BENCHMARKS):
+        listing = "\n".join(f"  {name:<19}{summary}" for name, (_, summary) in BENCHMARKS.items())
+        ArgumentParser(
+            prog="python -m benchmarks",
+            usage="%(prog)s [NAME [OPTION ...]] [--against COMMIT]",
+            description=f"With no name, runs {', '.join(TABLE)}.\n\n{listing}",
+            formatter_class=RawDescriptionHelpFormatter,
+            parents=[comparing],
+        ).parse_args()
+    if wanted.against:
+        compare(arguments, wanted.against, wanted.repeats)
+    elif arguments:
+        _run(arguments[0], arguments[1:])
+    else:
+        _run_table()
 
 
 def _run(name: str, arguments: list[str]) -> None:
