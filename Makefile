@@ -21,16 +21,17 @@ check: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The peers bring many packages, so they get an environment of their own.
-bench: benchmarks/.venv/.ready
+# The peers bring many packages, so they get environments of their own.
+bench: benchmarks/.venv/.ready benchmarks/.litellm/.ready
 	benchmarks/.venv/bin/python -m benchmarks $(ARGS)
 
 # Versions and hashes only, so the lock files work with any package index.
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
-	--no-header --no-annotate pyproject.toml
+	--no-header --no-annotate
 lock: | $(UV)
-	$(COMPILE) --all-extras --group dev --output-file requirements.lock
-	$(COMPILE) --group peers --output-file benchmarks/requirements.lock
+	$(COMPILE) pyproject.toml --all-extras --group dev --output-file requirements.lock
+	$(COMPILE) pyproject.toml --group peers --output-file benchmarks/requirements.lock
+	$(COMPILE) --group litellm --output-file benchmarks/litellm.lock
 
 .venv/.ready: requirements.lock
 benchmarks/.venv/.ready: benchmarks/requirements.lock
@@ -38,6 +39,11 @@ benchmarks/.venv/.ready: benchmarks/requirements.lock
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
 	$(UV) pip sync --quiet --compile-bytecode --python $(@D)/bin/python $(filter %.lock,$^)
 	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps --editable .
+	@touch $@
+
+benchmarks/.litellm/.ready: benchmarks/litellm.lock | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
+	$(UV) pip sync --quiet --compile-bytecode --python $(@D)/bin/python $<
 	@touch $@
 
 .uv/bin/uv:

@@ -20,6 +20,7 @@ TABLE = {
     "append": ("store.append", "One durable append, beside the peers."),
     "batch": ("store.batch", "Batched appends: SQLite, PostgreSQL and HTTP."),
     "context": ("store.context", "Building a full context, beside the peers' reads."),
+    "gateway": ("gateway.overhead", "What the gateway adds to a call, beside LiteLLM."),
     "growth": ("store.growth", "A context and a thread's page, at a million events."),
     "viewers": ("live.viewers", "How soon a commit reaches 200 open pages."),
     "agents": ("live.agents", "Whether 100 agents keep their schedule, and the CPU of a step."),

@@ -12,18 +12,14 @@ from statistics import median
 import httpx2
 
 from agents_app.gateway.client import KEEP_ALIVE_SECONDS, in_thread
-from agents_app.gateway.routing import gateway_path
 from agents_app.oversight.approvals import pending
 from agents_app.runs.queue import find_agent
-from agents_app.setup.agent_file import parse_agent_file
-from agents_app.setup.apply import apply_file
+from benchmarks.gateway.clients import PATHS, add_coder
 from benchmarks.live import installation
 from benchmarks.live.installation import PATIENCE_SECONDS, Installation
 from benchmarks.results import percentile, report
-from sessions_app.access.tokens import create_token
 from sessions_app.errors import Conflict, Invalid
-from sessions_app.llm.protocols import PROTOCOLS
-from sessions_app.log.append import CONSOLE, append
+from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
 from sessions_app.models import Role
 from tests.support.model_server import ModelServer, call, interleaved, say
@@ -32,26 +28,7 @@ MAX_HOLDS = 1000
 """As many as one request can approve."""
 JOINING_AT_ONCE = 5
 PAGES = {"Home": "/", "Inbox": "/inbox/", "Thread": "/sessions/held-0/"}
-SPOKEN = ("openai", "anthropic", "responses")
-
-_AGENT = """
-[models.openai]
-base_url = "{url}/v1"
-model = "openai"
-[models.responses]
-protocol = "responses"
-base_url = "{url}/v1"
-model = "responses"
-[models.anthropic]
-protocol = "anthropic"
-base_url = "{url}"
-model = "anthropic"
-[agents.coder]
-model = "openai"
-models = ["responses", "anthropic"]
-external = true
-rules = [{{ tool = "drop_table", then = "ask" }}]
-"""
+SPOKEN = list(PATHS)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -65,11 +42,7 @@ def run(options: Namespace) -> None:
         raise Invalid(f"--holds must be from 1 to {MAX_HOLDS}, and --rounds at least 1.")
     with ModelServer() as model:
         model.respond = interleaved(say("I will drop it."), call("drop_table", table="customers"))
-        apply_file(parse_agent_file(_AGENT.format(url=model.url), []), actor=CONSOLE)
-        token, cookie = (
-            create_token("bench", Role.ADMIN),
-            installation.sign_in("person", Role.OPERATOR),
-        )
+        token, cookie = add_coder(model.url), installation.sign_in("person", Role.OPERATOR)
         with (
             installation.running(options, HARNESS_WORKERS="8") as console,
             httpx2.Client(base_url=console.url, timeout=None, trust_env=False) as person,
@@ -131,7 +104,7 @@ async def _released(console: Installation, token: str, number: int) -> float:
     reader, writer = await asyncio.open_connection("127.0.0.1", console.port)
     try:
         writer.write(
-            f"POST /gateway/coder{gateway_path(PROTOCOLS[name])} HTTP/1.1\r\nhost: 127.0.0.1\r\n"
+            f"POST /gateway/coder{PATHS[name]} HTTP/1.1\r\nhost: 127.0.0.1\r\n"
             f"authorization: Bearer {token}\r\nx-harness-session: held-{number}\r\n"
             f"content-length: {len(body)}\r\nconnection: close\r\n\r\n{body}".encode()
         )

@@ -90,8 +90,7 @@ def running(options: Namespace, **variables: str) -> Iterator[Installation]:
 @contextmanager
 def started(variables: Mapping[str, str]) -> Iterator[Installation]:
     """From the moment that it answers."""
-    with create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     commands = [["up", "--port", str(port)]]
     if "HARNESS_REDIS_URL" in variables:
         commands = [["web", "--port", str(port)], ["worker"], ["beat"]]
@@ -107,7 +106,7 @@ def started(variables: Mapping[str, str]) -> Iterator[Installation]:
             stack.enter_context(process)
             stack.callback(process.kill)
             installation.processes.append(process)
-        _await_an_answer(installation)
+        await_an_answer(installation, "/healthz")
         yield installation
 
 
@@ -127,13 +126,18 @@ def settle() -> None:
         time.sleep(0.25)
 
 
-def _await_an_answer(installation: Installation) -> None:
+def free_port() -> int:
+    with create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def await_an_answer(installation: Installation, path: str) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline and all(p.poll() is None for p in installation.processes):
         client = HTTPConnection("127.0.0.1", installation.port, timeout=PATIENCE_SECONDS)
         with suppress(OSError):
-            client.request("GET", "/healthz")
+            client.request("GET", path)
             if client.getresponse().status == 200:
                 return
         time.sleep(0.02)
-    raise Conflict("The console did not start.")
+    raise Conflict(f"The server did not start, or does not answer {path}.")
