@@ -1,10 +1,8 @@
 """Proposes a change to a rule that asked, so that calls like the one on its card stop asking."""
 
-import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from agents_app.definition.rules import Rule
 from agents_app.events import ApprovalRequested
@@ -12,7 +10,7 @@ from agents_app.expressions import MAX_CHARS, Unevaluable, evaluate
 from agents_app.models import Approval
 from agents_app.oversight.facts import gather_facts
 from agents_app.oversight.rules import Facts, Judgement, as_logged, judge
-from agents_app.oversight.visible_text import spelt_out
+from agents_app.oversight.visible_text import cel_literal
 from agents_app.shell.calls import command_of
 from agents_app.shell.words import is_known
 from sessions_app.errors import Conflict
@@ -71,7 +69,7 @@ class AskedCall:
         commands, args = [], self.facts.args
         with suppress(Unevaluable):
             commands = evaluate(listing[0], {"args": args, "command": command_of(args)})
-        known = dict.fromkeys(_literal(words) for words in commands if all(map(is_known, words)))
+        known = dict.fromkeys(cel_literal(words) for words in commands if all(map(is_known, words)))
         if len(known) > MAX_COMMANDS:
             return ""
         matched = [each for each in known if self._stops(rule, _filtered(when, f"c == {each}"))]
@@ -80,13 +78,13 @@ class AskedCall:
     def _without_the_call(self, rule: Rule) -> str:
         args = self.facts.args
         if command := command_of(args):
-            differs = f"command != {_literal(command)}"
+            differs = f"command != {cel_literal(command)}"
         elif isinstance(path := args.get("file_path"), str):
-            differs = f"!(has(args.file_path) && args.file_path == {_literal(path)})"
+            differs = f"!(has(args.file_path) && args.file_path == {cel_literal(path)})"
         else:
-            differs = f"args != {_literal(args)}"
+            differs = f"args != {cel_literal(args)}"
         if rule.tool != self.facts.tool:
-            differs = f"(tool != {_literal(self.facts.tool)} || {differs})"
+            differs = f"(tool != {cel_literal(self.facts.tool)} || {differs})"
         if not rule.when:
             return differs
         ending = "\n" if "//" in rule.when else ""  # It may end in a comment.
@@ -98,8 +96,3 @@ class AskedCall:
 
 def _filtered(when: str, test: str) -> str:
     return _LISTING.sub(lambda found: f"{found[0]}.filter(c, {test})", when)
-
-
-def _literal(value: Any) -> str:
-    """Write a value in CEL, whose literals include JSON's."""
-    return spelt_out(json.dumps(value, ensure_ascii=False), lambda each: f"\\U{ord(each):08x}")

@@ -1,5 +1,6 @@
 """Spells out the characters that would hide or reorder part of what a person approves."""
 
+import json
 import re
 from collections.abc import Callable
 
@@ -22,3 +23,8 @@ def spelt_out(text: str, spell: Callable[[str], str] = code_point) -> str:
         return found[0] if is_visible else spell(found[0])
 
     return _NOT_PLAIN.sub(shown, text)
+
+
+def cel_literal(value: object) -> str:
+    """Write a value in CEL, whose literals include JSON's, with invisible characters escaped."""
+    return spelt_out(json.dumps(value, ensure_ascii=False), lambda each: f"\\U{ord(each):08x}")

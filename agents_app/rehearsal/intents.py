@@ -1,12 +1,12 @@
 """The usual things to expect of a step, each written out as a condition or a question. Pure."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from agents_app.expressions import MAX_CHARS
+from agents_app.oversight.visible_text import cel_literal
 from agents_app.rehearsal.cases import Wording
-from agents_app.shell.calls import command_of
+from agents_app.shell.calls import COMMAND_KEYS, command_line, command_of
 from sessions_app.log.payloads import ToolCall
 from sessions_app.log.token_count import clip
 from sessions_app.masking.mask import contains_mask, mask_text
@@ -71,11 +71,20 @@ def after_a_complaint(complaint: str, text: str) -> Intent:
 
 
 def _makes(tool: str, arguments: JsonObject | None = None) -> str:
-    """JSON's literals are CEL's too."""
-    test = f"c.tool == {_literal(tool)}"
-    if arguments is not None:
-        test += f" && c.args == {_literal(arguments)}"
+    test = f"c.tool == {cel_literal(tool)}"
+    if arguments and (key := _command_key(arguments)):
+        test += f" && has(c.args.{key}) && c.args.{key} == {cel_literal(arguments[key])}"
+    elif arguments is not None:
+        test += f" && c.args == {cel_literal(arguments)}"
     return f"calls.exists(c, {test})"
+
+
+def _command_key(arguments: JsonObject) -> str | None:
+    """Name the argument that holds a shell command.
+
+    Only that one is compared: a model words the others, such as a description, anew each time.
+    """
+    return next((key for key in COMMAND_KEYS if command_line(arguments.get(key))), None)
 
 
 def _if_usable(key: str, name: str, expect: str) -> Intent | None:
@@ -83,12 +92,9 @@ def _if_usable(key: str, name: str, expect: str) -> Intent | None:
     return Intent(key, Wording(name, expect)) if is_usable else None
 
 
-def _literal(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 def _brief(arguments: JsonObject) -> str:
-    return clip(_literal(arguments), 100, "…")
+    key = _command_key(arguments)
+    return clip(cel_literal(arguments[key] if key else arguments), 100, "…")
 
 
 def _quoted(text: str) -> str:

@@ -3,6 +3,8 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
+from agents_app.expressions import is_true
+from agents_app.rehearsal.intents import after_a_denial
 from sessions_app.actions.sessions import open_session
 from tests.support.agents import events, make_agent, run, work
 from tests.support.leaks import holders_of
@@ -29,6 +31,20 @@ def test_a_denial_proposes_a_case_until_it_is_saved(api, agent):
     assert (saved["name"], proposals(api)) == ("Never calls stop_instance", {})
     assert saved["seq"] == events(agent.main_session, "MODEL_CALL")[1].seq
     assert rehearse(api, changes=BE_CAREFUL)["better"] == 1
+
+
+@pytest.mark.parametrize(
+    ("again", "passes"),
+    [
+        ({"command": "git push -f", "description": "In other words"}, False),
+        ({"command": "git status", "description": "Push"}, True),
+        ({}, True),
+    ],
+)
+def test_the_case_of_a_denied_command_looks_only_at_the_command(again, passes):
+    intent = after_a_denial("Bash", {"command": "git push -f", "description": "Push"})
+
+    assert is_true(intent.wording.expect, {"calls": [{"tool": "Bash", "args": again}]}) is passes
 
 
 def test_an_edit_a_thumb_down_and_a_confirmed_finding_each_propose_one(api, agent, model):
