@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shlex
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from django.conf import settings
 
@@ -131,8 +133,11 @@ print(model.invoke("Hello").text)""",
 
 def wrap_snippet(endpoint: Endpoint) -> Snippet:
     program = "claude" if next(iter(endpoint.models)) == "anthropic" else "codex"
-    command = shlex.join(["harness", "wrap", endpoint.agent, "--", program])
-    if os.environ.get("HARNESS_HOME"):  # The terminal that it is pasted into may lack this.
+    # The terminal that it is pasted into may have neither this environment's PATH nor its home.
+    script = Path(sys.executable).with_name("harness")
+    harness = str(script) if script.exists() else "harness"
+    command = shlex.join([harness, "wrap", endpoint.agent, "--", program])
+    if os.environ.get("HARNESS_HOME"):
         command = f"HARNESS_HOME={shlex.quote(str(settings.HARNESS_HOME))} {command}"
     return Snippet(
         "wrap",

@@ -1,7 +1,10 @@
 """Connect an agent, and the pages of an external agent."""
 
 import html
+import os
 import re
+import shlex
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +51,14 @@ def test_one_form_makes_the_model_the_agent_its_rules_and_its_token(admin, api):
     assert offered == ["wrap", "claude", "anthropic", "pydantic-ai", "langchain", "opentelemetry"]
     assert token.name in str(api.get("/audit"))
     assert "hc_" not in markup(admin.get("/agents/coder/connect/"))
+
+
+def test_the_wrap_command_needs_nothing_on_the_path(admin):
+    page = markup(admin.post("/agents/connect", NEW))
+
+    command = shlex.split(html.unescape(re.search(r'id="code-wrap"[^>]*>([^<]+)', page)[1]))
+    program = command[command.index("wrap") - 1]
+    assert Path(program).is_absolute() and os.access(program, os.X_OK)
 
 
 @pytest.mark.parametrize(
