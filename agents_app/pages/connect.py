@@ -66,7 +66,8 @@ class ArrivalForm(forms.Form):
 def create(request: HttpRequest) -> HttpResponse:
     principal = administrator(request)
     if request.method == "GET":
-        page = {"models": model_choices(), "is_first": not Agent.objects.exists()}
+        is_first = not any(agent.definition.can.use_gateway for agent in Agent.objects.all())
+        page = {"models": model_choices(), "is_first": is_first}
         return render(request, "connect/new.html", page)
 
     form = ConnectForm(request.POST)

@@ -5,7 +5,6 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_safe
 
 from agents_app.access import administrator
@@ -18,7 +17,7 @@ from agents_app.setup.export import export_agent
 from agents_app.setup.going_back import plan_going_back
 from agents_app.setup.versions import change_in, latest_version
 from sessions_app.pages.forms import SeqField, cleaned
-from sessions_app.pages.responses import go_to
+from sessions_app.pages.responses import attachment, go_to
 
 PAGE = 10
 
@@ -58,5 +57,4 @@ def download(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def file_response(agent: Agent) -> HttpResponse:
-    headers = {"Content-Disposition": content_disposition_header(True, f"{agent.name}.toml")}
-    return HttpResponse(export_agent(agent), "application/toml; charset=utf-8", headers=headers)
+    return attachment(export_agent(agent), "application/toml; charset=utf-8", f"{agent.name}.toml")

@@ -1,7 +1,5 @@
 """The pages that list, connect, test and remove models."""
 
-from itertools import count
-
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -16,6 +14,7 @@ from agents_app.pages.wording import in_the_forms_words
 from agents_app.setup.agent_file import tables_in
 from agents_app.setup.checkup import MAX_SECONDS, check_model
 from agents_app.setup.connecting import (
+    free_model_name,
     model_names,
     remove_model,
     revision_of,
@@ -145,7 +144,7 @@ def _page(name: str, stored: JsonObject, preset: Preset) -> dict[str, object]:
     return {
         "is_new": not name,
         "is_first": not name and not Agent.objects.exists(),
-        "name": name or _free_name("main" if preset is OTHER else preset.key),
+        "name": name or free_model_name("main" if preset is OTHER else preset.key),
         "preset": preset,
         "protocols": PROTOCOLS.values(),
         "values": {"base_url": _default_url(table)} | table,
@@ -159,12 +158,6 @@ def _page(name: str, stored: JsonObject, preset: Preset) -> dict[str, object]:
 
 def _default_url(table: JsonObject) -> str:
     return PROTOCOLS[table.get("protocol", "openai")].provider_url
-
-
-def _free_name(stem: str) -> str:
-    taken = model_names()
-    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-    return next(name for name in names if name not in taken)
 
 
 def _list(request: HttpRequest, name: str, table: JsonObject) -> HttpResponse:

@@ -1,5 +1,7 @@
 """Saves or removes a model for a form or the API, or connects to one without saving it."""
 
+from itertools import count
+
 from django.db import transaction
 from django.utils.crypto import salted_hmac
 
@@ -19,6 +21,12 @@ from sessions_app.values import JsonObject, dumps
 
 def model_names() -> list[str]:
     return list(ModelConnection.objects.order_by("name").values_list("name", flat=True))
+
+
+def free_model_name(stem: str) -> str:
+    taken = model_names()
+    names = (f"{stem[:60]}-{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if name not in taken)
 
 
 def revision_of(name: str) -> str:

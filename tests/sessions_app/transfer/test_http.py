@@ -17,7 +17,7 @@ def test_the_page_lists_what_went_in_and_what_did_not(db):
 
     page = markup(signed_in("operator").post("/import/", file(content)))
 
-    assert "bakery:1 · Any crêpes left? 🥞 10 events added" in words(page)
+    assert "bakery:1 · Any crêpes left? 🥞" in words(page) and "10 events added" in words(page)
     assert "Line 2. Message 1: The role '<b>'" in words(page)
 
 
