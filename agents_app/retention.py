@@ -7,7 +7,7 @@ from django.utils import timezone
 from pydantic import TypeAdapter, ValidationError
 
 from agents_app.definition.fields import Retention
-from agents_app.gateway.request_log import latest_request
+from agents_app.gateway.request_log import latest_request_event, request_at
 from agents_app.models import Agent, Approval, HeldRequest, Run
 from agents_app.oversight.facts import RECENT_EVENTS
 from agents_app.runs.queue import find_agent
@@ -80,7 +80,8 @@ def _unsummarised(session: Session) -> Q:
 
 def _gateway_history(session: Session) -> Q:
     """Select the latest request, which the next is compared with, and the feedback that is due."""
-    request = latest_request(session)
+    latest = latest_request_event(session)
+    request = request_at(session, latest.seq) if latest else None
     if request is None:
         return Q(event_type__in=GATEWAY)
     referenced = [seq for message in request.messages for seq in message.seqs]

@@ -1,5 +1,6 @@
 """The one JSON text of a value: compact UTF-8, with keys in the order given."""
 
+import json
 import math
 import re
 from typing import Any
@@ -14,6 +15,14 @@ MAX_DEPTH = 64
 
 def dumps(value: Any) -> str:
     return orjson.dumps(value).decode()
+
+
+def as_sent(value: Any) -> bytes:
+    """Encode JSON that someone else wrote, losing nothing of it."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # Half a surrogate pair, or an integer of over 64 bits.
+        return json.dumps(value).encode()
 
 
 def well_formed(text: str) -> str:

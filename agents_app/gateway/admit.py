@@ -1,6 +1,5 @@
 """Decides whether a request may be forwarded, and logs it before it is."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +16,7 @@ from agents_app.gateway.lines import BaseRequest, place_continuation, place_requ
 from agents_app.gateway.matching import HistoryHashes, find_conversation, is_news, note_request
 from agents_app.gateway.memory import find_memories, log_memories
 from agents_app.gateway.request import ClientRequest, fingerprint, forwarded_parameters
-from agents_app.gateway.request_log import request_at
+from agents_app.gateway.request_cache import cached_request, cached_request_at
 from agents_app.gateway.routing import Route, route_for
 from agents_app.models import Agent, HeldRequest, Waypoint
 from agents_app.oversight.budgets import DailyBudget, OverBudget
@@ -35,7 +34,7 @@ from sessions_app.log.append import locked
 from sessions_app.log.event import Event, new_id
 from sessions_app.log.read import get_event
 from sessions_app.models import Session
-from sessions_app.values import well_formed
+from sessions_app.values import as_sent, well_formed
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ def admit_again(call: Admitted, unseen: Sequence[MessageRef]) -> Admitted:
     DailyBudget(agent, agent.main_session).permit(call.estimate)
     with locked(session):
         holds.end(call.held)
-        layout = request_at(session, call.event.seq)
+        layout = cached_request_at(session, call.event.seq)
         assert layout is not None
         history, gists = request.protocol.history, call.trail.gists
         earlier, parameters = [*layout.messages, *unseen], request.parameters
@@ -202,7 +201,7 @@ def _logged(
     )
     if request.caller.own_session and not (session.title or base.aside):
         Session.objects.filter(pk=session.pk).update(title=as_title(_opening_words(request)))
-    body = json.dumps(request.protocol.history.join(messages, parameters)).encode()
+    body = as_sent(request.protocol.history.join(messages, parameters))
     return _admitted(agent, session, request, route, hashes, event, estimate, body)
 
 
@@ -234,7 +233,7 @@ def _admitted(
 
 def _denials_before(session: Session, event: Event) -> int:
     """Count the denied replies with which a logged request ends."""
-    layout = request_at(session, event.seq)
+    layout = cached_request(session, event)
     added = takewhile(lambda ref: ref.is_note, reversed(layout.messages if layout else ()))
     return sum((ref.shape or {}).get("role") == "assistant" for ref in added)
 

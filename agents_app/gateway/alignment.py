@@ -13,8 +13,10 @@ MAX_CHANGED_OPENING = 8
 
 def align(earlier: Sequence[MessageRef], gists: Sequence[str]) -> dict[int, int]:
     """Map each position of the new history that repeats a message to its position in `earlier`."""
-    positions = [position for position, ref in enumerate(earlier) if not ref.is_note]
+    positions = [position for position, ref in enumerate(earlier) if ref.gist]
     known = [earlier[position].gist for position in positions]
+    if known == gists[: len(known)]:
+        return dict(enumerate(positions))
     same_place = [n for n, pair in enumerate(zip(known, gists, strict=False)) if pair[0] == pair[1]]
     shared = min(len(known), len(gists))
     opening = min(MAX_CHANGED_OPENING, shared // 4)
@@ -63,9 +65,9 @@ def place_notes(
 
     behind, is_anchored = 0, True
     for position, ref in enumerate(earlier):
-        if not ref.is_note:
-            is_anchored = position in now_at
-            behind = now_at[position] + 1 if is_anchored else behind
+        if ref.gist:
+            if is_anchored := position in now_at:
+                behind = now_at[position] + 1
         elif is_anchored or not ref.unseen:
             put(ref, behind)
     for note in pending:

@@ -33,8 +33,9 @@ class Client:
         self.has_hung_up = False
         self.on_hang_up: Callable[[], None] = lambda: None
         self._head: asyncio.Future[HttpResponseBase] = asyncio.get_running_loop().create_future()
-        self._chunks: asyncio.Queue[bytes | None] = asyncio.Queue()
-        self._unread = 0
+        self._unread = bytearray()
+        self._is_closed = False
+        self._has_more = asyncio.Event()
         self._has_read = asyncio.Event()
 
     @property
@@ -64,16 +65,17 @@ class Client:
 
     def send(self, chunk: bytes) -> None:
         if chunk and not self.has_hung_up:
-            self._unread += len(chunk)
-            self._chunks.put_nowait(chunk)
+            self._unread += chunk
+            self._has_more.set()
 
     async def wait_for_room(self) -> None:
-        while self._unread > MAX_UNREAD_BYTES and not self.has_hung_up:
+        while len(self._unread) > MAX_UNREAD_BYTES and not self.has_hung_up:
             self._has_read.clear()
             await self._has_read.wait()
 
     def close(self) -> None:
-        self._chunks.put_nowait(None)
+        self._is_closed = True
+        self._has_more.set()
 
     def hang_up(self) -> None:
         self.has_hung_up = True
@@ -81,10 +83,14 @@ class Client:
         self.on_hang_up()
 
     async def _stream(self) -> AsyncIterator[bytes]:
+        """Yield all that has gathered as one piece, since each costs a write."""
         try:
-            while (chunk := await self._chunks.get()) is not None:
-                self._unread -= len(chunk)
+            while self._unread or not self._is_closed:
+                await self._has_more.wait()
+                self._has_more.clear()
+                piece, self._unread = bytes(self._unread), bytearray()
                 self._has_read.set()
-                yield chunk
+                if piece:
+                    yield piece
         finally:
             self.hang_up()

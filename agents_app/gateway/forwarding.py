@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import suppress
+from itertools import count
 
 import httpx2
 from django.http import HttpResponse
@@ -12,7 +13,7 @@ from agents_app.gateway import upstream
 from agents_app.gateway.admit import Admitted
 from agents_app.gateway.client import KEEP_ALIVE_SECONDS, Client
 from agents_app.gateway.errors import error_response
-from agents_app.gateway.reply import UpstreamReply
+from agents_app.gateway.reply import NONSENSE, UpstreamReply
 from sessions_app.errors import ModelError
 from sessions_app.live import partial_replies
 from sessions_app.llm import transport
@@ -26,6 +27,8 @@ from sessions_app.values import JsonObject
 USAGE_WAIT_SECONDS = 5
 """How long the end of a reply is held back for a server that finishes but does not close."""
 SHOW_EVERY_SECONDS = 0.05
+FIRST_CHUNKS = 12
+"""After each of these the event loop gets a turn, or a burst would hold up its own first words."""
 
 
 class Forwarding:
@@ -119,13 +122,15 @@ class Forwarding:
         if self.call.request.is_streamed or not self.is_judged:
             self.client.open_stream(self.headers)
         self.answer.streamed = True
-        splitter = EventSplitter()
+        splitter, chunks = EventSplitter(), count()
         async for chunk in response.aiter_bytes():
             self.client.send(b"".join([self._read_event(event) for event in splitter.feed(chunk)]))
             if self._showing is None and not self.call.event.payload.get("line"):
                 self._showing = asyncio.get_running_loop().call_later(
                     SHOW_EVERY_SECONDS, self._show
                 )
+            if next(chunks) < FIRST_CHUNKS:
+                await asyncio.sleep(0)
             await self.client.wait_for_room()
         # A server may ignore `n`, and may leave its last event unterminated.
         self.answer.expected = 1
@@ -143,9 +148,11 @@ class Forwarding:
 
     def _relayed(self) -> bytes:
         if self.client.is_streaming and not self.answer.error:
-            with self.answer.failing_on_nonsense():
+            try:
                 events = self.writer.relay(self.answer.event)
                 return self.writer.encode(events) or self._sign_of_life()
+            except NONSENSE as error:
+                self.answer.fail_on(error)
         return b""
 
     def _passed(self, event: bytes) -> bytes:

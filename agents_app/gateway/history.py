@@ -2,14 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from itertools import islice
+from typing import Any
 
 from agents_app.gateway.events import MessageRef
 from agents_app.gateway.lines import BaseRequest
+from agents_app.gateway.memo import by_content
 from agents_app.gateway.notes import notes_for
 from agents_app.gateway.render import masked, plain_message, resent_message, with_notes
-from agents_app.gateway.request import RESULT_ROLES, SYSTEM_ROLES, ClientMessage, ClientRequest
+from agents_app.gateway.request import (
+    MAX_TOOLS_BYTES,
+    RESULT_ROLES,
+    SYSTEM_ROLES,
+    TOOL_LISTS,
+    ClientMessage,
+    ClientRequest,
+)
 from agents_app.gateway.request_log import (
     CHAT_COMPLETIONS,
+    Piece,
     archived_among,
     as_changes,
     events_of,
@@ -19,8 +29,9 @@ from sessions_app.log.append import append
 from sessions_app.log.event import Draft, Event, new_id
 from sessions_app.log.packing import stored_form
 from sessions_app.log.payloads import Instructions, Observation, SystemAction
-from sessions_app.log.read import events_at, read_backwards, rows_of
+from sessions_app.log.read import events_at, read_backwards
 from sessions_app.log.registry import Payload
+from sessions_app.masking.mask import secrets_version
 from sessions_app.models import Session
 from sessions_app.values import JsonObject, dumps
 
@@ -58,28 +69,25 @@ class HistoryWriter:
 
         `log_notes` is called between the client's new messages and the request's own event.
         """
-        base, sent, shown = self.base.layout, self.request.messages, masked(parameters)
+        base, sent, shown = self.base.layout, self.request.messages, _masked_parameters(parameters)
         self._log_revision()
         spans = self._log_messages(shown)
         log_notes(self)
         notes = notes_for(self.session, self.request, self.base)
         added = [note for run in notes.values() for note in run]
-        events = self._resendable([*added, *(ref for ref in spans if ref.replaces)])
+        events = self._resendable([*added, *[ref for ref in spans if ref.replaces]])
         own = self._described(spans, events)
 
-        layout: list[MessageRef] = []
-        pieces: list[JsonObject | Event] = []
-        for place in range(len(sent) + 1):
-            for note in notes.get(place, ()):
-                if note.first in events:
-                    layout.append(note)
-                    pieces.append(
-                        resent_message(note, events) if note.unseen else events[note.first]
-                    )
-            if place < len(sent):
-                ref, message = own[place], sent[place].sent
-                layout.append(ref)
-                pieces.append(resent_message(ref, events, message) if ref.replaces else message)
+        layout = list(own)
+        pieces: list[Piece] = [
+            resent_message(ref, events, message.sent) if ref.replaces else message.sent
+            for ref, message in zip(own, sent, strict=True)
+        ]
+        for place in sorted(notes, reverse=True):
+            layout[place:place] = run = [note for note in notes[place] if note.first in events]
+            pieces[place:place] = [
+                resent_message(note, events) if note.unseen else events[note.first] for note in run
+            ]
 
         messages = with_notes(pieces, alternating=alternating)
         if base and self.base.is_in_its_line and not asked_for:
@@ -120,13 +128,13 @@ class HistoryWriter:
         kept = set(repeats.values())
         if len(self.request.messages) - 1 in repeats:
             kept.add(len(earlier) - 1)  # A retry lacks the reply, but has not removed it.
-        seqs = [ref.first for at, ref in enumerate(earlier) if at not in kept and not ref.is_note]
+        gone = (earlier[at] for at in sorted(set(range(len(earlier))) - kept))
+        seqs = [ref.first for ref in gone if not ref.is_note]
         # New instructions have an event of their own, and are no revision.
-        prompts = rows_of(self.session).filter(seq__in=seqs[:100], slot="instructions")
-        replaced = set(prompts.values_list("seq", flat=True))
+        replaced = {e.seq for e in events_at(self.session, seqs[:100]) if e.slot == "instructions"}
         removed = sum(seq not in replaced for seq in seqs)
         inner = range(self.request.preamble, max(repeats, default=0))
-        inserted = sum(place not in repeats for place in inner)
+        inserted = len(set(inner).difference(repeats))
         if removed or inserted:
             deed = "rewrote its history" if inserted else "cut its history"
             deed = deed if self.base.is_followed else "started another branch"
@@ -137,7 +145,8 @@ class HistoryWriter:
         """Log the messages that are new, and return where each of the history's is."""
         sent, preamble = self.request.messages, self.request.preamble
         prompt = self._log_instructions(parameters)
-        spans = {place: self.base.messages[at] for place, at in self.base.repeats.items()}
+        earlier = self.base.messages
+        spans = {place: earlier[at] for place, at in self.base.repeats.items()}
         spans |= self.logged_already
         fresh = {n: _payloads(sent[n]) for n in range(preamble, len(sent)) if n not in spans}
         logged = iter(self._log(*(payload for each in fresh.values() for payload in each)))
@@ -166,12 +175,8 @@ class HistoryWriter:
         """Return the references, with the shape of each message that has changed its form."""
         reworded = {
             place: ref
-            for place, ref in enumerate(spans)
-            if (
-                ref.first not in resent
-                if ref.replaces
-                else ref.exact != self.request.messages[place].exact
-            )
+            for place, (ref, message) in enumerate(zip(spans, self.request.messages, strict=True))
+            if (ref.first not in resent if ref.replaces else ref.exact != message.exact)
         }
         events, described = events_of(self.session, reworded.values()), list(spans)
         for place, ref in reworded.items():
@@ -229,6 +234,19 @@ class HistoryWriter:
             Draft(p, run_id=run_id, correlation_id=run_id, occurred_at=time) for p in payloads
         )
         return append(self.session, *drafts, actor=self.actor) if payloads else []
+
+
+def _masked_parameters(parameters: JsonObject) -> JsonObject:
+    if "tools" not in parameters:
+        return masked(parameters)
+    return masked(parameters | {"tools": None}) | _masked_tools(
+        parameters["tools"], secrets_version()
+    )
+
+
+@by_content(TOOL_LISTS, MAX_TOOLS_BYTES)
+def _masked_tools(tools: Any, version: object) -> JsonObject:
+    return masked({"tools": tools})
 
 
 def _payloads(message: ClientMessage) -> list[Payload]:

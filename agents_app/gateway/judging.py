@@ -124,7 +124,8 @@ def _release(agent: Agent, held: HeldRequest, pairs: list[tuple[CallState, Judge
         for state, judgement in pairs
         if agent.definition.rules
     ]
-    append(held.session, *starts, actor=agent.actor)
+    if starts:
+        append(held.session, *starts, actor=agent.actor)
     if any(state.requests for state, _ in pairs):
         held.is_delivered = True  # Kept until its results come, in case the request comes again.
         holds.keep(agent, held)

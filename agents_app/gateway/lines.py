@@ -14,7 +14,8 @@ from agents_app.gateway.alignment import align
 from agents_app.gateway.events import Aside, GatewayReply, MessageRef
 from agents_app.gateway.matching import HistoryHashes, related_requests
 from agents_app.gateway.request import ClientRequest, fingerprint
-from agents_app.gateway.request_log import LoggedRequest, archived_among, latest_request, request_at
+from agents_app.gateway.request_cache import cached_request_at, latest_request
+from agents_app.gateway.request_log import LoggedRequest, archived_among
 from agents_app.gateway.shapes import steady_part
 from agents_app.models import HeldRequest
 from sessions_app.log.event import Event, new_id
@@ -50,8 +51,8 @@ class BaseRequest:
     def is_followed(self) -> bool:
         """Whether the new history has this request's last message, or its reply."""
         asked = self.layout.messages if self.layout else []
-        last = max((n for n, ref in enumerate(asked) if not ref.is_note), default=0)
-        return any(position >= last for position in self.repeats.values())
+        last = next((n for n in reversed(range(len(asked))) if not asked[n].is_note), 0)
+        return max(self.repeats.values(), default=-1) >= last
 
 
 def replies_to(session: Session, request: Event) -> list[MessageRef]:
@@ -65,7 +66,7 @@ def find_base_request(
     """Of the line's latest request and the related ones, return that which shares most."""
     latest = latest_request(session, line)
     older = related - {latest.event.seq} if latest else related
-    earlier = (request_at(session, seq) for seq in sorted(older, reverse=True))
+    earlier = (cached_request_at(session, seq) for seq in sorted(older, reverse=True))
     found = [compared_with(session, each, gists) for each in filter(None, (latest, *earlier))]
     best = max(found, key=lambda base: len(base.repeats), default=BaseRequest())
     if best.layout is latest and not line:
@@ -129,7 +130,7 @@ def place_continuation(
     if attempt and answered and answered.pk > attempt.pk:
         attempt = None  # A `conversation` has moved on, and is being told the same again.
     known = attempt or answered
-    layout = request_at(session, known.request_seq) if known else None
+    layout = cached_request_at(session, known.request_seq) if known else None
     if layout is None:
         return BaseRequest(latest_request(session)), request
     base = BaseRequest(layout, line=layout.record.line, aside=layout.record.aside)

@@ -6,13 +6,17 @@ A request that could be either of two conversations is neither: it opens a new o
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agents_app.gateway.request import ClientRequest, fingerprint
+from agents_app.gateway.request import KNOWN_MESSAGES, ClientRequest, fingerprint
 from agents_app.models import HeldRequest, Waypoint
+from sessions_app.db.prepared import current, prepared, prepared_update
+from sessions_app.db.writes import insert
 from sessions_app.log.read import rows_of
 from sessions_app.models import Session
 from sessions_app.work.leases import leased
@@ -23,6 +27,9 @@ REACH = 200
 TAIL = 20
 """So many messages in common tell a conversation whose start has been dropped from any other."""
 LIVE = (Waypoint.State.OPEN, Waypoint.State.FAILED)
+
+# A mark comes from the key, so one made with another key is never asked for.
+_next_mark = lru_cache(KNOWN_MESSAGES)(fingerprint)
 
 
 @dataclass(frozen=True)
@@ -48,9 +55,8 @@ class HistoryHashes:
         gists = [message.gist for message in request.messages]
         # The same words are another request after another reply, or from another sub-agent.
         start = [request.continues, request.caller.sub_agent]
-        marks = [fingerprint(scope, start) if any(start) else scope]
-        for gist in gists:
-            marks.append(fingerprint(marks[-1], gist))
+        first = fingerprint(scope, start) if any(start) else scope
+        marks = list(accumulate(gists, _next_mark, initial=first))
         recent = range(len(gists))[::-1][:REACH]
         replies = [place for place in recent if request.messages[place].role == "assistant"]
         said, last = gists[request.preamble :], replies[0] - request.preamble if replies else 0
@@ -71,10 +77,14 @@ class HistoryHashes:
     def exchange(self, prompt: str, reply: str) -> str:
         return fingerprint(self.scope, prompt, reply)
 
+    @property
+    def latest_exchange(self) -> str:
+        """The hash of the latest reply with its prompt, if there is such a pair."""
+        place = self.replies[0] if self.replies else 0
+        return self.exchange(*self.gists[place - 1 : place + 1]) if place else ""
+
     def last_exchange(self) -> QuerySet[Waypoint]:
-        if not self.replies or not (place := self.replies[0]):
-            return Waypoint.objects.none()
-        return Waypoint.objects.filter(exchange=self.exchange(*self.gists[place - 1 : place + 1]))
+        return Waypoint.objects.filter(exchange=self.latest_exchange)
 
     def attempts(self) -> QuerySet[Waypoint]:
         """Earlier requests with this very history."""
@@ -84,20 +94,11 @@ class HistoryHashes:
 def find_conversation(trail: HistoryHashes, request: ClientRequest) -> Session | None:
     if request.continues and (known := trail.named(request.continues).first()):
         return known.session
-    held = HeldRequest.objects.filter(mark=trail.marks[-1])
-    # Unless the client says that it is retrying, one that is connected or answered is a stranger.
-    left = held.filter(is_delivered=False).exclude(pk__in=leased(held))
-    if session := _only_session(held if request.is_retry else left):
+    if session := _waiting_for(trail, request) or _retried(trail, request):
         return session
-    recent = trail.attempts().filter(created_at__gte=timezone.now() - RETRY_WINDOW)
-    failed = recent.filter(state=Waypoint.State.FAILED)
-    if request.is_retry:
-        # The earlier attempt may have failed only on the client's side.
-        attempts = failed if failed.exists() else recent.filter(state=Waypoint.State.OPEN)
-        if session := _only_session(attempts):
-            return session
-    if session := _only_session(_extended(trail, request)):
+    if session := _the_one(_extended(trail, request)):
         return session
+    failed = _recent_attempts(trail).filter(state=Waypoint.State.FAILED)
     # This may as well be a new customer, who must not inherit what was meant for the last one.
     if (session := _only_session(failed)) and (request.user or not _is_steered(session)):
         return session
@@ -114,16 +115,33 @@ def find_conversation(trail: HistoryHashes, request: ClientRequest) -> Session |
 
 def related_requests(session: Session, trail: HistoryHashes) -> set[int]:
     """The requests that this one may build on, where a session holds several histories."""
-    kinds = (trail.last_exchange(), trail.attempts())
-    latest = (rows.filter(session=session).order_by("-pk").first() for rows in kinds)
-    return {waypoint.request_seq for waypoint in latest if waypoint}
+    answered = _latest_with_exchange(session.pk, trail.latest_exchange)
+    return {*answered, *_latest_attempt(session.pk, trail.marks[-1])}
+
+
+@prepared
+def _latest_with_exchange(session_id: int, exchange: str) -> QuerySet[Waypoint, int]:
+    rows = Waypoint.objects.filter(session_id=session_id, exchange=exchange)
+    return rows.order_by("-pk").values_list("request_seq", flat=True)[:1]
+
+
+@prepared
+def _latest_attempt(session_id: int, mark: str) -> QuerySet[Waypoint, int]:
+    rows = Waypoint.objects.filter(session_id=session_id, mark=mark, exchange=None)
+    return rows.order_by("-pk").values_list("request_seq", flat=True)[:1]
 
 
 def note_request(session: Session, trail: HistoryHashes, seq: int) -> Waypoint:
     """The conversation has moved on from all but the other attempts at this same request."""
-    live = Waypoint.objects.filter(session=session, state__in=LIVE)
-    live.exclude(request_seq=seq, state=Waypoint.State.OPEN).update(state=Waypoint.State.PASSED)
-    return Waypoint.objects.create(session=session, request_seq=seq, mark=trail.marks[-1])
+    _pass_others(session.pk, seq)
+    return insert(Waypoint(session=session, request_seq=seq, mark=trail.marks[-1]))
+
+
+@prepared_update
+def _pass_others(session_id: int, seq: int) -> tuple[QuerySet[Waypoint], dict[str, Any]]:
+    live = Waypoint.objects.filter(session_id=session_id, state__in=LIVE)
+    others = live.exclude(request_seq=seq, state=Waypoint.State.OPEN)
+    return others, {"state": Waypoint.State.PASSED}
 
 
 def note_outcome(
@@ -136,33 +154,24 @@ def note_outcome(
 ) -> None:
     """Index how a request ended, by the hash of each choice sent and by the provider's `ids`."""
     try:
-        attempt.refresh_from_db(fields=["state"])
+        attempt.state = current(Waypoint, attempt.pk).state
     except Waypoint.DoesNotExist:
         return  # The user has been forgotten, and no later request may find the session.
-    others = Waypoint.objects.filter(session_id=attempt.session_id, state__in=LIVE, exchange=None)
     if failed and attempt.state == Waypoint.State.OPEN:
-        is_retried = others.filter(pk__gt=attempt.pk).exists()
+        live = Waypoint.objects.filter(session_id=attempt.session_id, state__in=LIVE)
+        is_retried = live.filter(exchange=None, pk__gt=attempt.pk).exists()
         state = Waypoint.State.PASSED if is_retried else Waypoint.State.FAILED
         Waypoint.objects.filter(pk=attempt.pk).update(state=state)
-    Waypoint.objects.bulk_create(
-        Waypoint(
-            session_id=attempt.session_id,
-            request_seq=attempt.request_seq,
-            mark=fingerprint(attempt.mark, gist),
-            exchange=trail.exchange(trail.gists[-1], gist),
-            state=attempt.state,
-        )
-        for gist in set(replies)
-    )
-    Waypoint.objects.bulk_create(
-        Waypoint(
-            session_id=attempt.session_id, request_seq=attempt.request_seq, mark=mark, state=state
-        )
-        for mark, state in (
-            *((fingerprint(trail.spoken, gist), attempt.state) for gist in set(replies)),
-            *((fingerprint(trail.agent, each), Waypoint.State.PASSED) for each in ids),
-        )
-    )
+
+    def add(mark: str, state: str, exchange: str | None = None) -> None:
+        place = {"session_id": attempt.session_id, "request_seq": attempt.request_seq}
+        insert(Waypoint(mark=mark, exchange=exchange, state=state, **place))
+
+    for gist in set(replies):
+        add(fingerprint(attempt.mark, gist), attempt.state, trail.exchange(trail.gists[-1], gist))
+        add(fingerprint(trail.spoken, gist), attempt.state)
+    for each in ids:
+        add(fingerprint(trail.agent, each), Waypoint.State.PASSED)
 
 
 def is_news(session: Session, *about: str) -> bool:
@@ -175,20 +184,65 @@ def is_news(session: Session, *about: str) -> bool:
     return created
 
 
-def _extended(trail: HistoryHashes, request: ClientRequest) -> QuerySet[Waypoint]:
-    """Where conversations stand now, at or past the last reply that was given to this history."""
-    answered = Waypoint.objects.filter(exchange__isnull=False)
+def _waiting_for(trail: HistoryHashes, request: ClientRequest) -> Session | None:
+    """Return the session in which this very request is held."""
+    if not _holds_at(trail.marks[-1]):
+        return None
+    held = HeldRequest.objects.filter(mark=trail.marks[-1])
+    # Unless the client says that it is retrying, one that is connected or answered is a stranger.
+    left = held.filter(is_delivered=False).exclude(pk__in=leased(held))
+    return _only_session(held if request.is_retry else left)
+
+
+@prepared
+def _holds_at(mark: str) -> QuerySet[HeldRequest, int]:
+    return _sessions_of(HeldRequest.objects.filter(mark=mark))
+
+
+def _retried(trail: HistoryHashes, request: ClientRequest) -> Session | None:
+    """Return the session of the earlier attempt, which may have failed only at the client."""
+    if not request.is_retry:
+        return None
+    recent = _recent_attempts(trail)
+    failed = recent.filter(state=Waypoint.State.FAILED)
+    return _only_session(failed if failed.exists() else recent.filter(state=Waypoint.State.OPEN))
+
+
+def _recent_attempts(trail: HistoryHashes) -> QuerySet[Waypoint]:
+    return trail.attempts().filter(created_at__gte=timezone.now() - RETRY_WINDOW)
+
+
+def _extended(trail: HistoryHashes, request: ClientRequest) -> list[int]:
+    """Return the sessions that stand at or past the last reply that was given to this history."""
     for place in trail.replies:
-        if answered.filter(mark=trail.marks[place]).exists():
-            return Waypoint.objects.filter(mark__in=trail.marks[place:], state__in=LIVE)
+        if _answered_at(trail.marks[place]):
+            return _live_at(trail.marks[place:])
     # With no reply in common, only `user` shows that this is a client which edits its replies.
     prompts = [trail.marks[place - 1] for place in trail.replies if place and request.user]
-    return Waypoint.objects.filter(mark__in=prompts, state__in=LIVE)
+    return _live_at(prompts) if prompts else []
 
 
-def _only_session(waypoints: QuerySet[Any]) -> Session | None:
-    found = list(waypoints.values_list("session_id", flat=True).distinct()[:2])
-    return Session.objects.get(pk=found[0]) if len(found) == 1 else None
+@prepared
+def _answered_at(mark: str) -> QuerySet[Waypoint, int]:
+    return _sessions_of(Waypoint.objects.filter(mark=mark, exchange__isnull=False))
+
+
+@prepared
+def _live_at(marks: list[str]) -> QuerySet[Waypoint, int]:
+    return _sessions_of(Waypoint.objects.filter(mark__in=marks, state__in=LIVE))
+
+
+def _sessions_of(rows: QuerySet[Any]) -> QuerySet[Any, int]:
+    """Select enough of the rows' sessions to tell none, one and several apart."""
+    return rows.values_list("session_id", flat=True).distinct()[:2]
+
+
+def _the_one(session_ids: list[int]) -> Session | None:
+    return current(Session, session_ids[0]) if len(session_ids) == 1 else None
+
+
+def _only_session(rows: QuerySet[Any]) -> Session | None:
+    return _the_one(list(_sessions_of(rows)))
 
 
 def _is_steered(session: Session) -> bool:

@@ -7,7 +7,8 @@ from agents_app.gateway.alignment import place_notes
 from agents_app.gateway.events import MessageRef
 from agents_app.gateway.lines import BaseRequest
 from agents_app.gateway.request import ClientRequest
-from agents_app.gateway.request_log import events_of, latest_request
+from agents_app.gateway.request_cache import latest_request
+from agents_app.gateway.request_log import events_of
 from memory_app.events import PINNED, MemoriesPinned, MemoriesRecalled, MemoryWithdrawn
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import Feedback, OrderRetired
@@ -23,7 +24,7 @@ def notes_for(
 ) -> dict[int, list[MessageRef]]:
     """Return what goes before each position of the request's history."""
     since, inherited = _starting_point(session, base)
-    has = {ref.first for ref in base.messages if ref.is_note}
+    has = {ref.first for ref in base.messages if not ref.gist}
     news = [
         event
         for event in (*inherited, *read_events(session, since, event_type__in=_NEWS))
@@ -36,10 +37,12 @@ def notes_for(
     due = (event.seq for event in news if event.slot not in moot and event.seq not in replaced)
     pending = [MessageRef(first=seq, last=seq) for seq in due]
 
+    if not (has or pending):
+        return {}
     roles = [message.role for message in request.messages]
     notes = place_notes(roles, base.messages, base.repeats, pending)
     cleared = _trimmed_recalls(session, base)
-    if rows_of(session).filter(seq__gt=since, event_type="RESET").exists():
+    if any(read_events(session, since, event_type="RESET")):
         earlier = (n for run in notes.values() for n in run if n.first < since and not n.unseen)
         cleared |= _cleared_by_reset(list(events_of(session, earlier).values()))
     return {at: [n for n in run if n.first not in cleared] for at, run in notes.items()}
@@ -49,13 +52,15 @@ def _trimmed_recalls(session: Session, base: BaseRequest) -> set[int]:
     """Return the recalls that stood before a message which the client has since dropped."""
     held, orphans, is_dropped = set(base.repeats.values()), [], False
     last = len(base.layout.messages) if base.layout else 0  # A retry lacks only the reply.
-    for position, ref in reversed(list(enumerate(base.messages[:last]))):
-        if not ref.is_note:
+    for position in reversed(range(min(last, len(base.messages)))):
+        if (ref := base.messages[position]).gist:
             is_dropped = position not in held
         elif is_dropped:
             orphans.append(ref.first)
+    if not orphans:
+        return set()
     recalls = rows_of(session).filter(seq__in=orphans, event_type=MemoriesRecalled.event_type)
-    return set(recalls.values_list("seq", flat=True)) if orphans else set()
+    return set(recalls.values_list("seq", flat=True))
 
 
 def _starting_point(session: Session, base: BaseRequest) -> tuple[int, list[Event]]:

@@ -9,10 +9,10 @@ from agents_app.gateway.lines import replies_to
 from agents_app.gateway.matching import note_outcome
 from agents_app.gateway.reply import UpstreamReply
 from agents_app.gateway.request import reply_hash
-from agents_app.gateway.request_log import REBUILDER, VERSION, forwarded_request
+from agents_app.gateway.request_cache import digest_of_request
+from agents_app.gateway.request_log import REBUILDER, VERSION
 from agents_app.oversight.budgets import DailyBudget
 from agents_app.oversight.gate import evaluate_ahead
-from sessions_app.context.model_calls import digest_of
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.errors import AccessRefused
 from sessions_app.llm.protocols.chat_completions.parse import payloads_of_reply
@@ -45,7 +45,7 @@ def record_answer(
         "model": spec.model,
         "built_at": call.built_at,
         "projection": VERSION,
-        "digest": digest_of(forwarded_request(session, call.event.seq)),
+        "digest": digest_of_request(session, call.event.seq),
         "estimate": call.estimate,
         "step": call.event.as_a(GatewayRequest).step,
         "usage": usage,

@@ -96,17 +96,19 @@ def with_notes(pieces: Iterable[JsonObject | Event], *, alternating: bool) -> li
     frame = ""  # Of the note before this piece, if it follows one.
     for piece in pieces:
         if not isinstance(piece, Event):
-            if alternating and frame and piece["role"] == "user":
+            if frame and alternating and piece["role"] == "user":
                 messages.append(BRIDGE)
             messages.append(piece)
-        elif frame:
+            frame = ""
+            continue
+        if frame:
             anew = f"\n\n{_frame(piece)}" if _frame(piece) != frame else ""
             messages[-1]["content"] += f"{anew}\n\n{_note(piece)}"
         else:
             if alternating and messages and messages[-1]["role"] in ("user", "tool", "function"):
                 messages.append(BRIDGE)
             messages.append({"role": "user", "content": f"{_frame(piece)}\n\n{_note(piece)}"})
-        frame = _frame(piece) if isinstance(piece, Event) else ""
+        frame = _frame(piece)
     return messages
 
 

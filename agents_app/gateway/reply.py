@@ -2,8 +2,6 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sessions_app.errors import ModelError
 from sessions_app.llm.diagnosis import diagnose_event
@@ -15,6 +13,7 @@ from sessions_app.llm.sse import DONE, data_of
 from sessions_app.values import JsonObject
 
 MAX_CHOICES = 128
+NONSENSE = (ModelError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class UpstreamReply:
@@ -41,8 +40,10 @@ class UpstreamReply:
 
     @property
     def is_complete(self) -> bool:
+        if self.closed or self.first.finish is None:
+            return self.closed
         finished = sum(choice.finish is not None for choice in self.choices.values())
-        return self.closed or finished >= max(self.expected, len(self.choices))
+        return finished >= max(self.expected, len(self.choices))
 
     def fail(self, error: ModelError) -> None:
         """Note a failure. The first is the cause of any others."""
@@ -63,19 +64,15 @@ class UpstreamReply:
             self._read(data, whole=False)
         return bool(self.event.get("usage")) and not self.event.get("choices")
 
-    @contextmanager
-    def failing_on_nonsense(self) -> Iterator[None]:
-        """Turn whatever goes wrong in handling the server's JSON into the reply's failure."""
-        try:
-            yield
-        except ModelError as error:
-            self.fail(error)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    def fail_on(self, error: Exception) -> None:
+        """Turn what went wrong in handling the server's JSON into the reply's failure."""
+        if not isinstance(error, ModelError):
             url, title = self.connection.spec.url, self.protocol.title
-            self.fail(ModelError(f"The answer from {url} is not in the {title} protocol."))
+            error = ModelError(f"The answer from {url} is not in the {title} protocol.")
+        self.fail(error)
 
     def _read(self, data: str | bytes, *, whole: bool) -> None:
-        with self.failing_on_nonsense():
+        try:
             event = json.loads(data)
             if failure := self.first.error_in(event[0] if isinstance(event, list) else event):
                 self.closed, self.error_body = True, failure
@@ -84,6 +81,8 @@ class UpstreamReply:
                 reader = self.choices[index]
                 (reader.read_document if whole else reader.read_event)(alone)
             self.event = event
+        except NONSENSE as error:
+            self.fail_on(error)
 
 
 def reader_of(protocol: Protocol, document: JsonObject) -> ReplyReader:
@@ -94,8 +93,8 @@ def reader_of(protocol: Protocol, document: JsonObject) -> ReplyReader:
 
 def _by_choice(event: JsonObject) -> list[tuple[int, JsonObject]]:
     """Split an event of Chat Completions that has other choices than the first."""
-    choices = event.get("choices") or []
-    if not any(choice.get("index") for choice in choices):
+    choices = event.get("choices")
+    if not (choices and any(choice.get("index") for choice in choices)):
         return [(0, event)]
     if any(choice.get("index") not in (None, *range(MAX_CHOICES)) for choice in choices):
         raise ModelError(f"The reply passed the limit of {MAX_CHOICES} choices.")

@@ -1,14 +1,21 @@
 """A client's request: checked, read into payloads, and given the hashes that recognise it."""
 
+import hmac
 import json
+import math
+import sys
 from base64 import b32encode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
 from typing import Any
 
-from django.utils.crypto import salted_hmac
+from django.conf import settings
+from django.utils.encoding import force_bytes
 
 from agents_app.gateway.headers import Caller
+from agents_app.gateway.memo import by_content
 from agents_app.gateway.shapes import binary_in
 from sessions_app.context.entries import IMAGE_TOKENS, MESSAGE_OVERHEAD
 from sessions_app.errors import Invalid, TooLarge
@@ -28,17 +35,47 @@ SYSTEM_ROLES = ("system", "developer")
 RESULT_ROLES = ("tool", "function")
 _OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens"}
 _NOBODY = Caller()
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
+KNOWN_MESSAGES = 32_000
+"""For so many, a process remembers the hashes and the size. It keeps none of their words."""
+BLOCK = 25
+"""It looks up so many at once. The rest, and a history that has shifted, go one by one."""
+TOOL_LISTS, MAX_TOOLS_BYTES = 32, 500_000
+"""How many lists of tools it remembers, and the largest."""
+
+Measures = tuple[str, str, str, int]
+"""A message's role, gist, exact hash and tokens."""
 
 
-@dataclass(frozen=True)
 class ClientMessage:
-    sent: JsonObject
-    role: str
-    """As in Chat Completions, so a user message that carries results has the role `tool`."""
-    payloads: list[Payload]
-    gist: str
-    """A hash of what it says, which survives the reformatting that clients do to a reply."""
-    exact: str
+    __slots__ = ("_payloads", "_protocol", "exact", "gist", "role", "sent", "tokens")
+
+    def __init__(
+        self,
+        sent: JsonObject,
+        role: str,
+        payloads: list[Payload] | None,
+        gist: str,
+        exact: str,
+        tokens: int = 0,
+        protocol: Protocol = PROTOCOLS["openai"],
+    ) -> None:
+        self.sent = sent
+        self.role = role
+        """As in Chat Completions, so a user message that carries results has the role `tool`."""
+        self.gist = gist
+        """A hash of what it says, which survives the reformatting that clients do to a reply."""
+        self.exact = exact
+        self.tokens = tokens
+        self._payloads, self._protocol = payloads, protocol
+
+    @property
+    def payloads(self) -> list[Payload]:
+        """Read when first wanted, which for most of a history is never."""
+        if self._payloads is None:
+            self._payloads = self._protocol.history.payloads_of(self.sent)
+        return self._payloads
 
 
 @dataclass(frozen=True)
@@ -53,6 +90,7 @@ class ClientRequest:
     """Whether the client says so, as the official SDKs do."""
     protocol: Protocol = PROTOCOLS["openai"]
     caller: Caller = _NOBODY
+    tools_tokens: int = 0
 
     @property
     def is_streamed(self) -> bool:
@@ -71,8 +109,8 @@ class ClientRequest:
     @property
     def last_input(self) -> int:
         """The position of the last message that is not a system message."""
-        spoken = (n for n, message in enumerate(self.messages) if message.role not in SYSTEM_ROLES)
-        return max(spoken, default=0)
+        newest_first = reversed(range(len(self.messages)))
+        return next((n for n in newest_first if self.messages[n].role not in SYSTEM_ROLES), 0)
 
     @property
     def preamble(self) -> int:
@@ -81,11 +119,7 @@ class ClientRequest:
         return next(spoken, len(self.messages))
 
     def estimate_tokens(self) -> int:
-        payloads = [payload for message in self.messages for payload in message.payloads]
-        images = sum(len(payload.images) for payload in payloads if isinstance(payload, UserMsg))
-        schemas = dumps(storable([tool.model_dump() for tool in self.tools]))
-        words = "\n".join([schemas, *map(_words, payloads)])
-        return estimate(words) + images * IMAGE_TOKENS + len(self.messages) * MESSAGE_OVERHEAD
+        return self.tools_tokens + sum([message.tokens for message in self.messages])
 
 
 def read_request(
@@ -104,10 +138,14 @@ def read_request(
         raise Invalid("`user` must be a string.")
     if parameters.get("background"):
         raise Invalid("A `background` response would never pass the gateway. Leave that out.")
+    storable(parameters | {"tools": None})
+    read = _read_messages(messages, protocol)
+    tools, tools_tokens = _read_tools(protocol.history.tools_in(messages, parameters))
     return ClientRequest(
-        messages=[_read_message(place, each, protocol) for place, each in enumerate(messages)],
+        messages=read,
         parameters=parameters,
-        tools=tools_of({"tools": protocol.history.tools_in(messages, parameters)}),
+        tools=tools,
+        tools_tokens=tools_tokens,
         user=user,
         session_name=session_name,
         is_retry=is_retry,
@@ -133,9 +171,14 @@ def forwarded_parameters(
 
 def fingerprint(*parts: Any) -> str:
     """Hash the parts, with a key, because they are unmasked and the hash is stored."""
-    text = json.dumps(parts, sort_keys=True)
-    digest = salted_hmac("gateway", text, algorithm="sha256").digest()
+    digest = hmac.digest(_key_from(settings.SECRET_KEY), _sorted_json(parts).encode(), "sha256")
     return b32encode(digest[:10]).decode().lower()
+
+
+@cache
+def _key_from(secret: str) -> bytes:
+    """Derive the key as Django's `salted_hmac` does, which stored hashes were made with."""
+    return sha256(b"gateway" + force_bytes(secret)).digest()
 
 
 def reply_hash(payloads: Sequence[Payload]) -> str:
@@ -151,8 +194,7 @@ def reply_hash(payloads: Sequence[Payload]) -> str:
 
 def parsed_body(content: bytes) -> JsonObject:
     try:
-        body = json.loads(content)
-        json.dumps(body, allow_nan=False)
+        body = json.loads(content, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError) as error:
         raise Invalid(f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
@@ -160,17 +202,53 @@ def parsed_body(content: bytes) -> JsonObject:
     return body
 
 
-def _read_message(place: int, message: Any, protocol: Protocol) -> ClientMessage:
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(f"{number[:40]} is not a finite number")
+    return value
+
+
+def _read_messages(messages: list[Any], protocol: Protocol) -> list[ClientMessage]:
+    measures: list[Measures] = []
+    for start in range(0, len(messages), BLOCK):
+        block = messages[start : start + BLOCK]
+        measure = _measure_block if len(block) == BLOCK else _measure_each
+        measures += measure(block, start, protocol.name, settings.SECRET_KEY)
+    return [
+        ClientMessage(sent, role, None, gist, exact, tokens, protocol)
+        for sent, (role, gist, exact, tokens) in zip(messages, measures, strict=True)
+    ]
+
+
+def _measure_each(block: list[Any], start: int, protocol: str, secret: str) -> list[Measures]:
+    measures: list[Measures] = []
     try:
-        payloads = protocol.history.payloads_of(message)
-        exact = fingerprint(message)
+        measures.extend(_measure(message, protocol, secret) for message in block)
     except Invalid as problem:
-        raise Invalid(f"messages[{place}]: {problem}.") from None
+        raise Invalid(f"messages[{start + len(measures)}]: {str(problem).rstrip('.')}.") from None
+    return measures
+
+
+_measure_block = by_content(KNOWN_MESSAGES // BLOCK)(_measure_each)
+
+
+@by_content(TOOL_LISTS, MAX_TOOLS_BYTES)
+def _read_tools(offered: Any) -> tuple[tuple[ToolSpec, ...], int]:
+    storable(offered)
+    tools = tools_of({"tools": offered})
+    return tools, estimate(dumps(storable([tool.model_dump() for tool in tools])))
+
+
+@by_content(KNOWN_MESSAGES // 8)
+def _measure(message: Any, protocol: str, secret: str) -> Measures:
+    """Check a message, and measure it. The hashes depend on `secret`."""
+    storable(message)  # Refuses what is nested too deeply to be read.
+    payloads = PROTOCOLS[protocol].history.payloads_of(message)
     role = message["role"].strip().lower()
     words = [_words(each) for each in payloads]
     if role == "assistant":
         gist = reply_hash(payloads)
-    elif protocol.name == "openai":  # Logs hold these hashes, so their form cannot change.
+    elif protocol == "openai":  # Logs hold these hashes, so their form cannot change.
         labels = [message.get(key) for key in ("role", "name", "tool_call_id")]
         gist = fingerprint(labels, words, _attachments(message))
     else:
@@ -178,7 +256,9 @@ def _read_message(place: int, message: Any, protocol: Protocol) -> ClientMessage
         answered = [each.call_id for each in payloads if isinstance(each, ToolResult)]
         role = "tool" if answered else role
         gist = fingerprint(role, answered, words, list(binary_in(message)))
-    return ClientMessage(message, role, payloads, gist, exact)
+    images = sum(len(each.images) for each in payloads if isinstance(each, UserMsg))
+    tokens = estimate("\n".join(words)) + images * IMAGE_TOKENS + MESSAGE_OVERHEAD
+    return sys.intern(role), gist, fingerprint(message), tokens
 
 
 def _attachments(message: JsonObject) -> list[Any]:

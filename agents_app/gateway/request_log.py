@@ -1,8 +1,9 @@
 """What a forwarded request held, read back from the log and written to it as changes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial, reduce
+from itertools import groupby, islice
 from typing import Any
 
 from django.db.models import F
@@ -28,6 +29,9 @@ MIN_CHAIN = 50
 MAX_LOOK_BACK = 5_000
 LARGE_PARAMETER_CHARS = 500
 
+Piece = JsonObject | Event
+"""A message, or the event of a note."""
+
 
 @dataclass(frozen=True)
 class LoggedRequest:
@@ -38,6 +42,8 @@ class LoggedRequest:
     """How many events had to be read for it."""
     origins: dict[str, int] = field(default_factory=dict)
     """For each parameter, the event that holds its value."""
+    chars: int = 0
+    """The size of the events that were read for it."""
 
     @property
     def record(self) -> GatewayRequest:
@@ -63,16 +69,34 @@ def request_at(session: Session, seq: int) -> LoggedRequest | None:
             return None
         chain.append(event)
         if event.body.base is None:
-            return _replayed(session, chain[::-1])
+            return reduce(partial(extended, session), reversed(chain), None)
     return None
 
 
-def latest_request(session: Session, line: str = "") -> LoggedRequest | None:
-    """Return the latest request of one line, by default the main one."""
+def latest_request_event(session: Session, line: str = "") -> Event | None:
+    """Return the event of the latest request of one line, by default the main one."""
     requests = read_backwards(session, session.last_seq, page_size=8, event_type="GATEWAY_REQUEST")
     own = (e for e in islice(requests, MAX_LOOK_BACK) if e.payload.get("line", "") == line)
-    latest = next(own, None)
-    return request_at(session, latest.seq) if latest else None
+    return next(own, None)
+
+
+def extended(session: Session, base: LoggedRequest | None, event: Event) -> LoggedRequest:
+    """Return the request that an event's changes make of its base."""
+    base, record = base or LoggedRequest(event, [], {}, 0), event.as_a(GatewayRequest)
+    messages: list[MessageRef] = []
+    for change in record.messages:
+        if isinstance(change, Kept):
+            messages += base.messages[change.start : change.stop]
+        else:
+            messages.append(change)
+    parameters, chars = base.parameters, base.chars + len(event.stored)
+    for holder in events_at(session, sorted(set(record.reused.values()))):
+        put = holder.payload.get("parameters", {}).get("put", {})
+        reused = {key: value for key, value in put.items() if record.reused.get(key) == holder.seq}
+        parameters, chars = parameters | reused, chars + len(holder.stored)
+    own = dict.fromkeys(record.parameters.put if record.parameters else (), event.seq)
+    parameters, origins = patched(parameters, record.parameters), base.origins | record.reused | own
+    return LoggedRequest(event, messages, parameters, base.chain + 1, origins, chars)
 
 
 def archived_among(session: Session, messages: Sequence[MessageRef]) -> set[int]:
@@ -113,13 +137,17 @@ def as_changes(
         return GatewayRequest(messages=tuple(messages), parameters=rest, reused=reused, **details)
     positions = {id(ref): position for position, ref in enumerate(base.messages)}
     changes: list[Kept | MessageRef] = []
-    for ref in messages:
-        if (position := positions.get(id(ref))) is None:
-            changes.append(ref)
-        elif changes and isinstance(last := changes[-1], Kept) and last.stop == position:
-            changes[-1] = Kept(start=last.start, stop=position + 1)
-        else:
-            changes.append(Kept(start=position, stop=position + 1))
+    # Within a run of kept messages, each has moved by the same distance.
+    moves = [
+        None if (at := positions.get(id(ref))) is None else at - n for n, ref in enumerate(messages)
+    ]
+    start = 0
+    for move, run in groupby(moves):
+        stop = start + len(list(run))
+        changes += (
+            messages[start:stop] if move is None else [Kept(start=start + move, stop=stop + move)]
+        )
+        start = stop
     return GatewayRequest(
         base=base.event.seq,
         messages=tuple(changes),
@@ -141,36 +169,21 @@ def forwarded_request(session: Session, seq: int) -> JsonObject:
     if layout is None:
         raise NotFound(f"Event {seq} is not a forwarded request that can be read.")
     events = events_of(session, layout.messages)
-    pieces = (
-        events[ref.first] if ref.is_note and not ref.unseen else logged_message(ref, events)
-        for ref in layout.messages
-    )
-    messages = with_notes(pieces, alternating=layout.record.alternating)
-    return layout.protocol.history.join(messages, layout.parameters)
+    return body_of(layout, (piece_of(ref, events) for ref in layout.messages))
+
+
+def piece_of(ref: MessageRef, events: Mapping[int, Event]) -> Piece:
+    return events[ref.first] if ref.is_note and not ref.unseen else logged_message(ref, events)
+
+
+def body_of(request: LoggedRequest, pieces: Iterable[Piece]) -> JsonObject:
+    messages = with_notes(pieces, alternating=request.record.alternating)
+    return request.protocol.history.join(messages, request.parameters)
 
 
 @rebuilder(REBUILDER, VERSION)
 def _rebuild(session: Session, call: ModelCall) -> JsonObject:
     return forwarded_request(session, call.inputs["request"])
-
-
-def _replayed(session: Session, chain: Sequence[Event]) -> LoggedRequest:
-    messages: list[MessageRef] = []
-    parameters: JsonObject = {}
-    origins: dict[str, int] = {}
-    for event in chain:
-        record, earlier, messages = event.as_a(GatewayRequest), messages, []
-        for change in record.messages:
-            messages += (
-                earlier[change.start : change.stop] if isinstance(change, Kept) else [change]
-            )
-        for holder in events_at(session, sorted(set(record.reused.values()))):
-            put = holder.payload.get("parameters", {}).get("put", {})
-            parameters |= {k: v for k, v in put.items() if record.reused.get(k) == holder.seq}
-        parameters = patched(parameters, record.parameters)
-        origins |= record.reused
-        origins |= dict.fromkeys(record.parameters.put if record.parameters else (), event.seq)
-    return LoggedRequest(chain[-1], messages, parameters, len(chain), origins)
 
 
 def _whole(event: Event) -> Event:

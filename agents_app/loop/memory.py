@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
@@ -20,6 +21,7 @@ from memory_app.placement.quoting import copy_sightings
 from memory_app.placement.recall import recall_for_step
 from memory_app.placement.withdrawals import announce_withdrawals
 from sessions_app.context.projection import Context
+from sessions_app.db.prepared import prepared
 from sessions_app.llm.connections import read_spec
 from sessions_app.llm.spec import Connection
 from sessions_app.log.read import head_seq
@@ -128,4 +130,9 @@ def _is_learnt_from(session: Session) -> bool:
 
 def _was_asked_for(session: Session) -> bool:
     """Tell whether the session holds messages that were handed in to be learnt from."""
-    return Cursor.objects.filter(session=session).exclude(scope="").exists()
+    return any(_scope_asked_for(session.pk))
+
+
+@prepared
+def _scope_asked_for(session_id: int) -> QuerySet[Cursor, str]:
+    return Cursor.objects.filter(session_id=session_id).values_list("scope", flat=True)

@@ -5,6 +5,7 @@ one next thing, so a fresh start and a restart after a crash are the same code.
 """
 
 import logging
+from functools import cache
 
 from celery import shared_task
 from django.db import DatabaseError, InterfaceError
@@ -28,6 +29,7 @@ from sessions_app.work.cpu_turns import computing
 from sessions_app.work.leases import MAX_CRASHES, LeaseLost, claim, winding_down
 
 logger = logging.getLogger(__name__)
+_runnable = cache(runnable)
 
 
 @shared_task(name="advance_run")
@@ -36,7 +38,7 @@ def advance_run(run_id: str) -> None:
 
 
 def _advance(run_id: str) -> None:
-    with computing(), claim(runnable(), run_id, status=Run.Status.RUNNING) as lease:
+    with computing(), claim(_runnable(), run_id, status=Run.Status.RUNNING) as lease:
         if lease is None:
             return
         claimed = ClaimedRun(lease)

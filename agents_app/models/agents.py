@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from agents_app.definition.agent import AgentDefinition
 from agents_app.definition.stored import load_definition, lost_secrets_in
+from sessions_app.db.prepared import named
 from sessions_app.masking import vault
 from sessions_app.models import Session
 
@@ -43,7 +44,7 @@ class Agent(models.Model):
 
     @property
     def main_session(self) -> Session:
-        return Session.objects.get(name=self.name)
+        return named(Session, self.name)
 
     def pauses(self, session: Session) -> bool:
         """Whether a pause of the whole agent stops this session. It may have its own as well."""

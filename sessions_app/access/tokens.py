@@ -8,10 +8,11 @@ from hashlib import sha256
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from sessions_app.access.groups import check_name, group_names, groups_for, require_distinct
+from sessions_app.db.prepared import prepared
 from sessions_app.durations import seconds_in
 from sessions_app.errors import Conflict, Invalid, NotFound
 from sessions_app.log.append import CONSOLE
@@ -99,12 +100,19 @@ def revoke_token(name: str, *, actor: str = CONSOLE) -> None:
         audit(actor, "token.revoked", name)
 
 
-def live_tokens() -> QuerySet[Token]:
-    return Token.objects.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
+def live_tokens(now: datetime | None = None) -> QuerySet[Token]:
+    return Token.objects.filter(revoked_at=None).filter(
+        Q(expires_at=None) | Q(expires_at__gt=now or timezone.now())
+    )
 
 
 def find_token(secret: str) -> Token | None:
-    return live_tokens().filter(secret_hash=_hash(secret)).first()
+    return next(iter(_live_with_hash(_hash(secret), timezone.now())), None)
+
+
+@prepared
+def _live_with_hash(secret_hash: str, now: datetime) -> QuerySet[Token]:
+    return live_tokens(now).filter(secret_hash=secret_hash)
 
 
 def expiry_after(duration: str) -> datetime:

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.context.size import size_of_text
+from sessions_app.db.prepared import named
 from sessions_app.errors import Invalid, NotFound
 from sessions_app.log.append import CONSOLE, append, locked
 from sessions_app.log.event import Draft, Event, new_id
@@ -117,7 +118,7 @@ def _retirement(event: Event, *, expired: bool = False) -> Draft:
 def _main_session(session: Session) -> Session:
     if not session.agent or session.forked_from_id:
         raise Invalid("An order given in a fork, or without an agent, covers that session alone.")
-    return Session.objects.get(name=session.agent)
+    return named(Session, session.agent)
 
 
 def _copy_to_sessions(main: Session, also: Session) -> None:

@@ -5,11 +5,14 @@ from datetime import datetime
 from functools import cache
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from django.db import connection, models
+from django.db import connections, models, transaction
 from django.db.models import Expression, QuerySet
+from django.db.models.sql import UpdateQuery
 
 Arguments = ParamSpec("Arguments")
-Row = TypeVar("Row", bound=models.Model)
+Row = TypeVar("Row")
+Statement = TypeVar("Statement")
+Instance = TypeVar("Instance", bound=models.Model)
 
 _FIELDS: dict[type, Callable[[], Any]] = {
     int: models.BigIntegerField,
@@ -23,48 +26,101 @@ class prepared(Generic[Arguments, Row]):
 
     The function is called once, with blanks for its arguments. So it may only hand them to
     lookups, and must take all that varies, the time too, as a positional argument: an `int`, a
-    `str`, a `datetime`, or a list of those that is not empty. Rows come without related rows.
+    `str`, a `datetime`, or a list of those that is not empty. Rows come without related rows, and
+    a `values_list` must be flat.
     """
 
-    def __init__(self, build: Callable[Arguments, QuerySet[Row]]) -> None:
-        self._build: Callable[..., QuerySet[Row]] = build
-        self._compiled: dict[object, _Compiled[Row]] = {}
+    def __init__(self, build: Callable[Arguments, QuerySet[Any, Row]]) -> None:
+        self._compiled = _ByShape(build, _Select)
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> list[Row]:
-        shape = tuple(len(each) if isinstance(each, list) else None for each in arguments)
-        if shape not in self._compiled:
-            blanks = (_blank(each, place) for place, each in enumerate(arguments))
-            self._compiled[shape] = _Compiled(self._build(*blanks))
-        return self._compiled[shape].run(arguments)
+        return self._compiled.for_(arguments).run(arguments)
 
 
-def current(model: type[Row], pk: int | str) -> Row:
+class prepared_update(Generic[Arguments]):
+    """As `prepared`, for a function that returns a queryset and the changes to make to its rows.
+
+    A call returns how many rows it changed. The queryset may join other tables.
+    """
+
+    def __init__(self, build: Callable[Arguments, tuple[QuerySet[Any], dict[str, Any]]]) -> None:
+        self._compiled = _ByShape(build, _Update)
+
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> int:
+        return self._compiled.for_(arguments).run(arguments)
+
+
+def current(model: type[Instance], pk: int | str) -> Instance:
     """The row as it is now."""
-    for row in _by_key(model)(pk):
+    return _only(model, "pk", pk)
+
+
+def named(model: type[Instance], name: str) -> Instance:
+    """Return the row that has this unique `name`."""
+    return _only(model, "name", name)
+
+
+def _only(model: Any, field: str, key: int | str) -> Any:
+    for row in _by_key(model, field)(key):
         return row
-    raise model.DoesNotExist(f"There is no {model.__name__} {pk}.")  # type: ignore[attr-defined]
+    raise model.DoesNotExist(f"There is no {model.__name__} {key}.")
 
 
 @cache
-def _by_key(model: type[Any]) -> "prepared[[int | str], Any]":
-    return prepared(lambda pk: model._default_manager.filter(pk=pk))
+def _by_key(model: type[Any], field: str) -> "prepared[[int | str], Any]":
+    return prepared(lambda key: model._default_manager.filter(**{field: key}))
 
 
-class _Compiled(Generic[Row]):
-    def __init__(self, rows: QuerySet[Row]) -> None:
-        self.model = rows.model
+class _ByShape(Generic[Statement]):
+    """Compiles a statement once for each set of lengths that its lists have."""
+
+    def __init__(self, build: Callable[..., Any], kind: Callable[[Any], Statement]) -> None:
+        self._build, self._kind = build, kind
+        self._known: dict[object, Statement] = {}
+
+    def for_(self, arguments: Sequence[Any]) -> Statement:
+        shape = tuple([len(each) if isinstance(each, list) else None for each in arguments])
+        if shape not in self._known:
+            blanks = (_blank(each, place) for place, each in enumerate(arguments))
+            self._known[shape] = self._kind(self._build(*blanks))
+        return self._known[shape]
+
+
+class _Select:
+    def __init__(self, rows: QuerySet[Any]) -> None:
+        self.model = None if rows.query.values_select else rows.model
         self.compiler: Any = rows.query.get_compiler(rows.db)
         self.sql, self.parameters = self.compiler.as_sql()
         columns = [column for column, *_ in self.compiler.select]
         self.names = [column.target.attname for column in columns]
         self.converters = self.compiler.get_converters(columns)
 
-    def run(self, arguments: Sequence[Any]) -> list[Row]:
-        values = [p.filled(arguments) if isinstance(p, _Blank) else p for p in self.parameters]
-        with connection.cursor() as cursor:
-            cursor.execute(self.sql, values)
+    def run(self, arguments: Sequence[Any]) -> list[Any]:
+        db = connections["default"]
+        with db.cursor() as cursor:
+            cursor.execute(self.sql, _filled(self.parameters, arguments, db))
             rows = self.compiler.apply_converters(cursor.fetchall(), self.converters)
-        return [self.model.from_db(self.compiler.using, self.names, row) for row in rows]
+        if self.model is None:
+            return [row[0] for row in rows]
+        return [self.model.from_db(db.alias, self.names, row) for row in rows]
+
+
+class _Update:
+    def __init__(self, built: tuple[QuerySet[Any], dict[str, Any]]) -> None:
+        rows, changes = built
+        query: Any = rows.query.chain(UpdateQuery)
+        query.add_update_values(changes)
+        self.sql, self.parameters = query.get_compiler(rows.db).as_sql()
+
+    def run(self, arguments: Sequence[Any]) -> int:
+        db = connections["default"]
+        with transaction.mark_for_rollback_on_error(), db.cursor() as cursor:
+            cursor.execute(self.sql, _filled(self.parameters, arguments, db))
+            return int(cursor.rowcount)
+
+
+def _filled(parameters: Sequence[Any], arguments: Sequence[Any], db: Any) -> list[Any]:
+    return [each.filled(arguments, db) if isinstance(each, _Blank) else each for each in parameters]
 
 
 class _Blank(Expression):
@@ -77,11 +133,11 @@ class _Blank(Expression):
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         return "%s", [self]
 
-    def filled(self, arguments: Sequence[Any]) -> Any:
+    def filled(self, arguments: Sequence[Any], db: Any) -> Any:
         value: Any = arguments
         for place in self.path:
             value = value[place]
-        return self.output_field.get_db_prep_value(value, connection)
+        return self.output_field.get_db_prep_value(value, db)
 
 
 def _blank(example: object, *path: int) -> object:

@@ -31,5 +31,5 @@ class EventSplitter:
 def data_of(event: bytes) -> str:
     """Return the data of one event. A comment has none."""
     lines = event.removeprefix(b"\xef\xbb\xbf").splitlines()
-    data = b"\n".join(line[5:] for line in lines if line.startswith(b"data:"))
+    data = b"\n".join([line[5:] for line in lines if line[:5] == b"data:"])
     return data.decode(errors="replace").strip()

@@ -80,8 +80,7 @@ class ReplyWriter(ABC):
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
     def encode(self, events: Iterable[JsonObject], *, is_last: bool = False) -> bytes:
-        named = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-        return "".join(named).encode()
+        return "".join([f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events]).encode()
 
     def _begin_reply(self) -> None:
         self.relayed = self.reader()

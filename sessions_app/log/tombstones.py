@@ -42,6 +42,12 @@ def is_redacted_since(session: Session, seq: int) -> bool:
     return bool(table.select(session.pk, {"seq__gt": seq, "slot": REDACTION}, "LIMIT 1"))
 
 
+def latest_redaction(session: Session) -> str:
+    """Return the id of the session's latest redaction, or nothing if it has had none."""
+    found = table.select(session.pk, {"slot": REDACTION}, "ORDER BY seq DESC LIMIT 1")
+    return found[0].event_id if found else ""
+
+
 def inherited(source: Session, at: int) -> list[Redacted]:
     """The records that a fork at event `at` would lack, for tombstones that it does copy."""
     records = []

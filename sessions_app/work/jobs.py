@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
 
 from celery import shared_task
 from django.core.exceptions import ImproperlyConfigured
@@ -16,6 +17,7 @@ from django.utils import timezone
 
 from sessions_app import hooks
 from sessions_app.db.prepared import current, prepared
+from sessions_app.db.writes import delete, insert, update
 from sessions_app.errors import ModelError, Refusal
 from sessions_app.masking.mask import mask_text
 from sessions_app.models import Job, Session
@@ -82,11 +84,11 @@ def enqueue(kind: str, subject: object, *, at: datetime | None = None) -> Job:
         job, created = _lock_or_create(kind, str(subject), due)
         if job.lease_until is not None:
             job.again_at = min(due, job.again_at or due)
-            job.save(update_fields=["again_at"])
+            update(Job, {"pk": job.pk}, again_at=job.again_at)
         elif created or (due < job.due_at and not job.failures):
             if not created:
                 job.due_at = due
-                job.save(update_fields=["due_at"])
+                update(Job, {"pk": job.pk}, due_at=due)
             if at is None:
                 lane = _lanes.get(kind, JOBS_LANE)
                 dispatch_task(LANE_TASKS[lane], job.pk, lane.queue)
@@ -96,7 +98,7 @@ def enqueue(kind: str, subject: object, *, at: datetime | None = None) -> Job:
 def _lock_or_create(kind: str, subject: str, due: datetime) -> tuple[Job, bool]:
     while not (found := _locked_jobs(kind, subject)):
         with suppress(IntegrityError), transaction.atomic():  # Someone else was quicker.
-            return Job.objects.create(kind=kind, subject=subject, due_at=due), True
+            return insert(Job(kind=kind, subject=subject, due_at=due)), True
     return found[0], False
 
 
@@ -137,7 +139,7 @@ def follow_logs(put_off: Collection[int] = ()) -> None:
             if not (free := _unless_locked(pk)):
                 continue
             [session] = free
-            Session.objects.filter(pk=pk).update(grown=False, recency=session.last_timestamp)
+            update(Session, {"pk": pk}, grown=False, recency=session.last_timestamp)
             for function in _followers:
                 try:
                     with transaction.atomic():
@@ -179,8 +181,13 @@ def run_reserved_job(job_id: int) -> None:
     work_in(RESERVED_LANE, _claim, job_id)
 
 
+@cache
+def _active() -> QuerySet[Job]:
+    return Job.objects.filter(is_set_aside=False)
+
+
 def _claim(job_id: int) -> None:
-    with computing(), claim(Job.objects.filter(is_set_aside=False), job_id, again_at=None) as lease:
+    with computing(), claim(_active(), job_id, again_at=None) as lease:
         if lease and lease.keeps_crashing:
             _set_aside(lease)
         elif lease:
@@ -214,6 +221,6 @@ def _work_on(lease: Lease[Job]) -> None:
         lease.check()
         job = current(Job, job.pk)
         if job.again_at is None:
-            job.delete()
+            delete(job)
         else:
             lease.release(failures=0, last_error="", due_at=job.again_at, created_at=timezone.now())

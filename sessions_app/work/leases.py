@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
 from django.conf import settings
@@ -15,7 +15,7 @@ from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from sessions_app.db.prepared import current, prepared
+from sessions_app.db.prepared import current, prepared, prepared_update
 from sessions_app.masking import known_secrets
 from sessions_app.models import Leased, Work
 from sessions_app.work.bulkheads import NoRoom, set_suspect
@@ -120,7 +120,10 @@ def _if_leased(model: type[Any], *, lock: bool) -> Callable[[int | str, int, dat
 def claim(
     rows: QuerySet[WorkRow], pk: int | str, **changes: Any
 ) -> Iterator[Lease[WorkRow] | None]:
-    """Lease the row if it is among `rows`, due and free, and renew the lease until the end."""
+    """Lease the row if it is among `rows`, due and free, and renew the lease until the end.
+
+    Pass the same `rows` each time, and the statement is compiled only once.
+    """
     known_secrets.refresh()
     lease = None if winding_down.is_set() else _take(rows, pk, changes)
     if lease is None:
@@ -172,18 +175,24 @@ def _take(rows: QuerySet[WorkRow], pk: int | str, changes: dict[str, Any]) -> Le
             return None
         is_taken_over = before[0].lease_until is not None
         crashes = before[0].crashes + (is_taken_over and not _is_alive_here(before[0]))
-        if not claimable(rows.filter(pk=pk)).update(
-            generation=before[0].generation + 1,
-            lease_until=next_expiry(),
-            crashes=crashes,
-            **changes,
-        ):
+        if not _taking(rows, _length(), *changes.items())(pk, crashes, timezone.now()):
             return None
         # In the transaction, so that a suspect which must wait has no lease for a crash to find.
         set_suspect(SUSPECT_AFTER <= crashes < MAX_CRASHES)
         if is_taken_over:
             logger.warning("Taking over %s %s, whose worker stopped.", rows.model.__name__, pk)
         return Lease(current(rows.model, pk))
+
+
+@lru_cache(maxsize=8)
+def _taking(
+    rows: QuerySet[Any], length: timedelta, *changes: tuple[str, Any]
+) -> Callable[[int | str, int, datetime], int]:
+    def take(pk: int | str, crashes: int, now: datetime) -> tuple[QuerySet[Any], dict[str, Any]]:
+        lease = {"generation": F("generation") + 1, "lease_until": shared_now(now) + length}
+        return claimable(rows.filter(pk=pk), now), lease | {"crashes": crashes} | dict(changes)
+
+    return prepared_update(take)
 
 
 def _is_alive_here(row: Work) -> bool:

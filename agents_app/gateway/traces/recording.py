@@ -13,11 +13,11 @@ from agents_app.gateway.history import HistoryWriter
 from agents_app.gateway.lines import BaseRequest, place_request
 from agents_app.gateway.matching import HistoryHashes, is_news, note_outcome, note_request
 from agents_app.gateway.request import ClientRequest, fingerprint, read_request, reply_hash
-from agents_app.gateway.request_log import REBUILDER, VERSION, forwarded_request
+from agents_app.gateway.request_cache import digest_of_request
+from agents_app.gateway.request_log import REBUILDER, VERSION
 from agents_app.models import Agent
 from agents_app.oversight.budgets import DailyBudget
 from sessions_app.actions.sessions import as_title
-from sessions_app.context.model_calls import digest_of
 from sessions_app.llm.connections import read_spec
 from sessions_app.llm.cost import cost_of
 from sessions_app.llm.protocols.chat_completions import parse
@@ -133,7 +133,7 @@ def _log_exchange(
         inputs["reply"] = reference.model_dump(exclude_defaults=True)
     facts = {
         "projection": VERSION,
-        "digest": digest_of(forwarded_request(session, event.seq)),
+        "digest": digest_of_request(session, event.seq),
         "estimate": request.estimate_tokens(),
         "step": event.as_a(GatewayRequest).step,
         "inputs": inputs,

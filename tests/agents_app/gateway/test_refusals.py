@@ -150,3 +150,18 @@ def test_a_client_past_its_rate_is_told_to_retry_in_openais_words(gateway, setti
     assert refused.json()["error"]["code"] == "rate_limit_exceeded"
     assert refused.headers["x-should-retry"] == "true"
     assert 1 <= int(refused.headers["retry-after"]) <= 60
+
+
+@pytest.mark.parametrize("depth", [100, 900, 5_000])
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"messages": [{"role": "user", "content": "Hello.", "extra": DEEP}]}',
+        '{"messages": [{"role": "user", "content": "Hello."}], "extra": DEEP}',
+        '{"messages": [{"role": "user", "content": "Hello."}], "tools": [{"extra": DEEP}]}',
+    ],
+)
+def test_a_request_that_is_nested_too_deeply_is_refused(gateway, body, depth):
+    answer = gateway.send(content=body.replace("DEEP", "[" * depth + "]" * depth))
+
+    assert (answer.status_code, gateway.model.requests) == (400, [])

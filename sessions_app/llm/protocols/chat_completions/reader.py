@@ -140,6 +140,8 @@ class ChatCompletionsReader(ReplyReader):
 
     def _read_delta(self, delta: JsonObject) -> None:
         self._read_content(delta.get("content"))
+        if len(delta) == 1 and "content" in delta:  # As nearly every chunk is.
+            return
         if refusal := self.take(delta.get("refusal") or None):
             grow(self, "_refusal", refusal)
             grow(self, "text", refusal)
