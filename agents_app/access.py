@@ -37,14 +37,18 @@ def administrator(request: HttpRequest) -> Principal:
 
 
 def approvals_for(principal: Principal) -> QuerySet[Approval]:
-    rows = Approval.objects.filter(agent__in=agents_for(principal))
+    rows = Approval.objects.filter(**_within_reach(principal))
     return rows if principal.may_read(APPROVAL) else rows.none()
 
 
 def alerts_for(principal: Principal) -> QuerySet[Alert]:
-    rows = Alert.objects.filter(agent__in=agents_for(principal))
+    rows = Alert.objects.filter(**_within_reach(principal))
     rows = rows if principal.may_read("FINDING") else rows.filter(finding=None)
     return rows if principal.may_read(*ALERTS) else rows.none()
+
+
+def _within_reach(principal: Principal) -> dict[str, str]:
+    return {"agent__name": principal.agent} if principal.is_confined else {}
 
 
 def run_for(principal: Principal, run_id: str, role: Role = Role.VIEWER) -> Run:

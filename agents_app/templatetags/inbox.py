@@ -1,13 +1,15 @@
 """What waits for a person, for pages whose own app may not import this one."""
 
 from django import template
+from django.db.models import QuerySet
 
-from agents_app.access import alerts_for, approvals_for
+from agents_app.access import APPROVAL, alerts_for
 from agents_app.models import Alert, Approval, Finding
 from agents_app.oversight.approvals import pending
 from agents_app.pages.cards import ApprovalCard
 from agents_app.pages.inbox import MAX_CARDS, Inbox
 from sessions_app.access.policy import Principal
+from sessions_app.db.prepared import prepared
 from sessions_app.log.event import Event
 from sessions_app.models import Session, User
 from sessions_app.pages.pairing import ThreadRow
@@ -27,8 +29,14 @@ def approval_card(principal: Principal, session: Session, row: ThreadRow) -> App
 
 @register.simple_tag
 def requests_holding(principal: Principal, session: Session) -> list[Approval]:
-    waiting = pending() & approvals_for(principal)
-    return list(waiting.filter(session=session, kind=Approval.Kind.PERMISSION))
+    principal.require_agent(session.agent)
+    return _permissions_awaited(session.pk) if principal.may_read(APPROVAL) else []
+
+
+@prepared
+def _permissions_awaited(session_id: int) -> QuerySet[Approval]:
+    waiting = pending().select_related(None)
+    return waiting.filter(session=session_id, kind=Approval.Kind.PERMISSION)
 
 
 @register.simple_tag

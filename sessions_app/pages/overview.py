@@ -1,6 +1,7 @@
 """What stands around a thread: the context's size, the standing orders and the working state."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sessions_app.context.derive import derive_context, now_in_force
@@ -41,7 +42,7 @@ class Gauge:
         limits = self.context.limits
         return round(100 * limits.summarize_at / limits.max_tokens, 2)
 
-    @property
+    @cached_property
     def sections(self) -> list[Section]:
         """The estimates by section, drawn to add up to the context's best known size."""
         counts = self.context.tokens_by_section()

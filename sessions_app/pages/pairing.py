@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from sessions_app.log.event import Event
 from sessions_app.log.forwarded import GATEWAY_REPLY, GATEWAY_REQUEST
@@ -58,6 +59,22 @@ def paired(
         if waits and head >= row.seq + reach:
             row.out_of_reach, row.version = True, row.seq + reach
     return rows
+
+
+def needed_after(seq: int, events: Sequence[Event]) -> list[Event]:
+    """The events that decide the rows after `seq`: from the first call that one may answer."""
+    answered = {
+        str(event.payload.get("call_id"))
+        for event in events
+        if event.seq > seq and event.event_type in ("TOOL_STARTED", ToolResult.event_type)
+    }
+
+    def is_irrelevant(event: Event) -> bool:
+        if event.seq > seq or event.event_type != ToolCall.event_type:
+            return event.seq <= seq
+        return str(event.payload.get("call_id")) not in answered
+
+    return list(dropwhile(is_irrelevant, events))
 
 
 def _with_results(events: Sequence[Event], reach: int) -> list[ThreadRow]:

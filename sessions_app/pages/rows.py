@@ -24,7 +24,7 @@ from sessions_app.log.read import (
 from sessions_app.log.tail_cache import TailCache
 from sessions_app.models import EventRow, Session
 from sessions_app.pages.headings import IN_HEADINGS, RunHeading
-from sessions_app.pages.pairing import ThreadRow, paired
+from sessions_app.pages.pairing import ThreadRow, needed_after, paired
 
 REACH = 200
 """How many events ahead a row looks for its result, or for the step that saw it."""
@@ -63,7 +63,7 @@ class Thread:
     def between(self, after: int, through: int) -> list[Piece]:
         events = self._read(after - REACH, through + REACH)
         runs = {event.run_id for event in events if after < event.seq <= through}
-        pieces = _in_order(self._headings(runs), self._closed(self._rows(events)))
+        pieces = _in_order(self._headings(runs), self._closed(self._rows(events, after)))
         return self._placed([piece for piece in pieces if after < piece.seq <= through], events)
 
     def holding(self, seqs: Sequence[int]) -> list[Piece]:
@@ -106,10 +106,12 @@ class Thread:
             events = list(read_events(self.session, after, through))
         return self.principal.visible(self.session, events)
 
-    def _rows(self, events: list[Event]) -> list[ThreadRow]:
+    def _rows(self, events: list[Event], after: int = 0) -> list[ThreadRow]:
+        """The rows of these events. Those up to event `after` may be left out."""
         has_feedback = any(event.event_type == "FEEDBACK" for event in events)
         runs = {event.run_id for event in events} if has_feedback else set()
-        return paired(events, self.head, REACH, asides_among(self.session, runs, events))
+        asides = asides_among(self.session, runs, events)
+        return paired(needed_after(after, events), self.head, REACH, asides)
 
     def _placed(self, pieces: list[ThreadRow | RunHeading], near: list[Event]) -> list[Piece]:
         """Tell each piece whether its run is an aside, since its heading may be on another page."""

@@ -42,9 +42,8 @@ def dollars(cost: float) -> str:
 @register.filter
 def moment(when: datetime) -> SafeString:
     """A `<time>` element in UTC, which the script rewrites in the reader's own time zone."""
-    utc = when.astimezone(UTC)
-    stamp = utc.isoformat(timespec="milliseconds")
-    return format_html('<time datetime="{}">{}</time>', stamp, f"{utc:%H:%M:%S} UTC")
+    stamp = when.astimezone(UTC).isoformat(timespec="milliseconds")
+    return SafeString(f'<time datetime="{stamp}">{stamp[11:19]} UTC</time>')
 
 
 @register.filter

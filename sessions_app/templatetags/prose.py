@@ -22,6 +22,15 @@ register = template.Library()
 
 _TAGS = {"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "blockquote", "ul", "ol", "li"}
 _TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"}
+_CLEANER = nh3.Cleaner(
+    tags=_TAGS,
+    attributes={"a": {"href"}, "ol": {"start"}},
+    url_schemes={"http", "https", "mailto"},
+    link_rel="noopener noreferrer nofollow",
+    set_tag_attribute_values={"a": {"target": "_blank"}},
+)
+_PLAIN_PARAGRAPH = re.compile(r"[^\W\d_](?:[^\s\0&<>*_~`\[\\]++| (?!\Z))*+")
+"""One line that starts with a letter, and has nothing that Markdown or HTML gives a meaning."""
 MAX_MARKDOWN_PIECES = 1_000
 """Lines and cells, beyond one for every twenty characters."""
 MAX_LINK_CHARS_PER_CHAR = 12
@@ -46,6 +55,8 @@ def _parser() -> MarkdownIt:
 @register.filter
 def markdown(text: str) -> SafeString:
     """Render it, or show it as it is if rendering would cost far more than prose does."""
+    if _PLAIN_PARAGRAPH.fullmatch(text):
+        return mark_safe(f"<p>{text}</p>\n")
     pieces = text.count("\n")
     for block in text.split("\n\n") if "|" in text else ():
         # Each row of a table has as many cells as its heading, however short the row is.
@@ -60,15 +71,7 @@ def markdown(text: str) -> SafeString:
     repeated = sum(len(str(value)) for span in spans for value in span.attrs.values())
     if repeated > MAX_LINK_CHARS_PER_CHAR * len(text):
         return format_html("<pre>{}</pre>", text)
-    html = nh3.clean(
-        parser.renderer.render(tokens, parser.options, {}),
-        tags=_TAGS,
-        attributes={"a": {"href"}, "ol": {"start"}},
-        url_schemes={"http", "https", "mailto"},
-        link_rel="noopener noreferrer nofollow",
-        set_tag_attribute_values={"a": {"target": "_blank"}},
-    )
-    return mark_safe(html)
+    return mark_safe(_CLEANER.clean(parser.renderer.render(tokens, parser.options, {})))
 
 
 @register.filter

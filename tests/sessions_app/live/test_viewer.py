@@ -95,6 +95,8 @@ def test_the_live_view_equals_a_reload(session, monkeypatch, seed):
     }
     reloaded = pieces(render_to_string("thread/pieces.html", page))
     assert list(live.items()) == list(reloaded.items())
+    in_pages = [p for after in range(0, thread.head, 7) for p in thread.between(after, after + 7)]
+    assert in_pages == page["pieces"]
 
 
 def admitted(name, role, groups=()):
