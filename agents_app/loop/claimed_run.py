@@ -19,7 +19,6 @@ from sessions_app.db.prepared import current
 from sessions_app.log.append import locked
 from sessions_app.log.event import Draft, Event
 from sessions_app.log.registry import Payload
-from sessions_app.log.tail_cache import TailCache
 from sessions_app.models import Session
 from sessions_app.work.leases import Lease
 
@@ -42,7 +41,6 @@ class ClaimedRun:
         self.is_briefed = False
         """True from an opening that waited for nothing until the step that follows it."""
         self._is_writing = False
-        self._tail = TailCache()
 
     @property
     def agent(self) -> Agent:
@@ -59,7 +57,7 @@ class ClaimedRun:
         return declared | server_tools(self.run, declared)
 
     def context(self) -> Context:
-        return derive_context(self.session, tail=self._tail)
+        return derive_context(self.session)
 
     def catch_up(self) -> None:
         """Learn of feedback, a pause, a cancellation or new settings since the last look."""

@@ -42,6 +42,7 @@ else:
             "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; "
             "PRAGMA recursive_triggers=ON",
             "timeout": 60,
+            "cached_statements": 512,  # A run and its jobs use more than the default 128.
         },
     }
 DATABASES = {"default": _database}

@@ -4,6 +4,7 @@ from base64 import b64encode
 from dataclasses import replace
 from itertools import chain
 
+from sessions_app.context.cache import cached_window
 from sessions_app.context.entries import Entry
 from sessions_app.context.projection import Context, project
 from sessions_app.context.turns import messages_of
@@ -28,12 +29,16 @@ def derive_context(
 ) -> Context:
     """The context once event `at` had been stored; by default, now.
 
-    Passing the same `tail` each time spares reading the same events again.
+    That of now comes from the process's cache. For earlier ones, passing the same `tail` each time
+    spares reading the same events again.
     """
     last = head_seq(session)
     if at is not None and not 0 <= at <= last:
         raise Invalid(f"There is no event {at}: the session {session.name} ends at {last}.")
-    return project(load_window(session, last if at is None else at, tail))
+    if at is not None and at < last:
+        return project(load_window(session, at, tail))
+    with cached_window(session, last) as (window, memo):
+        return project(window, memo)
 
 
 def derive_messages(session: Session, at: int | None = None) -> list[JsonObject]:
@@ -61,7 +66,8 @@ def request_for(context: Context) -> Request:
 
 def now_in_force(session: Session) -> dict[str, Event]:
     """The instructions, state and standing orders, by slot."""
-    return in_force(load_window(session, head_seq(session)).slotted)
+    with cached_window(session, head_seq(session)) as (window, _):
+        return in_force(window.slotted)
 
 
 def instructions_in(slots: dict[str, Event]) -> Instructions:

@@ -1,7 +1,8 @@
 """One event as a model reads it: worded, clipped and counted."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import starmap
 
 from sessions_app.log.event import Event
 from sessions_app.log.packing import EXCERPT_GAP
@@ -9,6 +10,7 @@ from sessions_app.log.payloads import (
     AssistantMsg,
     Checkpoint,
     Image,
+    Notice,
     State,
     ToolCall,
     ToolResult,
@@ -35,12 +37,15 @@ class Entry:
     """None for words that the projection adds itself."""
     tokens: int = 0
     _unscanned: tuple[tuple[str, int], ...] = ()
-    """Texts, each with its estimate, that `_worst` does not count yet."""
+    """Texts, each with its estimate, that `_worst` does not count."""
     clipped: str = ""
     """Why the model reads less than the log holds, if it does."""
     section: str = "history"
     images: tuple[Image, ...] = ()
     _worst: int = MESSAGE_OVERHEAD
+    is_date: bool = False
+    _ceiling: int = field(default=0, compare=False)
+    """Zero until it is asked for. Threads share entries, so it is set in one stroke."""
 
     @property
     def seq(self) -> int:
@@ -52,19 +57,19 @@ class Entry:
 
         It takes a scan of the text, which is put off because a provider's count mostly serves.
         """
-        if self._unscanned:
-            for text, tokens in self._unscanned:
-                self._worst += ceiling(text, tokens)
-            self._unscanned = ()
-        return self._worst
+        if not self._ceiling:
+            self._ceiling = self._worst + sum(starmap(ceiling, self._unscanned))
+        return self._ceiling
 
     def count_text(self, text: str, tokens: int) -> None:
         self.tokens += tokens
         self._unscanned += ((text, tokens),)
+        self._ceiling = 0
 
     def count(self, tokens: int, *, at_worst: int) -> None:
         self.tokens += tokens
         self._worst += at_worst
+        self._ceiling = 0
 
 
 def remark(text: str, role_of: Message | None = None) -> Entry:
@@ -105,6 +110,7 @@ def entry_for(
     entry = _fitted(event, Message("user", note), room)
     if event.slot or body.section != "orders":
         entry.section = body.section
+    entry.is_date = type(body) is Notice and body.kind == "date"
     return entry
 
 

@@ -36,9 +36,12 @@ from sessions_app.log.payloads import (
     SealsDropped,
     SummaryRequested,
 )
+from sessions_app.log.payloads.conversation import images_in
 from sessions_app.log.payloads.limits import Limits
 
 VERSION = 1
+_MARKS = {kind.event_type for kind in (SummaryRequested, ImagesDropped, SealsDropped)}
+_NO_INSTRUCTIONS = Instructions(text="")
 
 
 class ContextTooLarge(Conflict):
@@ -89,6 +92,16 @@ class Context:
 
 
 @dataclass
+class Memo:
+    """What one projection worked out that the next of the same session need not."""
+
+    instructions: Instructions | None = None
+    frame: Size = field(default_factory=Size)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    """By event id, under these instructions' limits, and with their images."""
+
+
+@dataclass
 class _Recent:
     """What a walk back from the newest event found."""
 
@@ -103,22 +116,32 @@ class _Recent:
     images_dropped_at: int = 0
     seals_dropped: bool = False
 
+    def take_mark(self, event: Event, since: int) -> None:
+        kind = type(event.body)
+        if kind is SummaryRequested and event.seq > since:
+            self.summary_requested = True
+        if kind is ImagesDropped:
+            self.images_dropped_at = self.images_dropped_at or event.seq
+        if kind is SealsDropped:
+            self.seals_dropped = True
 
-def project(window: Window) -> Context:
+
+def project(window: Window, memo: Memo | None = None) -> Context:
     setup = in_force(window.slotted).get("instructions")
-    instructions = setup.as_a(Instructions) if setup else Instructions(text="")
-    limits = instructions.limits
+    instructions = setup.as_a(Instructions) if setup else _NO_INSTRUCTIONS
+    memo = memo or Memo()
+    if memo.instructions is not instructions:
+        memo.instructions, memo.frame, memo.entries = instructions, size_of_frame(instructions), {}
+    limits, frame = instructions.limits, memo.frame
     epoch = _start_of_epoch(window, setup)
-    frame = size_of_frame(instructions)
 
-    recent = _read_recent(window, limits, epoch, model_since=setup.seq if setup else 0)
+    recent = _read_recent(window, limits, memo, epoch, model_since=setup.seq if setup else 0)
     turns = arrange(recent.history, max(epoch, recent.images_dropped_at), recent.whole)
-    ratio = recent.ratio or 1
-    head = _head(window, limits, turns, left_out=0)
-    entries = head + entries_of(turns)
-    size = _measure(frame, entries, recent.anchor, ratio)
-
-    left_out = 0
+    ratio, left_out = recent.ratio or 1, 0
+    if recent.whole:
+        head = _head(window, limits, turns, left_out=0)
+        entries = head + entries_of(turns)
+        size = _measure(frame, entries, recent.anchor, ratio)
     if not recent.whole or size.ceiling > limits.max_tokens:
         head, turns, size, left_out = _newest_that_fit(window, limits, frame, turns, ratio)
         entries = head + entries_of(turns)
@@ -152,12 +175,15 @@ def _measure(frame: Size, entries: list[Entry], anchor: ModelCall | None, ratio:
     return Size(reported, reported) + size_of(added).times(ratio)
 
 
-def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -> _Recent:
+def _read_recent(
+    window: Window, limits: Limits, memo: Memo, epoch: int, model_since: int
+) -> _Recent:
     """Walk back from the newest event, until the checkpoint or until past the cap."""
     recent = _Recent()
     since = window.checkpoint.seq if window.checkpoint else 0
     slotted = {event.seq for event in window.slotted}
     room = limits.max_tokens
+    known, memo.entries = memo.entries, {}
 
     for event in window.recent:
         # A checkpoint sweeps away what was retired or replaced before it, even in the kept turns.
@@ -170,15 +196,13 @@ def _read_recent(window: Window, limits: Limits, epoch: int, model_since: int) -
                 recent.anchor = call if call.built_at >= epoch else None
             recent.history.append((event, None))
             continue
-        kind = type(event.body)
-        if kind is SummaryRequested and event.seq > since:
-            recent.summary_requested = True
-        if kind is ImagesDropped:
-            recent.images_dropped_at = recent.images_dropped_at or event.seq
-        if kind is SealsDropped:
-            recent.seals_dropped = True
+        if event.event_type in _MARKS:
+            recent.take_mark(event, since)
 
-        entry = entry_for(event, limits, pictures=not recent.images_dropped_at)
+        if recent.images_dropped_at and images_in(event.body):
+            entry = entry_for(event, limits, pictures=False)
+        elif entry := known.get(event.event_id) or entry_for(event, limits):
+            memo.entries[event.event_id] = entry
         if entry and recent.seals_dropped:
             entry = without_provider_data(entry)
         recent.history.append((event, entry))

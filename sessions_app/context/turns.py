@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from sessions_app.context.entries import Entry, remark, without_seals
 from sessions_app.log.event import Event
-from sessions_app.log.payloads import ModelCall, Notice
+from sessions_app.log.payloads import ModelCall
 from sessions_app.messages import Call, Message
 
 NO_RESULT = "No result was recorded for this call."
@@ -114,7 +114,8 @@ def _stray_result(entry: Entry) -> Entry:
 
 
 def _has_words(entry: Entry) -> bool:
-    return bool(entry.images or entry.message.text.strip())
+    text = entry.message.text
+    return bool(entry.images or (text and not text.isspace()))
 
 
 _NO_RESULT = remark(NO_RESULT, Message("tool", is_error=True))
@@ -143,12 +144,13 @@ def _with_dates_first(turns: Iterable[Turn]) -> list[Turn]:
     """Move each date ahead of the input that it was logged for. A small model answers the last."""
     ordered: list[Turn] = []
     for turn in turns:
-        place = len(ordered)
-        body = turn.said and turn.said.event and turn.said.event.body
-        if type(body) is Notice and body.kind == "date":
+        if turn.said and turn.said.is_date:
+            place = len(ordered)
             while place and ordered[place - 1].entries[0].message.role == "user":
                 place -= 1
-        ordered.insert(place, turn)
+            ordered.insert(place, turn)
+        else:
+            ordered.append(turn)
     return ordered
 
 

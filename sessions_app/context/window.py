@@ -1,6 +1,6 @@
 """The few events that a context depends on, picked from a whole log or read from the database."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sessions_app.log.event import Event
@@ -105,10 +105,15 @@ def load_window(session: Session, at: int, tail: TailCache | None = None) -> Win
         checkpoint=checkpoint,
         slotted=[*in_force(earlier).values(), *later],
         unseen=unseen,
-        recent=(tail.read_backwards if tail else read_backwards)(
-            session, at, covered_by(checkpoint), PAGE, event_type__notin=_silent_types()
-        ),
+        recent=recent_events(session, at, checkpoint, tail),
     )
+
+
+def recent_events(
+    session: Session, at: int, checkpoint: Event | None, tail: TailCache | None
+) -> Iterator[Event]:
+    read = tail.read_backwards if tail else read_backwards
+    return read(session, at, covered_by(checkpoint), PAGE, event_type__notin=_silent_types())
 
 
 def _silent_types() -> list[str]:

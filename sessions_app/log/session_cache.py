@@ -1,16 +1,25 @@
 """Keeps, in this process, what has been worked out from a session's events."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import TTLCache
 
+from sessions_app.log.event import Event
 from sessions_app.log.tombstones import latest_redaction
 from sessions_app.models import Session
 
 T = TypeVar("T")
 KEPT_SECONDS = 20 * 60
+EVENT_CHARS = 500
+"""For the objects around an event's text."""
+
+
+def chars_of(events: Iterable[Event]) -> int:
+    """Return what events count as in a cache. An archived one is not fetched to measure it."""
+    sizes = [len(event.stored) if type(event) is Event else 4 * event.tokens for event in events]
+    return sum(sizes) + EVENT_CHARS * len(sizes)
 
 
 class _Kept(NamedTuple):
@@ -35,10 +44,6 @@ class SessionCache(Generic[T]):
     def of(self, session: Session) -> "Shelf[T]":
         """Return the session's part. Call this before reading the events that a value is from."""
         return Shelf(self, session.pk, latest_redaction(session))
-
-    def clear(self) -> None:
-        with self._lock:
-            self._kept.clear()
 
 
 class Shelf(Generic[T]):

@@ -1,11 +1,12 @@
 """The end of a log, kept parsed for a reader that keeps coming back to it."""
 
 from collections.abc import Iterator
-from itertools import chain, takewhile
+from itertools import chain, islice
 from typing import Any
 
 from sessions_app.log.event import Event
 from sessions_app.log.read import read_backwards
+from sessions_app.log.session_cache import chars_of
 from sessions_app.log.tombstones import is_redacted_since
 from sessions_app.models import Session
 
@@ -17,22 +18,28 @@ class TailCache:
         self._events: list[Event] = []
         """Newest first, with none missing between them."""
 
+    @property
+    def chars(self) -> int:
+        return chars_of(self._events)
+
     def read_backwards(
         self, session: Session, through: int, after: int, page_size: int, **where: Any
     ) -> Iterator[Event]:
-        """Yield events newest first, from the cache unless a redaction has been logged since."""
+        """Yield events newest first, from the cache unless that is far behind or out of date."""
 
-        def from_the_log(through: int, after: int) -> Iterator[Event]:
+        def read(through: int, after: int) -> Iterator[Event]:
             if through > after:
                 yield from read_backwards(session, through, after, page_size, **where)
 
-        kept = list(takewhile(lambda event: event.seq > after, self._events))
+        kept, self._events = self._events, []
+        while kept and kept[-1].seq <= after:
+            kept.pop()
+
+        events = read(through, after)
         if kept and kept[0].seq <= through and not is_redacted_since(session, kept[0].seq):
-            newer, older = from_the_log(through, kept[0].seq), from_the_log(kept[-1].seq - 1, after)
-            events: Iterator[Event] = chain(newer, kept, older)
-        else:
-            events = from_the_log(through, after)
-        self._events = read = []
+            newer = list(islice(read(through, kept[0].seq - 1), page_size))
+            if newer and newer.pop().event_id == kept[0].event_id:
+                events = chain(newer, kept, read(kept[-1].seq - 1, after))
         for event in events:
-            read.append(event)
+            self._events.append(event)
             yield event

@@ -3,8 +3,9 @@ from contextlib import contextmanager
 from cachetools import TTLCache
 
 from agents_app.gateway import request_cache
+from sessions_app.context.cache import contexts
 
-CACHES = [request_cache.requests, request_cache.messages]
+CACHES = [request_cache.requests, request_cache.messages, contexts]
 
 
 @contextmanager

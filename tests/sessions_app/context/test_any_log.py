@@ -1,10 +1,11 @@
 """Whatever is logged or redacted, the context is legal, fits, and has one value."""
 
 import itertools
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import pytest
+from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,9 +17,9 @@ from sessions_app.actions.state import update_state
 from sessions_app.context.checkpoints import record_checkpoint, reset_context
 from sessions_app.context.compaction import write_fallback_summary
 from sessions_app.context.cut import clean_cuts, find_cut
-from sessions_app.context.derive import derive_context, request_for
+from sessions_app.context.derive import derive_context, now_in_force, request_for
 from sessions_app.context.projection import project
-from sessions_app.context.window import covered_by, window_of
+from sessions_app.context.window import covered_by, in_force, load_window, window_of
 from sessions_app.errors import Invalid
 from sessions_app.llm.client import request_body
 from sessions_app.log.append import append, locked
@@ -28,6 +29,7 @@ from sessions_app.log.tail_cache import TailCache
 from sessions_app.log.verify import first_fault
 from sessions_app.messages import Usage
 from tests.support import logs
+from tests.support.caches import as_another_process
 from tests.support.model_server import (
     anthropic_violations,
     default_counter,
@@ -145,9 +147,35 @@ def test_any_log_gives_a_legal_context_within_the_cap(script):
             check(session, tail)
 
 
+@contextmanager
+def rolled_back():
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
+places = st.sampled_from([nullcontext, nullcontext, as_another_process, rolled_back])
+
+
+@pytest.mark.usefixtures("db")
+@settings(max_examples=15)
+@given(st.lists(st.tuples(places, actions, st.booleans()), min_size=10, max_size=25))
+def test_the_cached_context_is_that_of_the_whole_log(script):
+    session = open_session(next(names))
+    append(session, logs.instructions(max_tokens=CAP))
+    for place, (act, *arguments), is_read in script:
+        with place():
+            act(session, *arguments)
+            whole = window_of(list(read_events(session)))
+            assert now_in_force(session) == in_force(whole.slotted)
+            assert not is_read or derive_context(session) == project(whole)
+        session.refresh_from_db()
+    assert derive_context(session) == project(window_of(list(read_events(session))))
+
+
 def check(session, tail):
     context = derive_context(session)
-    assert context == derive_context(session, tail=tail)
+    assert context == project(load_window(session, context.at, tail))
     request = request_for(context)
     assert context == project(window_of(list(read_events(session))))
     assert context.size.ceiling <= CAP

@@ -214,6 +214,7 @@ class TestSignedReasoning:
 
 @pytest.mark.parametrize("checkpointed", [True, False])
 def test_the_cost_of_a_context_does_not_grow_with_the_log(session, monkeypatch, checkpointed):
+    @as_another_process()
     def rows_read():
         counts = []
         with monkeypatch.context() as patch, CaptureQueriesContext(connection) as queries:
