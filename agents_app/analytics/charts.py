@@ -136,7 +136,7 @@ def _verdicts(per: str) -> Chart:
     flagged = Series(
         "Flagged", "error", _at("verdicts", "flagged"), _fact("verdict", "flagged"), "⚑"
     )
-    empty = "No run gave a verdict. An agent gives one if it has verdict = true."
+    empty = "No run gave a verdict. An agent's settings can ask for one."
     return Chart("Verdicts", f"Runs per {per}", COUNT, [*series, flagged], "type=RUN_ENDED", empty)
 
 

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from agents_app.access import administrator
 from agents_app.models import Agent
+from agents_app.oversight.channels.routing import destinations_for
 from agents_app.pages.conversations import conversations_of
 from agents_app.pages.settings import model_choices
 from agents_app.pages.wording import in_the_forms_words
@@ -111,6 +112,7 @@ def _snippets(request: HttpRequest, principal: Principal, agent: Agent) -> HttpR
         "endpoint": endpoint,
         "snippets": snippets,
         "token": token,
+        "notifies": bool(destinations_for(agent, "approval", "critical")),
         "since": time.time_ns(),
         # If so, another client's request must not take the page away before the token is copied.
         "is_in_use": conversations_of(principal, agent).exists(),

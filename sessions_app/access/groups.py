@@ -93,12 +93,15 @@ def granted_to(holder: User | Token) -> frozenset[str] | None:
 
 
 def shortfalls(group: Group) -> list[str]:
-    """A sentence for each type that the group names to no effect."""
+    """Say which types the group names to no effect, in one sentence for each cause."""
     granted = types_of(group)
+    hidden: dict[str, list[str]] = {}
+    for name in sorted(granted):
+        if missing := needed_for(name) - granted:
+            hidden.setdefault(", ".join(sorted(missing)), []).append(name)
     return [
-        f"{name} stays hidden without {', '.join(sorted(missing))}, which it draws on."
-        for name in sorted(granted)
-        if (missing := needed_for(name) - granted)
+        f"Without {missing}, which they draw on, these stay hidden: {', '.join(names)}."
+        for missing, names in hidden.items()
     ]
 
 

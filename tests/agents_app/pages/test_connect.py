@@ -53,6 +53,16 @@ def test_one_form_makes_the_model_the_agent_its_rules_and_its_token(admin, api):
     assert "hc_" not in markup(admin.get("/agents/coder/connect/"))
 
 
+def test_the_page_says_so_while_a_held_call_would_notify_nobody(admin, api):
+    assert "unnotified" in markup(admin.post("/agents/connect", NEW | {"starter_rules": "on"}))
+
+    settings = {"url": "http://127.0.0.1:9/pager"}
+    channel = {"service": "webhook", "settings": settings, "default": True}
+    api.send("PUT", "/channels/pager", channel)
+
+    assert "unnotified" not in markup(admin.get("/agents/coder/connect/"))
+
+
 def test_the_wrap_command_needs_nothing_on_the_path(admin):
     page = markup(admin.post("/agents/connect", NEW))
 
@@ -109,7 +119,7 @@ def test_watch_pages_through_the_conversations_at_a_cost_that_does_not_grow(
     assert 'href="/agents/support/watch/">Watch' in markup(viewer.get("/"))
     with django_assert_max_num_queries(50):
         page = markup(viewer.get("/agents/support/watch/"))
-    listed = re.findall(r'class="listed" href="/sessions/([^/]+)/', page)
+    listed = re.findall(r'class="listed session" href="/sessions/([^/]+)/', page)
     assert (len(listed), listed[0]) == (25, "chat-7")
     assert "Conversations 300" in words(page) and "On its way." in page
     assert "Conversations 11" in words(markup(viewer.get("/agents/support/watch/?q=chat-29")))

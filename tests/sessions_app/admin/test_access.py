@@ -35,7 +35,7 @@ def deeds():
 
 def test_a_teammate_is_added_to_a_group_signs_in_and_is_shut_out(admin):
     group = admin.post(f"{GROUPS}add/", {"name": "support", "types": ["USER_MSG", "STATE"]}).url
-    assert "STATE stays hidden without TOOL_CALL" in markup(admin.get(group))
+    assert "TOOL_CALL, which they draw on, these stay hidden: STATE." in markup(admin.get(group))
     assert "already" in markup(admin.post(f"{GROUPS}add/", {"name": "support"}))
     new, night = {"name": "night", "role": "viewer", "groups": ["support"]}, Client()
     night.get(secret_in(admin.post(f"{USERS}add/", new)))
