@@ -21,6 +21,7 @@ from sessions_app.log.payloads import (
     UserMsg,
 )
 from sessions_app.messages import Thinking, Usage
+from tests.support.caches import as_another_process
 from tests.support.logs import answered, called, instructions, prose, result
 
 HELLO = UserMsg(text="Hello")
