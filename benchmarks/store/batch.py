@@ -1,6 +1,5 @@
 """Appends messages a thousand at a time, each batch on disk before the next."""
 
-import json
 import multiprocessing
 import os
 import subprocess
@@ -10,13 +9,13 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from itertools import islice
 from multiprocessing.synchronize import Barrier
-from urllib.request import ProxyHandler, Request, build_opener
 
 from django.db import connection, transaction
 
-from benchmarks.live.installation import running
+from benchmarks.live.installation import running, settle
 from benchmarks.results import report
 from benchmarks.store.logs import BATCH, payload_of
+from benchmarks.store.posting import Poster, send
 from benchmarks.store.race import race, timed
 from benchmarks.store.talk import Said, Talk
 from sessions_app.access.tokens import create_token
@@ -30,6 +29,8 @@ from sessions_app.log.read import head_seq
 from sessions_app.models import Role, Session
 from tests.support.servers import Postgres, postgres_programs
 
+SESSIONS = 100
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--batches", type=int, default=60, help=f"of {BATCH:,} events each")
@@ -42,7 +43,8 @@ def run(options: Namespace) -> None:
         _beside_a_bare_insert(batches)
         _two_writers(batches)
         return
-    _over_http(batches, options)  # First, so that the server has nothing else to index.
+    for sessions in (1, SESSIONS):  # First, so that the server has nothing else to index.
+        _over_http(batches, options, sessions)
     _beside_a_bare_insert(batches)
     if postgres_programs() is None:
         report("Batched append, PostgreSQL", "not measured: PostgreSQL is not installed")
@@ -117,26 +119,27 @@ def _write(session: Session, batches: list[list[Said]], together: Barrier) -> No
         together.wait()
 
 
-def _over_http(batches: list[list[Said]], options: Namespace) -> None:
+def _over_http(batches: list[list[Said]], options: Namespace, sessions: int) -> None:
     """One client, and a whole embedded console, which meanwhile indexes the events for search."""
-    session, token = open_session("posted"), create_token("bench", Role.OPERATOR)
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    bodies = [json.dumps({"events": list(map(_posted, batch))}).encode() for batch in batches]
-    client = build_opener(ProxyHandler({}))
+    names = [open_session(f"posted-{sessions}-{number}").name for number in range(sessions)]
+    token = create_token(f"bench-{sessions}", Role.OPERATOR)
     with running(options, HARNESS_EMBEDDINGS="none") as server:
-        url = f"{server.url}/api/v1/sessions/{session.name}/events"
-        start = time.perf_counter()
-        for body in bodies:
-            with client.open(Request(url, body, headers)) as answer:
-                stored = json.load(answer)["last_seq"]
+        poster = Poster(server.url, token, names)
+        requests = [request for batch in batches for request in poster.requests_for(batch)]
+        start, cpu = time.perf_counter(), server.cpu_seconds()
+        for request in requests:
+            send(request)
         seconds = time.perf_counter() - start
+        settle()
+        in_all, cpu = time.perf_counter() - start, server.cpu_seconds() - cpu
+    stored = sum(Session.objects.filter(name__in=names).values_list("last_seq", flat=True))
     if stored != BATCH * len(batches):
         raise Conflict(f"Only {stored:,} of the posted events were stored.")
-    report(f"Batched append over HTTP, {_database()}", f"{stored / seconds:,.0f} events/s")
-
-
-def _posted(said: Said) -> dict[str, object]:
-    return {"event_type": payload_of(said).event_type, "payload": {"text": said.text}}
+    report(
+        f"Batched append over HTTP, {_database()}{f', {sessions} sessions' * (sessions > 1)}",
+        f"{stored / seconds:,.0f} events/s; until all are indexed, {stored / in_all:,.0f} events/s"
+        f" and {cpu / stored * 1e6:.0f} µs of CPU each",
+    )
 
 
 def _database() -> str:

@@ -1,6 +1,6 @@
 """The one policy behind every page, socket and API route."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from copy import copy
 from dataclasses import dataclass
 
@@ -105,6 +105,12 @@ class Principal:
         session = find_session(name)
         self.require_agent(session.agent)
         return self.shown(session)
+
+    def sessions_named(self, names: Collection[str]) -> dict[str, Session]:
+        """Find many sessions in one query. Refuse the first name that `session` would refuse."""
+        rows = self.sessions().filter(name__in=[name for name in names if name.isprintable()])
+        found = {session.name: session for session in rows.only("name")}
+        return {name: found.get(name) or self.session(name) for name in names}
 
     def may_read(self, *event_types: str) -> bool:
         """Whether they may read all of these types. Ask before showing anything made from them."""

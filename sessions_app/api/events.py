@@ -1,18 +1,21 @@
 """Routes that append to a session's log and read it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import islice
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from sessions_app.access.policy import principal_of
+from sessions_app.access.policy import Principal, principal_of
 from sessions_app.api.forms import Body, PageSize
-from sessions_app.log.append import append
-from sessions_app.log.event import Event
+from sessions_app.log.append import append_to_each
+from sessions_app.log.event import Draft, Event
 from sessions_app.log.files import blobs
 from sessions_app.log.read import get_event, read_events
 from sessions_app.log.schemas import PostedEvent, Seq, ServedEvent, served
+from sessions_app.models import Session
 from sessions_app.search.filters import EventFilter
 
 router = Router(tags=["events"])
@@ -29,6 +32,18 @@ class Appended(BaseModel):
     last_seq: int
 
 
+class AddressedEvent(PostedEvent):
+    session: str = Field(description="The name of the session that it is appended to.")
+
+
+class MixedBatch(Body):
+    events: list[AddressedEvent] = Field(max_length=MAX_BATCH)
+
+
+class AppendedToEach(BaseModel):
+    last_seq: dict[str, int] = Field(description="By the name of each session in the batch.")
+
+
 class EventPage(BaseModel):
     events: list[ServedEvent]
     next: int | None
@@ -40,9 +55,29 @@ def post_events(request: HttpRequest, name: str, body: Batch) -> Appended:
     principal = principal_of(request)
     principal.require_writer(event.event_type for event in body.events)
     session = principal.session(name)
-    drafts = [event.draft(f"events[{index}]") for index, event in enumerate(body.events)]
-    append(session, *drafts, actor=principal.actor)
+    _store(principal, [(session, event) for event in body.events])
     return Appended(last_seq=session.last_seq)
+
+
+@router.post("/events", response=AppendedToEach)
+def post_to_sessions(request: HttpRequest, body: MixedBatch) -> AppendedToEach:
+    """Append each event to the session that it names: all of them or none.
+
+    An id that its session already holds adds nothing.
+    """
+    principal = principal_of(request)
+    principal.require_writer(event.event_type for event in body.events)
+    sessions = principal.sessions_named(dict.fromkeys(event.session for event in body.events))
+    _store(principal, [(sessions[event.session], event) for event in body.events])
+    return AppendedToEach(last_seq={name: each.last_seq for name, each in sessions.items()})
+
+
+def _store(principal: Principal, events: Sequence[tuple[Session, PostedEvent]]) -> None:
+    drafts: dict[Session, list[Draft]] = defaultdict(list)
+    for index, (session, event) in enumerate(events):
+        drafts[session].append(event.draft(f"events[{index}]"))
+    if drafts:
+        append_to_each(drafts, actor=principal.actor)
 
 
 @router.get("/sessions/{name}/events", response=EventPage)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from io import BytesIO
 
@@ -23,6 +23,8 @@ from sessions_app.models import AUDIT_LOG, BlobReference, Session
 from sessions_app.work.jobs import enqueue
 
 Check = Callable[[], None] | None
+Item = Payload | Draft | Event
+BySession = dict[Session, list[Event]]
 
 CONSOLE = "console"
 """The actor of what no person, token or agent did."""
@@ -35,7 +37,7 @@ def locked(session: Session) -> Iterator[None]:
     Take this lock before that of any run, and never hold it across a network call.
     """
     with transaction.atomic():
-        _move_head(session, _lock(session))
+        _move_head(session, _lock([session])[session.pk])
         yield
 
 
@@ -50,7 +52,7 @@ def all_locked(sessions: Collection[Session]) -> Iterator[None]:
 
 def append(
     session: Session,
-    *items: Payload | Draft | Event,
+    *items: Item,
     actor: str = CONSOLE,
     origin: Origin = "live",
     check: Check = None,
@@ -63,65 +65,84 @@ def append(
     `check` is called under the session's lock, and raises to store nothing. Unlike `locked`, it
     lets large payloads be masked and written to blob storage while no lock is held.
     """
+    return append_to_each({session: items}, actor=actor, origin=origin, check=check)[session]
+
+
+def append_to_each(
+    items: Mapping[Session, Sequence[Item]],
+    *,
+    actor: str = CONSOLE,
+    origin: Origin = "live",
+    check: Check = None,
+) -> BySession:
+    """Append to several sessions in one transaction, locking them in the order of their keys."""
     removed: Collection[str] = ()
     while True:
         masked_with = secrets_version()
-        packed = [_unplaced(item, actor) for item in items]
+        packed = {session: [_unplaced(i, actor) for i in own] for session, own in items.items()}
         # Packing again writes a new payload's blob afresh. A copied event's may be in the archive.
         blobs.bring_back(removed)
         try:
-            return _store(session, packed, origin, masked_with, check)
+            return _store(packed, origin, masked_with, check)
         except blobs.Removed as error:
             if removed:
                 raise
             removed = error.digests
         except _NewSecrets:
-            _discard_blobs(session, items, packed)
+            for session, own in items.items():
+                _discard_blobs(session, own, packed[session])
 
 
 class _NewSecrets(Exception):
     """A secret has become known since the events were masked."""
 
 
-def _store(
-    session: Session, packed: list[Event], origin: Origin, masked_with: int, check: Check
-) -> list[Event]:
+def _store(packed: BySession, origin: Origin, masked_with: int, check: Check) -> BySession:
     """Insert the events. An id seldom comes twice, so only the unique index looks for repeats."""
+    stored = packed
     try:
         with transaction.atomic():
-            head = _extend(session, _lock_to_write(session, masked_with, check), packed, origin)
-        stored = packed
+            heads = _extend(_lock_to_write(packed, masked_with, check), packed, origin)
     except IntegrityError:
         with transaction.atomic():
-            head = _lock_to_write(session, masked_with, check)
-            known = events_by_id(session, [event.event_id for event in packed])
-            new = []
-            for event in packed:
-                if (earlier := known.setdefault(event.event_id, event)) is event:
-                    new.append(event)
-                else:
-                    _accept_repeat(session, earlier, event)
-            head = _extend(session, head, new, origin)
-        stored = [known[event.event_id] for event in packed]
-    _move_head(session, head)
+            heads = _lock_to_write(packed, masked_with, check)
+            stored, new = {}, {}
+            for session, events in packed.items():
+                stored[session], new[session] = _without_repeats(session, events)
+            heads = _extend(heads, new, origin)
+    for session in packed:
+        _move_head(session, heads[session.pk])
     return stored
 
 
-def _lock(session: Session) -> table.Head:
-    """Lock the session, and register any secrets that other processes have stored."""
-    head = table.lock_head(session.pk)
-    if session.name != AUDIT_LOG:  # Or each of its entries would have all settings read again.
-        known_secrets.refresh_to(head.audited_at)
-    return head
+def _without_repeats(session: Session, events: list[Event]) -> tuple[list[Event], list[Event]]:
+    """Return the event that holds each one's id, and those of the events that are new."""
+    known = events_by_id(session, [event.event_id for event in events])
+    new = []
+    for event in events:
+        if (earlier := known.setdefault(event.event_id, event)) is event:
+            new.append(event)
+        else:
+            _accept_repeat(session, earlier, event)
+    return [known[event.event_id] for event in events], new
 
 
-def _lock_to_write(session: Session, masked_with: int, check: Check) -> table.Head:
-    head = _lock(session)
+def _lock(sessions: Collection[Session]) -> table.Heads:
+    """Lock the sessions, and register any secrets that other processes have stored."""
+    heads = table.lock_heads([session.pk for session in sessions])
+    for session in sessions:
+        if session.name != AUDIT_LOG:  # Or each of its entries would have all settings read again.
+            known_secrets.refresh_to(heads[session.pk].audited_at)
+    return heads
+
+
+def _lock_to_write(sessions: Collection[Session], masked_with: int, check: Check) -> table.Heads:
+    heads = _lock(sessions)
     if secrets_version() != masked_with:
         raise _NewSecrets
     if check:
         check()
-    return head
+    return heads
 
 
 def _discard_blobs(session: Session, items: Sequence[object], packed: list[Event]) -> None:
@@ -133,34 +154,35 @@ def _discard_blobs(session: Session, items: Sequence[object], packed: list[Event
             enqueue(PURGE, "")
 
 
-def _extend(session: Session, head: table.Head, events: list[Event], origin: Origin) -> table.Head:
-    """Number, chain and insert the events after `head`, which the caller has locked."""
-    if not events:
-        return head
-    session_id, seq, link = session.pk, head.seq, head.hash
-    timestamp = max(time.time_ns() - 1, head.timestamp)
-    salts = BytesIO(os.urandom(chain.SALT_BYTES * len(events)))
-    rows, references = [], []
-    for event in events:
-        event.seq = seq = seq + 1
-        event.timestamp = timestamp = timestamp + 1
-        event.origin = origin
-        salt = salts.read(chain.SALT_BYTES)
-        digest = chain.payload_digest(salt, event.stored)
-        envelope = chain.envelope(event)
-        link = chain.link(link, envelope, digest)
-        rows.append((session_id, *envelope, event.stored, salt, digest, link))
-        for blob in blobs.pointed_to_by(event):
-            references.append(BlobReference(session=session, seq=seq, sha256=blob))
+def _extend(heads: table.Heads, new: BySession, origin: Origin) -> table.Heads:
+    """Number, chain and insert the events after `heads`, which the caller has locked."""
+    salts = BytesIO(os.urandom(chain.SALT_BYTES * sum(map(len, new.values()))))
+    moved, rows, references = {}, [], []
+    for session, events in new.items():
+        seq, latest, link, grown, _ = heads[session_id := session.pk]
+        timestamp = max(time.time_ns() - 1, latest)
+        for event in events:
+            event.seq = seq = seq + 1
+            event.timestamp = timestamp = timestamp + 1
+            event.origin = origin
+            salt = salts.read(chain.SALT_BYTES)
+            digest = chain.payload_digest(salt, event.stored)
+            envelope = chain.envelope(event)
+            link = chain.link(link, envelope, digest)
+            rows.append((session_id, *envelope, event.stored, salt, digest, link))
+            for blob in blobs.pointed_to_by(event):
+                references.append(BlobReference(session=session, seq=seq, sha256=blob))
+        if events:
+            moved[session_id] = table.Head(seq, timestamp, link, grown)
 
-    head = table.Head(seq, timestamp, link, head.grown)
-    table.insert(session_id, rows, head)
+    if moved:
+        table.insert_for_each(rows, moved)
     if references:
         blobs.refer(references)
-    return head
+    return heads | moved
 
 
-def _unplaced(item: Payload | Draft | Event, actor: str) -> Event:
+def _unplaced(item: Item, actor: str) -> Event:
     if isinstance(item, Payload):
         return pack(Draft(item), actor)
     if isinstance(item, Draft):

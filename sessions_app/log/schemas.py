@@ -27,7 +27,7 @@ Identifier = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x0
 
 SET_BY_THE_SERVER = {"seq", "tokens", "version", "actor", "origin", "caused_by", "blob", "withheld"}
 """Ignored on input, so that an event which was read can be posted again."""
-_PLAIN_KEYS = {"event_type", "payload", "event_id", "run_id", "metadata", "timestamp"}
+_PLAIN_KEYS = {"event_type", "payload", "event_id", "run_id", "metadata", "timestamp", "session"}
 
 
 def _either(snake: str, camel: str, **options: Any) -> Any:

@@ -1,6 +1,6 @@
 """The SQL that writes and reads a session. Through the ORM, each would cost several times more."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -21,9 +21,13 @@ LEAST_ROWS_TO_COPY = 3
 _NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
 _INSERT = f"INSERT INTO event ({_NAMES}) VALUES ({', '.join(['%s'] * len(COLUMNS))})"
 _SELECT = f"SELECT {', '.join(f'event.{name}' for name in ENVELOPE)}, payload FROM event"
-_HEAD = (
-    f"SELECT last_seq, last_timestamp, last_hash, grown, ({AUDITED_AT}) FROM session WHERE id = %s"
+_HEADS = f"SELECT id, last_seq, last_timestamp, last_hash, grown, ({AUDITED_AT}) FROM session"
+_MOVE_TO_NEWEST = (
+    "UPDATE session SET (last_seq, last_timestamp, last_hash) = (SELECT seq, timestamp, hash"
+    " FROM event WHERE session_id = session.id ORDER BY seq DESC LIMIT 1)"
 )
+_GROWN = f"grown = TRUE, recency = {JUST_NOW}"
+"""Set only where it is not yet, since setting it again would write pages of its indexes."""
 _NOT_TEXT = {
     **dict.fromkeys(("session_id", "seq", "timestamp", "occurred_at"), "bigint"),
     **dict.fromkeys(("retry_count", "tokens"), "integer"),
@@ -46,32 +50,64 @@ class Head(NamedTuple):
     """The time of the audit log's newest entry, which tells whether any settings have changed."""
 
 
-def lock_head(session_id: int) -> Head:
-    """Lock the session until the transaction ends, and read its head. SQLite locks at BEGIN."""
+Heads = dict[int, Head]
+"""By the key of their session."""
+
+
+def lock_heads(session_ids: Sequence[int]) -> Heads:
+    """Lock the sessions until the transaction ends, and read their heads. SQLite locks at BEGIN."""
     db = connections["default"]
-    lock = " FOR NO KEY UPDATE" if db.vendor == "postgresql" else ""
-    [(seq, timestamp, last_hash, *rest)] = _execute(db, _HEAD + lock, [session_id])
-    return Head(seq, timestamp, bytes(last_hash), *rest)
+    lock = " ORDER BY id FOR NO KEY UPDATE" if db.vendor == "postgresql" else ""
+    query = f"{_HEADS} WHERE id IN ({_marks(session_ids)}){lock}"
+    return {
+        pk: Head(seq, timestamp, bytes(last_hash), grown, audited_at)
+        for pk, seq, timestamp, last_hash, grown, audited_at in _execute(db, query, session_ids)
+    }
+
+
+def lock_head(session_id: int) -> Head:
+    return lock_heads([session_id])[session_id]
 
 
 def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
-    """Insert the rows, and move the session's head to `head`."""
+    """Insert one session's rows, and move its head to `head`."""
     db = connections["default"]
-    # To set them again would write pages of their indexes.
-    grown = "" if head.grown else f", grown = TRUE, recency = {JUST_NOW}"
+    grown = "" if head.grown else f", {_GROWN}"
     move = f"UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s{grown}"
     move, values = f"{move} WHERE id = %s", [head.seq, head.timestamp, head.hash, session_id]
     if db.vendor == "postgresql" and len(rows) == 1:  # One statement saves a round trip.
         move, values = f"WITH inserted AS ({_INSERT}) {move}", [*rows[0], *values]
-    elif db.vendor == "postgresql" and len(rows) >= LEAST_ROWS_TO_COPY:
-        _copy(db, rows)
     else:
-        in_bulk = len(rows) - len(rows) % ROWS_IN_A_STATEMENT
-        for start in range(0, in_bulk, ROWS_IN_A_STATEMENT):
-            _insert_at_once(db, rows[start : start + ROWS_IN_A_STATEMENT])
-        for row in rows[in_bulk:]:
-            _execute(db, _INSERT, row)
+        _insert_rows(db, rows)
     _execute(db, move, values)
+
+
+def insert_for_each(rows: Sequence[Row], heads: Heads) -> None:
+    """Insert the rows of these sessions and move their heads, in a few statements for them all."""
+    if len(heads) == 1:
+        [(session_id, head)] = heads.items()
+        insert(session_id, rows, head)
+        return
+    db = connections["default"]
+    _insert_rows(db, rows)
+    for grown, more in ((True, ""), (False, f", {_GROWN}")):
+        if ids := [pk for pk, head in heads.items() if head.grown == grown]:
+            _execute(db, f"{_MOVE_TO_NEWEST}{more} WHERE id IN ({_marks(ids)})", ids)
+
+
+def _insert_rows(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
+    if db.vendor == "postgresql" and len(rows) >= LEAST_ROWS_TO_COPY:
+        _copy(db, rows)
+        return
+    in_bulk = len(rows) - len(rows) % ROWS_IN_A_STATEMENT
+    for start in range(0, in_bulk, ROWS_IN_A_STATEMENT):
+        _insert_at_once(db, rows[start : start + ROWS_IN_A_STATEMENT])
+    for row in rows[in_bulk:]:
+        _execute(db, _INSERT, row)
+
+
+def _marks(values: Collection[object]) -> str:
+    return ", ".join(["%s"] * len(values))
 
 
 def _execute(db: BaseDatabaseWrapper, statement: str, values: Sequence[Any]) -> list[Row]:
@@ -132,7 +168,7 @@ def last_seq(session_id: int) -> int:
 def first_seqs(session_id: int, run_ids: Sequence[str]) -> list[int]:
     query = (
         "SELECT MIN(seq) FROM event WHERE session_id = %s"
-        f" AND run_id IN ({', '.join(['%s'] * len(run_ids))}) GROUP BY run_id ORDER BY run_id"
+        f" AND run_id IN ({_marks(run_ids)}) GROUP BY run_id ORDER BY run_id"
     )
     return [seq for (seq,) in _execute(connections["default"], query, [session_id, *run_ids])]
 
@@ -155,10 +191,10 @@ def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[E
         if lookup == "in":
             if not (choices := list(value)):
                 return []
-            clauses.append(f"event.{column} IN ({', '.join(['%s'] * len(choices))})")
+            clauses.append(f"event.{column} IN ({_marks(choices)})")
             values += choices
         elif lookup == "notin":
-            clauses.append(f"event.{column} NOT IN ({', '.join(['%s'] * len(value))})")
+            clauses.append(f"event.{column} NOT IN ({_marks(value)})")
             values += value
         elif lookup == "isnull" or value is None:
             clauses.append(f"event.{column} IS {'NOT ' * (value is False)}NULL")

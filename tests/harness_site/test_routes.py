@@ -239,6 +239,7 @@ operators  POST    /sessions/<name>/pause
 operators  POST    /sessions/<name>/resume
 readers    GET     /sessions/<name>/events
 writers    POST    /sessions/<name>/events                  {"events": []}
+writers    POST    /events                                  {"events": []}
 readers    GET     /sessions/<name>/events/<seq>
 readers    GET     /sessions/<name>/events/<seq>/images/<index>
 readers    GET     /sessions/<name>/events/<seq>/request
