@@ -21,7 +21,7 @@ SOURCES = {
     "A password": [f"sessions_app.access.passwords:{end}_PASSWORD_CHARS" for end in ("MIN", "MAX")],
     "Passkeys of a person": ["sessions_app.access.passkeys:MAX_PASSKEYS"],
     "Domains and groups for a role in single sign-on": ["sessions_app.access.sso:MAX_ENTRIES"],
-    "Failed [sign-ins](signing-in.md#throttling-and-audit) from one address": [
+    "Failed [sign-ins](signing-in.md#throttling) from one address": [
         "sessions_app.access.login:MAX_FAILURES",
         "sessions_app.access.login:PERIOD_MINUTES",
     ],
