@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Any
 
 from django.contrib.auth.models import Group, Permission
@@ -12,6 +13,7 @@ from django.db.models import QuerySet
 
 from sessions_app.access.edits import require_as_seen
 from sessions_app.access.event_types import check_types, needed_for
+from sessions_app.db.prepared import prepared
 from sessions_app.errors import Conflict, Invalid, NotFound
 from sessions_app.log.audit import audit
 from sessions_app.models import EventRow, Role, Token, User
@@ -87,9 +89,15 @@ def granted_to(holder: User | Token) -> frozenset[str] | None:
     """All that their groups read, or None if no group restricts them."""
     if holder.role == Role.ADMIN:
         return None
-    # A group that reads nothing still gives a row.
-    codenames = list(holder.groups.values_list("permissions__codename", flat=True))
+    codenames = _codenames_of("tokens" if isinstance(holder, Token) else "user")(holder.pk)
     return _types(codenames) if codenames else None
+
+
+@cache
+def _codenames_of(relation: str) -> "prepared[[int], Any]":
+    # A group that reads nothing still gives a row.
+    codenames = Group.objects.values_list("permissions__codename", flat=True)
+    return prepared(lambda pk: codenames.filter(**{relation: pk}))
 
 
 def shortfalls(group: Group) -> list[str]:

@@ -1,14 +1,15 @@
 """Puts each event in a row with what answers it: a call with its result, say. Pure."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile
 
 from sessions_app.log.event import Event
 from sessions_app.log.forwarded import GATEWAY_REPLY, GATEWAY_REQUEST
 from sessions_app.log.payloads import AssistantMsg, Feedback, ModelCall, ToolCall, ToolResult
 from sessions_app.log.withheld import Withheld
 from sessions_app.pages.headings import is_drawn_in_heading
+
+_ABOUT_A_CALL = ("TOOL_STARTED", ToolResult.event_type)
 
 
 @dataclass
@@ -61,20 +62,32 @@ def paired(
     return rows
 
 
-def needed_after(seq: int, events: Sequence[Event]) -> list[Event]:
-    """The events that decide the rows after `seq`: from the first call that one may answer."""
-    answered = {
-        str(event.payload.get("call_id"))
-        for event in events
-        if event.seq > seq and event.event_type in ("TOOL_STARTED", ToolResult.event_type)
-    }
+def leading_up_to(events: Sequence[Event], earlier: Iterable[Event]) -> list[Event]:
+    """Return the earlier events that decide these events' rows: back to each call they answer.
 
-    def is_irrelevant(event: Event) -> bool:
-        if event.seq > seq or event.event_type != ToolCall.event_type:
-            return event.seq <= seq
-        return str(event.payload.get("call_id")) not in answered
+    `earlier` comes newest first, and is read only as far as need be.
+    """
+    called: set[str] = set()
+    missing: set[str] = set()
+    for event in events:
+        if isinstance(event.body, ToolCall):
+            called.add(event.body.call_id)
+        elif event.event_type in _ABOUT_A_CALL and _call_id(event) not in called:
+            missing.add(_call_id(event))
 
-    return list(dropwhile(is_irrelevant, events))
+    needed = []
+    for event in earlier:
+        # A batch of calls is taken whole, since it may use an id twice.
+        if isinstance(event.body, ToolCall):
+            missing.discard(event.body.call_id)
+        elif not missing:
+            break
+        needed.append(event)
+    return needed[::-1]
+
+
+def _call_id(event: Event) -> str:
+    return str(event.payload.get("call_id"))
 
 
 def _with_results(events: Sequence[Event], reach: int) -> list[ThreadRow]:
@@ -84,7 +97,7 @@ def _with_results(events: Sequence[Event], reach: int) -> list[ThreadRow]:
     batch_start = 0
 
     def call_for(event: Event) -> ThreadRow | None:
-        calls = awaited.get(str(event.payload.get("call_id")), [])
+        calls = awaited.get(_call_id(event), [])
         return next((call for call in calls if event.seq - call.seq <= reach), None)
 
     for event in events:

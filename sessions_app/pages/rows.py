@@ -5,7 +5,7 @@ the last event that it depends on. A viewer who has read up to some event theref
 the rows of a later version, and then sees what a reload would show.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,15 +19,18 @@ from sessions_app.log.read import (
     events_of_runs,
     first_events_of,
     get_event,
+    read_backwards,
     read_events,
 )
 from sessions_app.log.tail_cache import TailCache
 from sessions_app.models import EventRow, Session
 from sessions_app.pages.headings import IN_HEADINGS, RunHeading
-from sessions_app.pages.pairing import ThreadRow, needed_after, paired
+from sessions_app.pages.pairing import ThreadRow, leading_up_to, paired
 
 REACH = 200
 """How many events ahead a row looks for its result, or for the step that saw it."""
+LOOK_BACK = 20
+"""How many events at a time are read for a call that lies before its result's page."""
 MAX_CATCH_UP = 600
 """A viewer who is further behind than this gets a gap, and then the newest page."""
 ASKING = ("APPROVAL_REQUESTED", "ALERT", "WARNING", "FINDING")
@@ -61,10 +64,13 @@ class Thread:
     """For a thread that is drawn again at each change."""
 
     def between(self, after: int, through: int) -> list[Piece]:
-        events = self._read(after - REACH, through + REACH)
-        runs = {event.run_id for event in events if after < event.seq <= through}
-        pieces = _in_order(self._headings(runs), self._closed(self._rows(events, after)))
-        return self._placed([piece for piece in pieces if after < piece.seq <= through], events)
+        events = self._read(after, through + REACH)
+        headings = self._headings({event.run_id for event in events if event.seq <= through})
+        events = [*leading_up_to(events, self._read_back(after)), *events]
+        firsts = [heading.first for heading in headings]
+        pieces = _in_order(headings, self._closed(self._rows(events, firsts)))
+        shown = [piece for piece in pieces if after < piece.seq <= through]
+        return self._placed(shown, [*firsts, *events])
 
     def holding(self, seqs: Sequence[int]) -> list[Piece]:
         """The rows in which these events are drawn, under the headings of their runs."""
@@ -106,12 +112,17 @@ class Thread:
             events = list(read_events(self.session, after, through))
         return self.principal.visible(self.session, events)
 
-    def _rows(self, events: list[Event], after: int = 0) -> list[ThreadRow]:
-        """The rows of these events. Those up to event `after` may be left out."""
+    def _read_back(self, through: int) -> Iterator[Event]:
+        """Yield the events within reach before the one after `through`, newest first."""
+        for event in read_backwards(self.session, through, max(through - REACH, 0), LOOK_BACK):
+            yield from self.principal.visible(self.session, [event])
+
+    def _rows(self, events: list[Event], firsts: Sequence[Event] = ()) -> list[ThreadRow]:
+        """Pair the events. The `firsts` of their runs tell whether a client made those runs."""
         has_feedback = any(event.event_type == "FEEDBACK" for event in events)
         runs = {event.run_id for event in events} if has_feedback else set()
-        asides = asides_among(self.session, runs, events)
-        return paired(needed_after(after, events), self.head, REACH, asides)
+        asides = asides_among(self.session, runs, [*firsts, *events])
+        return paired(events, self.head, REACH, asides)
 
     def _placed(self, pieces: list[ThreadRow | RunHeading], near: list[Event]) -> list[Piece]:
         """Tell each piece whether its run is an aside, since its heading may be on another page."""
