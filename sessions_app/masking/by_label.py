@@ -47,5 +47,7 @@ def _values(text: str, folded: str) -> Iterator[tuple[str, int, int]]:
 
 def _has_a_foreign_name(text: str, folded: str) -> bool:
     """Look for the bare words, which is many times quicker than a search with `_FOREIGN`."""
+    if not (":" in text or "=" in text or "：" in text):
+        return False
     lowered, cues = (folded, _ASCII_CUES) if text.isascii() else (text.casefold(), _CUES)
     return any(map(lowered.__contains__, cues))

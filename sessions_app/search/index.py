@@ -56,10 +56,8 @@ class TextIndex(ABC):
         _run(f"DROP TABLE IF EXISTS {self.table}")
 
     def add(self, scope: int, entries: Iterable[IndexEntry]) -> None:
-        rows = [
-            (key, source, " ".join(f"{scope}:{term}" for term in terms))
-            for key, source, terms in entries
-        ]
+        prefix = f" {scope}:"
+        rows = [(key, source, prefix.join(["", *terms])[1:]) for key, source, terms in entries]
         with connection.cursor() as cursor:
             cursor.executemany(
                 f"INSERT INTO {self.table} ({self._key}, source, terms)"

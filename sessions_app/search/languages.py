@@ -7,6 +7,7 @@ word. Those in Latin letters are known by the common words of the whole text.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from sessions_app.search.english import STOP_WORDS
 
@@ -88,10 +89,11 @@ def latin_languages(words: Iterable[str]) -> frozenset[str]:
 
     A few words without a common one may be in any.
     """
-    latin = set(filter(is_latin, words))
-    votes = Counter(name for word in latin & _SPEAKERS.keys() for name in _SPEAKERS[word])
+    distinct = set(words)
+    common = filter(is_latin, _SPEAKERS.keys() & distinct)
+    votes = Counter(chain.from_iterable(map(_SPEAKERS.__getitem__, common)))
     if not votes:
-        return LATIN if len(latin) <= FEW_WORDS else frozenset({ENGLISH})
+        return LATIN if sum(map(is_latin, distinct)) <= FEW_WORDS else frozenset({ENGLISH})
     most = max(votes.values())
     return frozenset(name for name, count in votes.items() if count >= MARGIN * most)
 

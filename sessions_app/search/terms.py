@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from sessions_app.errors import Invalid
 from sessions_app.search.languages import (
@@ -33,7 +34,7 @@ _UNSPACED = re.compile(
     "]+"
 )
 # To `\w`, the vowel signs of Indic scripts are not letters.
-_WORD = r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff])++"
+_WORD = r"(?:[^\W_]++|[\u0900-\u0963\u0966-\u0dff])++"
 _JOINER = f"[{re.escape(JOINERS)}]"
 _TOKEN = re.compile(f"{_WORD}(?:{_JOINER}++{_WORD})*")
 _NAME = re.compile(r"\b[^\W\d_]{2,40}\b")
@@ -64,13 +65,13 @@ class Query:
 def terms_of(text: str) -> frozenset[str]:
     """A term for each word of `text`, whatever language the rest of it is in."""
     words, runs = _split(text)
-    return _terms({piece for word in words for piece in _pieces(word)}, runs)
+    return _terms(_with_pieces(words), runs)
 
 
 def index_terms(text: str) -> frozenset[str]:
     """Every term by which `text` can be found: its terms, their variants, and marks for ranking."""
     words, runs = _split(text)
-    terms = _terms({piece for word in words for piece in _pieces(word)}, runs)
+    terms = _terms(_with_pieces(words), runs)
     languages = latin_languages(words)
     others = (variants(word, languages) for word in words) if languages != {ENGLISH} else ()
     opening = _NAME.match(text.lstrip())
@@ -84,7 +85,7 @@ def parse_query(text: str) -> Query:
         raise Invalid(f"A search may hold at most {MAX_QUERY_CHARS:,} characters.")
     tokens, runs = _split(text)
     languages = latin_languages(tokens)
-    words = {piece for token in tokens for piece in _pieces(token)}
+    words = _with_pieces(tokens)
     words.update(pair for run in runs for pair in _pairs(run))
     others: dict[str, frozenset[str]] = defaultdict(frozenset)
     for word in words - common_words(languages) or words:
@@ -117,7 +118,9 @@ def is_surely_english(text: str) -> bool:
 def _split(text: str) -> tuple[set[str], list[str]]:
     """The tokens of the scripts that part their words with spaces, and the runs of the others."""
     plain = lowered(text)
-    return set(_TOKEN.findall(_UNSPACED.sub(" ", plain))), _UNSPACED.findall(plain)
+    if plain.isascii() or not (runs := _UNSPACED.findall(plain)):
+        return set(_TOKEN.findall(plain)), []
+    return set(_TOKEN.findall(_UNSPACED.sub(" ", plain))), runs
 
 
 def _subjects(words: Iterable[str]) -> frozenset[str]:
@@ -133,10 +136,11 @@ def _terms(words: set[str], runs: list[str]) -> frozenset[str]:
     return frozenset(terms)
 
 
+def _with_pieces(tokens: set[str]) -> set[str]:
+    return tokens.union(*map(_pieces, filterfalse(str.isalnum, tokens)))
+
+
 def _pieces(token: str) -> Iterator[str]:
-    yield token
-    if token.isalnum():
-        return
     pieces = [token]
     for seam in _SEAMS:
         pieces = [part.strip(JOINERS) for piece in pieces for part in seam.split(piece)]
