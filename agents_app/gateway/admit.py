@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from agents_app.gateway import holds
 from agents_app.gateway.alignment import align
@@ -122,7 +122,9 @@ def _admit(
             holds.join(agent, held)
             event = get_event(session, held.request_seq)
             joined = _admitted(agent, session, request, route, hashes, event, estimate)
-            return replace(joined, held=held)
+            logged = cached_request(session, event)
+            denials = _denials_at_end(logged.messages) if logged else 0
+            return replace(joined, held=held, denials=denials)
 
         is_paused = check_pause(agent, session, may_hold=True)
         if over_budget and not is_paused:
@@ -202,7 +204,8 @@ def _logged(
     if request.caller.own_session and not (session.title or base.aside):
         Session.objects.filter(pk=session.pk).update(title=as_title(_opening_words(request)))
     body = as_sent(request.protocol.history.join(messages, parameters))
-    return _admitted(agent, session, request, route, hashes, event, estimate, body)
+    call = _admitted(agent, session, request, route, hashes, event, estimate, body)
+    return replace(call, denials=_denials_at_end(writer.layout))
 
 
 def _admitted(
@@ -227,14 +230,11 @@ def _admitted(
         trail=hashes,
         attempt=note_request(session, hashes, event.seq),
         route=route,
-        denials=_denials_before(session, event) if agent.definition.rules else 0,
     )
 
 
-def _denials_before(session: Session, event: Event) -> int:
-    """Count the denied replies with which a logged request ends."""
-    layout = cached_request(session, event)
-    added = takewhile(lambda ref: ref.is_note, reversed(layout.messages if layout else ()))
+def _denials_at_end(layout: Sequence[MessageRef]) -> int:
+    added = takewhile(lambda ref: ref.is_note, reversed(layout))
     return sum((ref.shape or {}).get("role") == "assistant" for ref in added)
 
 
@@ -252,8 +252,9 @@ def _locked_session(agent: Agent, request: ClientRequest, hashes: HistoryHashes)
             return session
     if found := find_conversation(hashes, request):
         with locked(found):
-            # Another request may have taken the conversation on while this one waited.
-            if find_conversation(hashes, request) == found:
+            # Where locks are by row, another request may have taken the conversation on meanwhile.
+            is_alone = not connection.features.has_select_for_update
+            if is_alone or find_conversation(hashes, request) == found:
                 return found
     # Long enough never to be drawn twice, which would put two customers in one session.
     name = f"{agent.name}-{fingerprint(new_id())[:12]}"

@@ -6,7 +6,6 @@ from typing import Any
 
 from agents_app.gateway.events import MessageRef
 from agents_app.gateway.lines import BaseRequest
-from agents_app.gateway.memo import by_content
 from agents_app.gateway.notes import notes_for
 from agents_app.gateway.render import masked, plain_message, resent_message, with_notes
 from agents_app.gateway.request import (
@@ -32,6 +31,7 @@ from sessions_app.log.payloads import Instructions, Observation, SystemAction
 from sessions_app.log.read import events_at, read_backwards
 from sessions_app.log.registry import Payload
 from sessions_app.masking.mask import secrets_version
+from sessions_app.memo import by_content
 from sessions_app.models import Session
 from sessions_app.values import JsonObject, dumps
 
@@ -56,6 +56,8 @@ class HistoryWriter:
         """When the request was made, if that was not just now."""
         self.logged_already: Mapping[int, MessageRef] = {}
         """By position, the new messages that reached the log in another way."""
+        self.layout: list[MessageRef] = []
+        """The request's messages and notes, once it is written."""
 
     def write(
         self,
@@ -78,7 +80,7 @@ class HistoryWriter:
         events = self._resendable([*added, *[ref for ref in spans if ref.replaces]])
         own = self._described(spans, events)
 
-        layout = list(own)
+        layout = self.layout = list(own)
         pieces: list[Piece] = [
             resent_message(ref, events, message.sent) if ref.replaces else message.sent
             for ref, message in zip(own, sent, strict=True)

@@ -15,7 +15,6 @@ from django.conf import settings
 from django.utils.encoding import force_bytes
 
 from agents_app.gateway.headers import Caller
-from agents_app.gateway.memo import by_content
 from agents_app.gateway.shapes import binary_in
 from sessions_app.context.entries import IMAGE_TOKENS, MESSAGE_OVERHEAD
 from sessions_app.errors import Invalid, TooLarge
@@ -27,6 +26,7 @@ from sessions_app.llm.spec import ModelSpec
 from sessions_app.log.payloads import AssistantMsg, ToolCall, ToolResult, UserMsg
 from sessions_app.log.registry import Payload
 from sessions_app.log.token_count import estimate
+from sessions_app.memo import by_content
 from sessions_app.messages import ToolSpec
 from sessions_app.values import JsonObject, dumps, storable
 

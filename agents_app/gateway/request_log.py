@@ -55,8 +55,8 @@ class LoggedRequest:
 
     @property
     def has_tools(self) -> bool:
-        shapes = [ref.shape for ref in self.messages if ref.shape]
-        return bool(self.protocol.history.tools_in(shapes, self.parameters))
+        tools_in = partial(self.protocol.history.tools_in, parameters=self.parameters)
+        return bool(tools_in([]) or tools_in([ref.shape for ref in self.messages if ref.shape]))
 
 
 def request_at(session: Session, seq: int) -> LoggedRequest | None:

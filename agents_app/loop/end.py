@@ -1,8 +1,9 @@
 """Every way in which a run ends."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from agents_app.loop.follow_up import alert_on_ending, failures_after, follow_up, send_answer
@@ -12,6 +13,7 @@ from agents_app.oversight.inbox import report_unknown_outcome, withdraw_requests
 from agents_app.oversight.verdicts import flag_for, verdict_of
 from agents_app.runs.progress import Progress, log_in_run, read_progress
 from agents_app.triggers.webhooks.incidents import offer_room
+from sessions_app.db.prepared import prepared_update
 from sessions_app.errors import Conflict
 from sessions_app.log.append import locked
 from sessions_app.log.payloads import Notice, RunEnded, ToolResult
@@ -78,16 +80,17 @@ def _ending(run: Run, progress: Progress, status: Status, error: str) -> RunEnde
 
 
 def _close(run: Run, status: str, error: str) -> None:
+    _mark_ended(run.pk, status, error, run.failures, timezone.now())
+
+
+@prepared_update
+def _mark_ended(
+    pk: str, status: str, error: str, failures: int, now: datetime
+) -> tuple[QuerySet[Run], dict[str, Any]]:
+    ending = {"status": status, "error": error, "failures": failures, "finished_at": now}
     # The new generation also fences off any worker that still believes it holds the run.
-    Run.objects.filter(pk=run.pk).update(
-        status=status,
-        error=error,
-        failures=run.failures,
-        finished_at=timezone.now(),
-        lease_until=None,
-        encrypted_arguments="",
-        generation=F("generation") + 1,
-    )
+    released = {"lease_until": None, "generation": F("generation") + 1}
+    return Run.objects.filter(pk=pk), ending | released | {"encrypted_arguments": ""}
 
 
 def cancel_run(run: Run, *, actor: str) -> None:

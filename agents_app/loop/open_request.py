@@ -1,20 +1,29 @@
 """A request is logged with its reply. Until then its run's row holds it, in case none comes."""
 
+from django.db import transaction
+
 from agents_app.loop.claimed_run import ClaimedRun
 from agents_app.models import Run
 from agents_app.oversight.budgets import DailyBudget
 from agents_app.runs.progress import log_in_run
+from sessions_app.db.writes import update
 from sessions_app.log.payloads import ABANDONED, ModelCall
 
 
 def note_sent(claimed: ClaimedRun, call: ModelCall) -> None:
-    claimed.lease.update(open_request=call.model_dump_json(exclude_defaults=True))
+    with transaction.atomic():
+        claimed.lease.check()
+        _note(claimed.run, call.model_dump_json(exclude_defaults=True))
 
 
 def note_logged(run: Run) -> None:
     """Call it in the transaction that logs the call."""
     run.open_request = ""
-    run.save(update_fields=["open_request"])
+    _note(run, "")
+
+
+def _note(run: Run, request: str) -> None:
+    update(Run, {"pk": run.pk}, open_request=request)
 
 
 def abandon_request(run: Run, because: str) -> None:

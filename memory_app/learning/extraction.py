@@ -7,8 +7,9 @@ to any effect, and nothing is skipped.
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from memory_app import store
@@ -34,6 +35,7 @@ from memory_app.scopes import own_scope, scopes_of
 from sessions_app.context.model_calls import Attempt, Meter, call_model
 from sessions_app.context.size import size_of_text
 from sessions_app.context.transcript import Line
+from sessions_app.db.prepared import prepared_update
 from sessions_app.llm.connections import request_room
 from sessions_app.llm.errors import ContextOverflow
 from sessions_app.llm.spec import Connection
@@ -230,7 +232,13 @@ def cursor_of(session: Session) -> Cursor:
 
 
 def skip_to(session: Session, seq: int) -> None:
-    Cursor.objects.filter(pk=cursor_of(session).pk, seq__lt=seq).update(seq=seq)
+    if not _move_cursor(session.pk, seq):
+        _move_cursor(cursor_of(session).session_id, seq)
+
+
+@prepared_update
+def _move_cursor(session_id: int, seq: int) -> tuple[QuerySet[Cursor], dict[str, Any]]:
+    return Cursor.objects.filter(session_id=session_id, seq__lt=seq), {"seq": seq}
 
 
 def _take(session: Session, after: int, through: int, room: int) -> tuple[list[Line], bool]:

@@ -21,7 +21,8 @@ class _Latest:
     memo: Memo = field(default_factory=Memo)
 
 
-contexts = SessionCache[_Latest](12_000_000)
+contexts = SessionCache[_Latest](32_000_000)
+"""Room for a hundred full contexts."""
 
 
 @contextmanager

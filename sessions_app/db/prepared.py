@@ -9,6 +9,8 @@ from django.db import connections, models, transaction
 from django.db.models import Expression, QuerySet
 from django.db.models.sql import UpdateQuery
 
+from sessions_app.db.sql import execute
+
 Arguments = ParamSpec("Arguments")
 Row = TypeVar("Row")
 Statement = TypeVar("Statement")
@@ -97,9 +99,8 @@ class _Select:
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         db = connections["default"]
-        with db.cursor() as cursor:
-            cursor.execute(self.sql, _filled(self.parameters, arguments, db))
-            rows = self.compiler.apply_converters(cursor.fetchall(), self.converters)
+        found = execute(db, self.sql, _filled(self.parameters, arguments, db))
+        rows = self.compiler.apply_converters(found, self.converters)
         if self.model is None:
             return [row[0] for row in rows]
         return [self.model.from_db(db.alias, self.names, row) for row in rows]

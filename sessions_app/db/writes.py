@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from django.db import connections, models, transaction
 
+from sessions_app.db.sql import execute
+
 Row = TypeVar("Row", bound=models.Model)
 
 
@@ -50,7 +52,5 @@ def _field(model: type[Any], name: str) -> Any:
 def _execute(model: type[Any], statement: str, values: Iterable[tuple[str, Any]]) -> list[Any]:
     db = connections["default"]
     given = [_field(model, name).get_db_prep_save(value, db) for name, value in values]
-    # SQLite ends a statement that returns rows only once they are read.
-    with transaction.atomic(savepoint=False), db.cursor() as cursor:
-        cursor.execute(statement.format(f'"{model._meta.db_table}"'), given)
-        return list(cursor.fetchall())
+    with transaction.atomic(savepoint=False):
+        return execute(db, statement.format(f'"{model._meta.db_table}"'), given)

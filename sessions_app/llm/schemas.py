@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
+from sessions_app.memo import by_content
 from sessions_app.values import JsonObject
 
 MAX_INLINED_REFS = 200
@@ -22,6 +23,7 @@ _SCHEMAS |= {"anyOf", "oneOf", "allOf", "not", "if", "then", "else"}
 _UNPORTABLE = re.compile(r"\\[pPkc]|\\u\{|\(\?[<=!]|\[\^\]")
 
 
+@by_content(entries=512, max_bytes=20_000)
 def portable(schema: JsonObject, *, inline_refs: bool) -> JsonObject:
     """Return the schema as one plain object, without the patterns that some providers refuse."""
     references = _References(schema)

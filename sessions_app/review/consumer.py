@@ -16,6 +16,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from sessions_app import hooks
+from sessions_app.db.writes import update
 from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.forwarded import asides_among
 from sessions_app.log.read import read_events
@@ -185,7 +186,9 @@ def _agent_of(reading: Reading) -> str:
 def _store(reading: Reading) -> bool:
     row, stats, session = reading.row, reading.stats, reading.row.session
     signals = stats.signals
-    if not SessionStats.objects.filter(pk=row.pk, version=row.version).update(
+    if not update(
+        SessionStats,
+        {"pk": row.pk, "version": row.version},
         seq=reading.through,
         reported=max(row.reported, reading.through),
         version=row.version + 1,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from django.db import DatabaseError, connection, transaction
 
 from sessions_app.db.failures import is_for_lack_of_room
+from sessions_app.db.prepared import current
 from sessions_app.log.event import Event
 from sessions_app.log.payloads import ToolCall, ToolResult
 from sessions_app.log.preview import preview
@@ -137,7 +138,7 @@ class SearchConsumer(LogConsumer):
     kind = JOB
 
     def consume(self, job: Job) -> None:
-        if not catch_up(Session.objects.get(pk=job.subject)):
+        if not catch_up(current(Session, int(job.subject))):
             jobs.enqueue(JOB, job.subject)
 
 

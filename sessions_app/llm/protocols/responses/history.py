@@ -1,7 +1,6 @@
 """The history in a client's Responses request. The items of one reply count as one message."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 from sessions_app.errors import Invalid
@@ -57,7 +56,7 @@ class ResponsesHistory(HistoryFormat):
 
     def tools_in(self, messages: Sequence[JsonObject], parameters: JsonObject) -> Any:
         """Codex offers some tools, or all, in an item of its input."""
-        held = (item for message in messages for item in message.get("items", ()))
+        held = [item for message in messages for item in message.get("items", ())]
         more = (item for item in held if item.get("type") == "additional_tools")
         lists = [each for holder in (parameters, *more) if (each := holder.get("tools"))]
         if not all(isinstance(each, list) for each in lists):
@@ -83,14 +82,16 @@ class ResponsesHistory(HistoryFormat):
 
 
 def _grouped(given: list[Any]) -> list[JsonObject]:
-    if not all(isinstance(item, dict) for item in given):
-        raise Invalid("Each item of `input` must be an object.")
     messages: list[JsonObject] = []
-    for is_reply, run in groupby(given, parse.is_from_model):
-        if is_reply:
-            messages.append({"role": "assistant", "items": list(run)})
+    before = None
+    for item in given:
+        if not isinstance(item, dict):
+            raise Invalid("Each item of `input` must be an object.")
+        if (role := parse.role_of(item)) == before == "assistant":
+            messages[-1]["items"].append(item)
         else:
-            messages += [{"role": parse.role_of(item), "items": [item]} for item in run]
+            messages.append({"role": role, "items": [item]})
+        before = role
     return messages
 
 

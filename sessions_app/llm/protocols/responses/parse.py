@@ -35,7 +35,7 @@ def is_from_model(item: JsonObject) -> bool:
 
 
 def role_of(item: JsonObject) -> Any:
-    if items.kind_of(item) == "agent_message":  # Codex gives a sub-agent its task so.
+    if item.get("type") == "agent_message":  # Codex gives a sub-agent its task so.
         return "user"
     if "role" in item or items.kind_of(item) == "message":
         return item.get("role")
