@@ -14,6 +14,8 @@ from typing import Any
 import daphne.server
 from channels.db import database_sync_to_async
 from daphne.http_protocol import HTTPFactory, WebRequest
+from django.core.signals import request_started
+from django.db import close_old_connections, reset_queries
 
 from agents_app.gateway.views import PREFIX as GATEWAY
 from agents_app.gateway.waiting import wake_every_hold
@@ -32,6 +34,9 @@ LINGER_SECONDS = 30
 class Server(daphne.server.Server):
     def run(self) -> None:
         open_files.raise_limit()
+        # Each request would wait for a thread to tidy a connection that no view of ours uses.
+        request_started.disconnect(reset_queries)
+        request_started.disconnect(close_old_connections)
         super().run()
 
     def listen_success(self, port: Any) -> None:
