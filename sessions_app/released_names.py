@@ -17,6 +17,9 @@ from typing import Any
 # Each line is `old new`, where either is a module or `module:name`. What `new` leaves out, be it
 # the module or the name, stays the same. Lines chain, so an old line never needs an edit.
 TABLE = """
+agents_app.analytics.consumer:EVENTS_PER_BATCH sessions_app.review.batches:
+agents_app.analytics.consumer:REST sessions_app.review.batches:
+agents_app.analytics.consumer:SESSIONS_PER_BATCH sessions_app.review.batches:
 agents_app.analytics.drawing agents_app.analytics.svg
 agents_app.analytics.following agents_app.analytics.consumer
 agents_app.analytics.svg:Drawing ChartLayout

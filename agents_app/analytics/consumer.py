@@ -5,32 +5,24 @@ once a step. A session's tallies commit with its cursor, and only if the cursor 
 reading began. Each event therefore counts once, however many jobs and rebuilds run together.
 """
 
-import logging
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import timedelta
 
 import orjson
 from django.db import connection
 from django.db.models import F, Q, QuerySet
-from django.utils import timezone
 
 from agents_app.analytics import rollups
 from agents_app.analytics.counting import COUNTED_TYPES, Pending, count_event
 from agents_app.analytics.tally import Tally
 from agents_app.models import Rollup, RollupCursor
-from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.read import read_events
 from sessions_app.models import Job, Session
+from sessions_app.review.batches import ask_for_job, read_batch
 from sessions_app.work import jobs
 from sessions_app.work.consumers import LogConsumer
 
-logger = logging.getLogger(__name__)
-
 JOB = "rollups"
-SESSIONS_PER_BATCH = 200
-EVENTS_PER_BATCH = 5_000
-REST = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -50,21 +42,10 @@ def behind() -> QuerySet[RollupCursor]:
 
 def count_batch() -> bool:
     """Count some of what is unread, and say whether there may be more to count at once."""
-    # The shortest come first, so that one long history does not hold up the live figures.
-    rows = behind().select_related("session").order_by(F("head") - F("seq"))
-    cursors = list(rows.exclude(resting_until__gt=timezone.now())[:SESSIONS_PER_BATCH])
-    readings, room = [], EVENTS_PER_BATCH
-    for cursor in cursors:
-        through = min(cursor.head, cursor.seq + room)
-        try:
-            readings.append(_read(cursor, through))
-        except Unreadable as problem:
-            _postpone(cursor, problem)
-        if not (room := room - (through - cursor.seq)):
-            break
+    readings, has_more = read_batch(JOB, behind(), _read)
     if readings:
         _commit(readings)
-    return not room or len(cursors) == SESSIONS_PER_BATCH
+    return has_more
 
 
 def drop_rollups() -> None:
@@ -74,7 +55,7 @@ def drop_rollups() -> None:
         RollupCursor.objects.update(seq=0, pending="{}", resting_until=None)
     for session in Session.objects.exclude(agent="").iterator():
         _note_head(session)
-    _ask_for_job()
+    ask_for_job(JOB)
 
 
 def count_signals(signals: list[tuple[str, str, int]]) -> None:
@@ -93,7 +74,7 @@ class AnalyticsConsumer(LogConsumer):
     def notice(self, session: Session) -> None:
         if session.agent:
             _note_head(session)
-            _ask_for_job()
+            ask_for_job(JOB)
 
     def consume(self, job: Job) -> None:
         if count_batch():
@@ -108,12 +89,7 @@ class AnalyticsConsumer(LogConsumer):
 
 @jobs.handler(f"{JOB}-again")
 def _try_again(job: Job) -> None:
-    _ask_for_job()
-
-
-def _ask_for_job() -> None:
-    # Given a time, the job waits for the end of the sweep, by when every session has been noted.
-    jobs.enqueue(JOB, "all", at=timezone.now())
+    ask_for_job(JOB)
 
 
 def _note_head(session: Session) -> None:
@@ -139,17 +115,6 @@ def _read(cursor: RollupCursor, through: int) -> Reading:
     ):
         count_event(event, tally_at(event.timestamp), pending, tally_at)
     return Reading(cursor, through, pending, minutes)
-
-
-def _postpone(cursor: RollupCursor, problem: Unreadable) -> None:
-    """Put off a session whose archive cannot be read, so that the others need not wait.
-
-    Only a rebuild reads the archive.
-    """
-    logger.warning("Analytics cannot count %s for now: %s", cursor.session.name, problem)
-    until = timezone.now() + REST
-    RollupCursor.objects.filter(pk=cursor.pk).update(resting_until=until)
-    jobs.enqueue(f"{JOB}-again", cursor.pk, at=until)
 
 
 def _commit(readings: list[Reading]) -> None:

@@ -15,7 +15,6 @@ from django.views.decorators.http import require_safe
 from agents_app.access import agents_for
 from agents_app.analytics import rollups
 from agents_app.analytics.charts import PURPOSES, charts_for
-from agents_app.analytics.consumer import EVENTS_PER_BATCH
 from agents_app.analytics.periods import PERIODS, Period, find_period, find_zone, period_between
 from agents_app.analytics.report import report, subject_of
 from agents_app.analytics.svg import ChartLayout, Frame
@@ -24,6 +23,7 @@ from sessions_app.access.policy import principal_of
 from sessions_app.context.derive import instructions_in, now_in_force
 from sessions_app.errors import Invalid
 from sessions_app.pages.forms import cleaned
+from sessions_app.review.batches import EVENTS_PER_BATCH
 from sessions_app.review.signals import SIGNALS
 
 ZONE_COOKIE = "harness_zone"

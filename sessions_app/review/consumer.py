@@ -4,35 +4,27 @@ One job serves all the sessions that have grown. A reading is stored only if its
 changed meanwhile, so each event counts once, and no redacted word comes back.
 """
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
 from itertools import groupby
 from statistics import median
 
 from django.db import connection, transaction
 from django.db.models import F, QuerySet
-from django.utils import timezone
 
 from sessions_app import hooks
 from sessions_app.db.writes import update
-from sessions_app.log.files.stores import Unreadable
 from sessions_app.log.forwarded import asides_among
 from sessions_app.log.read import read_events
 from sessions_app.models import Job, Session, SessionLabel, SessionStats
+from sessions_app.review.batches import ask_for_job, read_batch
 from sessions_app.review.signals import FINDINGS
 from sessions_app.review.stats import Raised, Stats
 from sessions_app.work import jobs
 from sessions_app.work.consumers import LogConsumer
 
-logger = logging.getLogger(__name__)
-
 JOB = "session-stats"
-SESSIONS_PER_BATCH = 200
-EVENTS_PER_BATCH = 5_000
 MAX_READ_AHEAD = 500
-REST = timedelta(minutes=1)
 FEWEST_PEERS, MOST_PEERS = 10, 200
 """The conversations of an agent from which its usual length and cost are taken."""
 
@@ -53,7 +45,7 @@ class StatsConsumer(LogConsumer):
 
     def notice(self, session: Session) -> None:
         _note_head(session)
-        _ask_for_job()
+        ask_for_job(JOB)
 
     def consume(self, job: Job) -> None:
         if count_batch():
@@ -66,20 +58,7 @@ def behind() -> QuerySet[SessionStats]:
 
 def count_batch(**only: object) -> bool:
     """Read some of what is unread, and say whether there may be more to read at once."""
-    # The shortest come first, so that one long history does not hold up the others.
-    due = behind().filter(**only).exclude(resting_until__gt=timezone.now())
-    rows = list(due.select_related("session").order_by(F("head") - F("seq"))[:SESSIONS_PER_BATCH])
-    readings, room = [], EVENTS_PER_BATCH
-    for row in rows:
-        through = min(row.head, row.seq + room)
-        try:
-            readings.append(_read(row, through))
-        except Unreadable as problem:
-            logger.warning("%s cannot be counted for now: %s", row.session.name, problem)
-            SessionStats.objects.filter(pk=row.pk).update(resting_until=timezone.now() + REST)
-            jobs.enqueue(f"{JOB}-again", "all", at=timezone.now() + REST)
-        if not (room := room - (through - row.seq)):
-            break
+    readings, has_more = read_batch(JOB, behind().filter(**only), _read)
     _compare_with_peers(readings)
     with transaction.atomic():
         stored = [each for each in sorted(readings, key=lambda r: r.row.pk) if _store(each)]
@@ -90,7 +69,7 @@ def count_batch(**only: object) -> bool:
             if event.seq > each.row.reported
         ]:
             hooks.signals_raised(signals=raised)
-    return not room or len(rows) == SESSIONS_PER_BATCH
+    return has_more
 
 
 def count_now(session: Session) -> None:
@@ -135,12 +114,7 @@ def rebuild_stats() -> None:
 
 @jobs.handler(f"{JOB}-again")
 def _try_again(job: Job) -> None:
-    _ask_for_job()
-
-
-def _ask_for_job() -> None:
-    # Given a time, the job waits for the end of the sweep, by when every session has been noted.
-    jobs.enqueue(JOB, "all", at=timezone.now())
+    ask_for_job(JOB)
 
 
 def _note_head(session: Session) -> None:
@@ -166,7 +140,10 @@ def _take_in(stats: Stats, session: Session, after: int, through: int, **where: 
 
 
 def _compare_with_peers(readings: Iterable[Reading]) -> None:
-    """An agent's main session is left out: it is the one that goes on for ever."""
+    """Compare each conversation's length and cost with its agent's median.
+
+    An agent's main session is left out: it is the one that goes on for ever.
+    """
     conversations = (each for each in readings if each.row.session.name != each.row.agent)
     for agent, group in groupby(sorted(conversations, key=_agent_of), _agent_of):
         own = {each.row.pk: each.stats for each in group}

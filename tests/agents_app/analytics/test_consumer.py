@@ -18,6 +18,7 @@ from sessions_app.context.checkpoints import record_checkpoint
 from sessions_app.log.append import append
 from sessions_app.log.payloads import Feedback, Summary, ToolCall, ToolResult
 from sessions_app.models import Session
+from sessions_app.review import batches
 from sessions_app.work.jobs import follow_logs
 from tests.support.agents import OPERATOR, events, make_agent, run, skip_ahead, work
 from tests.support.archives import after_first, archive, archive_unmounted, archived
@@ -75,7 +76,7 @@ def test_the_totals_are_the_logs_as_it_grows_and_after_a_rebuild(busy, api, mode
     assert (counted["feedback"], counted["feedback_delivery"]["count"]) == (1, 1)
 
     Rollup.objects.update(tally='{"calls": {"step": 99}}')
-    monkeypatch.setattr(consumer, "EVENTS_PER_BATCH", 3)  # Calls part from their results.
+    monkeypatch.setattr(batches, "EVENTS_PER_BATCH", 3)  # Calls part from their results.
     call_command("reindex")
 
     for period in ("1h", "24h", "7d", "30d", "90d"):
@@ -112,7 +113,7 @@ def test_workers_and_a_rebuild_at_once_count_each_event_once(db, api, model, mon
     for number in range(4):
         append(open_session(f"chat-{number}", agent="fleet"), *[Feedback(text="Hello.")] * 10)
     follow_logs()
-    monkeypatch.setattr(consumer, "EVENTS_PER_BATCH", 3)
+    monkeypatch.setattr(batches, "EVENTS_PER_BATCH", 3)
 
     def count(rebuilding):
         count_batch()
@@ -160,7 +161,7 @@ def test_a_rebuild_that_misses_the_archive_holds_up_nobody_and_ends_later(db, ap
         work()
         assert (totals(api)["feedback"], totals(api)["models"]["total"]["calls"]) == (1, 0)
     RollupCursor.objects.update(resting_until=None)
-    skip_ahead(consumer.REST.total_seconds())
+    skip_ahead(batches.REST.total_seconds())
     work()
     assert totals(api) == whole
 
@@ -199,8 +200,8 @@ def test_feedback_is_delivered_by_the_first_request_built_after_it(db, api, mode
     at(10, answered(given.seq))
 
     with monkeypatch.context() as patch:
-        later = consumer.timezone.now() + consumer.REST
-        patch.setattr(consumer.timezone, "now", lambda: later)
+        later = batches.timezone.now() + batches.REST
+        patch.setattr(batches.timezone, "now", lambda: later)
         delivery = totals(api)["feedback_delivery"]
     assert (delivery["count"], delivery["p50_ms"]) == (1, pytest.approx(4000, rel=0.05))
 
