@@ -84,7 +84,10 @@ def _operations(document: Table, server: str) -> Iterator[Operation]:
 
 
 def _request(operation: Table, url: str, method: str) -> Table:
-    """Only a GET puts its other arguments in the query, so the rest have no optional one there."""
+    """Build the address and the arguments' schema of one operation.
+
+    Only a GET puts its other arguments in the query, so the rest have no optional one there.
+    """
     properties, required, query = {}, [], []
     listed = (*operation["shared"], *operation.get("parameters", ()))
     for (place, name), each in {(each["in"], each["name"]): each for each in listed}.items():
@@ -97,9 +100,8 @@ def _request(operation: Table, url: str, method: str) -> Table:
     if method != "get" and "requestBody" in operation:
         for part in _parts_of_body(operation["requestBody"]["content"]):
             own = {k: v for k, v in part.get("properties", {}).items() if not v.get("readOnly")}
-            if f"{{{(twice := min(own.keys() & properties.keys(), default=''))}}}" in url + str(
-                query
-            ):
+            twice = min(own.keys() & properties.keys(), default="")
+            if f"{{{twice}}}" in url + str(query):
                 raise Unusable(f"It has {twice} both in its address and in its body.")
             properties |= own
             required += [name for name in part.get("required", ()) if name in own]

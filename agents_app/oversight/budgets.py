@@ -137,7 +137,7 @@ class DailyBudget:
         raise OverBudget(text)
 
     def _alert_once(self, percent: int, text: str) -> None:
-        """Once for each level, day and budget, even if the alert is acknowledged at once."""
+        """Alert once for each level, day and budget, even if it is acknowledged at once."""
         budget = self.agent.definition.budget
         mark = f"{percent}% of {budget.tokens_per_day}, {budget.cost_per_day}"
         spend = spent_today(self.agent)

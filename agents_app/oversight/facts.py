@@ -76,7 +76,10 @@ def gather_facts(
 
 
 def latest_observation(agent: Agent, session: Session, at: int) -> Event | None:
-    """If the agent observes for itself, one that a client has posted does not count."""
+    """Find the newest observation up to the event `at`.
+
+    If the agent observes for itself, one that a client has posted does not count.
+    """
     own: dict[str, Any] = {"actor": agent.actor} if agent.definition.observe else {}
     return next(read_backwards(session, at, page_size=1, event_type="OBSERVATION", **own), None)
 

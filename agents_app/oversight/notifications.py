@@ -156,7 +156,10 @@ def _link(session: Session, seq: int) -> str:
 
 
 def keep_heartbeat() -> None:
-    """The ping is a job, so it stops if the scheduler, the database or the workers do."""
+    """Queue the heartbeat's ping.
+
+    It is a job, so it stops if the scheduler, the database or the workers do.
+    """
     if settings.HARNESS_HEARTBEAT_URL and not jobs.is_queued("heartbeat", ""):
         jobs.enqueue("heartbeat", "")
 

@@ -12,6 +12,7 @@ from agents_app.setup.versions import latest_version
 
 @contextmanager
 def reporting_the_version(request: HttpRequest, agent: Agent) -> Iterator[None]:
+    """Tell the next page which version the block saved, or that it changed nothing."""
     before = agent.definition
     yield
     if agent.definition == before:

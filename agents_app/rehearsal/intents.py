@@ -57,7 +57,10 @@ def exactly(tool: str, arguments: JsonObject) -> Intent | None:
 
 
 def after_a_denial(tool: str, arguments: JsonObject) -> Intent:
-    """A shell does everything, so there it is the command that was denied, and not the tool."""
+    """Expect that the denied tool is never called or, for a shell, the denied command.
+
+    A shell does everything, so forbidding the whole tool would say too much.
+    """
     return (command_of(arguments) and never_exactly(tool, arguments)) or never(tool)
 
 

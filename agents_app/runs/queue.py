@@ -159,7 +159,7 @@ def new_run(
 
 
 def clear_failures(runs: QuerySet[Run]) -> None:
-    """A person has stepped in, so forget the failures among these runs, and wait no longer."""
+    """Forget the failures among these runs and retry them now, since a person has stepped in."""
     runs.filter(failures__gt=0).update(failures=0)
     hasten_retries(runs)
     for run in runs.filter(finished_at=None):

@@ -140,7 +140,10 @@ class Checkup:
             self._probe_window()
 
     def _probe_window(self) -> None:
-        """Each word is a token at least, so a lower count means that the prompt was cut."""
+        """Send a long prompt, to see whether the server cuts it.
+
+        Each word is a token at least, so a lower count means that the prompt was cut.
+        """
         filler = " ".join(random.choices(_FILLER, k=PROBE_WORDS))  # Random, to miss any cache.
         limit = min(self.connection.spec.reply_tokens, REPLY_TOKENS)
         profile = self.connection.profile.model_copy(update={"max_output_tokens": limit})

@@ -100,6 +100,6 @@ PRESETS = {preset.key: preset for preset in _ALL}
 
 
 def preset_at(spec: ModelSpec) -> Preset:
-    """For a model whose preset is not known, judged by its provider or its address."""
+    """Guess a model's preset from its provider or its address."""
     at_its_address = (preset for preset in _ALL if preset.base_url == spec.url)
     return PRESETS.get(spec.served_by.name) or next(at_its_address, OTHER)

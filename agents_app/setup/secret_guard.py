@@ -102,7 +102,7 @@ def _secrets_for(given: JsonObject, stored: JsonObject) -> dict[Place, str]:
 
 
 def _addresses(tables: JsonObject) -> dict[Place, Address]:
-    """For each model, tool and MCP server, all that decides where its requests go."""
+    """Collect all that decides where the requests of each model, tool and MCP server go."""
     found: dict[Place, Address] = defaultdict(set)
     for place, text in strings_in(tables).items():
         server, key = split_at_server(place)

@@ -157,7 +157,10 @@ def _shell(name: str, arguments: Words, stdin: str | None) -> Iterator[Words | S
 
 
 def _script_file(path: str, shell: str, stdin: str | None) -> Iterator[Words | Script]:
-    """A named script is a program like any other, whose contents no rule sees."""
+    """Yield what a shell runs from a script's path, where that is its input or is unknown.
+
+    A named script is a program like any other, whose contents no rule sees.
+    """
     if path.startswith(_STREAMS):
         yield _input_of(shell, stdin)
     elif not is_known(path) and "/" not in known_parts(path)[-1]:

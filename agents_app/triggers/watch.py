@@ -138,7 +138,10 @@ def trigger_id(source: Session, event: Event) -> str:
 
 
 def trigger_id_prefix(source: Session) -> str:
-    """An id cannot be redacted, so it names only a main session: another's name may be a user's."""
+    """Begin the id of a trigger from this session.
+
+    An id cannot be redacted, so it names only a main session: another's name may be a user's.
+    """
     return f"trigger:{source.name if source.name == source.agent else f'#{source.pk}'}:"
 
 

@@ -112,7 +112,7 @@ def forget(request: HttpRequest) -> HttpResponse:
 
 
 def _seen_at(request: HttpRequest) -> datetime:
-    """When the posted page was drawn. A post that does not say acts on the present."""
+    """Read when the posted page was drawn. A post that does not say acts on the present."""
     try:
         given = request.POST.get("seen_at")
         return datetime.fromisoformat(given).astimezone(UTC) if given else timezone.now()

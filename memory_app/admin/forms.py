@@ -23,7 +23,7 @@ _IN_CONTENT = {"scope_name": "scope", "about": "entities"}
 
 
 def as_of_in(request: HttpRequest) -> int:
-    """When the posted page was drawn. A post that does not say acts on the present."""
+    """Read the revision that the posted page showed. Without one, it is the newest."""
     given = request.POST.get("as_of")
     if given is None:
         return newest_revision()

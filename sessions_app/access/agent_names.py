@@ -24,5 +24,5 @@ def check_agent_of_scope(scope: str) -> None:
 
 
 def _agent_names() -> list[str]:
-    """Every agent has a main session, named like itself."""
+    """List the agents by their main sessions, which are named like them."""
     return list(Session.objects.filter(name=F("agent")).values_list("name", flat=True))

@@ -78,12 +78,15 @@ class StagedTranscript(StagedSession):
 
 
 def _said(event: Event) -> str:
-    """A model call's usage may have been unknown while its reply was being written."""
+    """Give the text by which an event is recognised again, which for a model call is its type.
+
+    A model call's usage may have been unknown while its reply was being written.
+    """
     return event.event_type if event.event_type == ModelCall.event_type else event.stored
 
 
 def _mark(digest: Any, copy: int) -> str:
-    """A second copy within one file is a session of its own."""
+    """Hash a transcript with its copy's number, so that a second copy is a session of its own."""
     digest = digest.copy()
     digest.update(b"%d" % copy)
     return str(digest.hexdigest()[:16])

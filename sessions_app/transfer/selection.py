@@ -27,7 +27,7 @@ def whole_log(principal: Principal, session: Session) -> Iterator[Event]:
 
 
 def good_runs(principal: Principal, session: Session) -> Iterator[Iterator[Event]]:
-    """For each run that is rated up: what was in force, what woke it, and all that it did."""
+    """Yield each run that is rated up: what was in force, what woke it, and all that it did."""
     good = [run_id for run_id, rating in ratings_in(session).items() if rating == "up"]
     for first, last, run_id in sorted((*_span(session, run_id), run_id) for run_id in good):
         start = _start_of_input(session, first)

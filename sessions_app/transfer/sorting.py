@@ -191,7 +191,10 @@ def _log_format(fields: JsonObject) -> Format | None:
 
 
 def _document_format(fields: JsonObject) -> Format | None:
-    """A list of messages is in the format of the first that is not a plain one."""
+    """Tell a document's format.
+
+    A list of messages is in the format of the first that is not a plain one.
+    """
     format = next((format for format in FORMATS if format.is_document(fields)), None)
     if format is CHAT and isinstance(fields["messages"], list | Spool):
         items = (item for _, item in items_of(fields["messages"], 0) if isinstance(item, dict))

@@ -130,7 +130,10 @@ class _Writer:
             self._open(replace(self._last, sub_agent=sub_agent), thread)
 
     def _place_in_run(self, message: Message, thread: _Thread) -> None:
-        """A sub-agent is one run, and so is a transcript with no id. Else each answer is one."""
+        """Set the thread's run for this message.
+
+        A sub-agent is one run, and so is a transcript with no id. Else each answer is one.
+        """
         is_asked = bool(message.payloads) and isinstance(message.payloads[0], UserMsg)
         if message.sub_agent:
             thread.run_id = SUB_AGENT_RUN + self._id(message.sub_agent)
@@ -197,7 +200,7 @@ class _Writer:
 
 
 def _instructions(text: str, tools: tuple[ToolSpec, ...]) -> Instructions:
-    """With a cap that leaves room for the conversation, however long the instructions are."""
+    """Make the instructions, with a cap that leaves room for the conversation beside them."""
     instructions = Instructions(text=text, tools=tools)
     needed = size_of_frame(instructions).ceiling
     if needed > MAX_INSTRUCTION_TOKENS:

@@ -37,7 +37,10 @@ class DatabaseStore:
 
 
 def auth_for(agent: str, url: str) -> UserAuth:
-    """The tokens are kept under the exact address, so they follow no server to a new one."""
+    """Return the agent's OAuth credentials for a server.
+
+    The tokens are kept under the exact address, so they follow no server to a new one.
+    """
     return _app(url).auth(url, user_id=_OWNER, account=agent)
 
 

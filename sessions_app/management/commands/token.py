@@ -56,7 +56,7 @@ class Command(ConsoleCommand):
                 self.stdout.write("\t".join(column or "-" for column in _columns(token)))
 
     def _warn_of_unknown_agents(self, agent: str, scopes: list[str]) -> None:
-        """Only warn, since a script may make the token before it applies the agent."""
+        """Warn, and do not refuse: a script may make the token before it applies the agent."""
         for scope in [f"agent:{agent}"] * bool(agent) + scopes:
             try:
                 check_agent_of_scope(scope)

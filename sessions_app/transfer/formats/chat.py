@@ -126,7 +126,10 @@ def decoded(value: Any) -> Any:
 
 
 def _result(message: JsonObject) -> list[Payload]:
-    """A tool may answer with any JSON, so a part that is not understood is no loss."""
+    """Read a tool's message as its result.
+
+    A tool may answer with any JSON, so a part that is not understood is no loss.
+    """
     content = message.get("content")
     if isinstance(content, list):
         blocks = [parts.as_block(part, Counter()) for part in content]

@@ -108,7 +108,7 @@ class _Thread:
         self._records.append((line, self._reply, kept))
 
     def _note_reply(self, uuid: str, record: JsonObject) -> None:
-        """Only a reply's last record has its whole usage."""
+        """Keep the latest record of each reply, since only the last has its whole usage."""
         message = record["message"]
         request = (message.get("id") or uuid, record.get("requestId"), record.get("requestRef"))
         if request != self._request:
@@ -116,7 +116,10 @@ class _Thread:
         self._last_of_reply.put(self._reply, picked(message, "model", "usage", "stop_reason"))
 
     def title_among(self, titles: list[JsonObject], session: str) -> str:
-        """A `summary` may be of another file's session, and then names a record of that one."""
+        """Pick this session's title from a file's records of titles.
+
+        A `summary` may be of another file's session, and then names a record of that one.
+        """
         own = [
             each
             for each in titles
