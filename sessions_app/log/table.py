@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from sessions_app.db.sql import execute
 from sessions_app.log.chain import ENVELOPE
 from sessions_app.log.event import Event
 from sessions_app.log.files.segments import ArchivedEvent
@@ -34,6 +35,8 @@ _NOT_TEXT = {
     **dict.fromkeys(("salt", "digest", "hash"), "bytea"),
     "version": "smallint",
 }
+_IN_PARTIAL_INDEXES = ("slot", "event_type")
+"""SQLite compiles a query anew each time if one of these is compared with a parameter."""
 _COMPARISONS = {"": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 
 Row = tuple[Any, ...]
@@ -61,7 +64,7 @@ def lock_heads(session_ids: Sequence[int]) -> Heads:
     query = f"{_HEADS} WHERE id IN ({_marks(session_ids)}){lock}"
     return {
         pk: Head(seq, timestamp, bytes(last_hash), grown, audited_at)
-        for pk, seq, timestamp, last_hash, grown, audited_at in _execute(db, query, session_ids)
+        for pk, seq, timestamp, last_hash, grown, audited_at in execute(db, query, session_ids)
     }
 
 
@@ -79,7 +82,7 @@ def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
         move, values = f"WITH inserted AS ({_INSERT}) {move}", [*rows[0], *values]
     else:
         _insert_rows(db, rows)
-    _execute(db, move, values)
+    execute(db, move, values)
 
 
 def insert_for_each(rows: Sequence[Row], heads: Heads) -> None:
@@ -92,7 +95,7 @@ def insert_for_each(rows: Sequence[Row], heads: Heads) -> None:
     _insert_rows(db, rows)
     for grown, more in ((True, ""), (False, f", {_GROWN}")):
         if ids := [pk for pk, head in heads.items() if head.grown == grown]:
-            _execute(db, f"{_MOVE_TO_NEWEST}{more} WHERE id IN ({_marks(ids)})", ids)
+            execute(db, f"{_MOVE_TO_NEWEST}{more} WHERE id IN ({_marks(ids)})", ids)
 
 
 def _insert_rows(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
@@ -103,23 +106,11 @@ def _insert_rows(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
     for start in range(0, in_bulk, ROWS_IN_A_STATEMENT):
         _insert_at_once(db, rows[start : start + ROWS_IN_A_STATEMENT])
     for row in rows[in_bulk:]:
-        _execute(db, _INSERT, row)
+        execute(db, _INSERT, row)
 
 
 def _marks(values: Collection[object]) -> str:
     return ", ".join(["%s"] * len(values))
-
-
-def _execute(db: BaseDatabaseWrapper, statement: str, values: Sequence[Any]) -> list[Row]:
-    """Run a statement. On SQLite, skip Django's cursor, which takes longer than the query."""
-    if db.vendor != "sqlite" or db.queries_logged:
-        with db.cursor() as cursor:
-            cursor.execute(statement, values)
-            return cursor.fetchall() if cursor.description else []
-    db.validate_no_broken_transaction()
-    db.ensure_connection()
-    with db.wrap_database_errors:
-        return db.connection.execute(statement.replace("%s", "?"), values).fetchall()
 
 
 def _copy(db: BaseDatabaseWrapper, rows: Sequence[Row]) -> None:
@@ -162,7 +153,7 @@ def write_tombstones(session_id: int, tombstones: Mapping[int, str]) -> None:
 
 def last_seq(session_id: int) -> int:
     query = "SELECT last_seq FROM session WHERE id = %s"
-    return int(_execute(connections["default"], query, [session_id])[0][0])
+    return int(execute(connections["default"], query, [session_id])[0][0])
 
 
 def first_seqs(session_id: int, run_ids: Sequence[str]) -> list[int]:
@@ -170,7 +161,7 @@ def first_seqs(session_id: int, run_ids: Sequence[str]) -> list[int]:
         "SELECT MIN(seq) FROM event WHERE session_id = %s"
         f" AND run_id IN ({_marks(run_ids)}) GROUP BY run_id ORDER BY run_id"
     )
-    return [seq for (seq,) in _execute(connections["default"], query, [session_id, *run_ids])]
+    return [seq for (seq,) in execute(connections["default"], query, [session_id, *run_ids])]
 
 
 def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[Event]:
@@ -198,6 +189,8 @@ def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[E
             values += value
         elif lookup == "isnull" or value is None:
             clauses.append(f"event.{column} IS {'NOT ' * (value is False)}NULL")
+        elif key in _IN_PARTIAL_INDEXES and value.isascii() and value.isidentifier():
+            clauses.append(f"event.{column} = '{value}'")
         else:
             clauses.append(f"event.{column} {_COMPARISONS[lookup]} %s")
             values.append(value)
@@ -205,5 +198,5 @@ def select(session_id: int, where: Mapping[str, Any], order: str = "") -> list[E
     # `event_from`, spelt out to save a call for each row.
     return [
         Event(*row) if row[-1] is not None else ArchivedEvent.of(session_id, row)
-        for row in _execute(connections["default"], query, values)
+        for row in execute(connections["default"], query, values)
     ]
