@@ -38,6 +38,7 @@ BENCHMARKS = TABLE | {
     "memory-scale": ("memory_scale", "Search time and memory use with many memories."),
     "review-ranking": ("review_ranking", "How well attention ranks conversations that failed."),
     "review-scale": ("review_scale", "The Sessions page at 100,000 sessions, in each order."),
+    "scaling": ("scaling", "Ingest and gateway calls on PostgreSQL, by the number of processes."),
     "search-everywhere": ("search_everywhere", "Search across 2,000 sessions, a million events."),
     "search-scale": ("search_scale", "How search time changes as other sessions grow."),
     "soak": ("soak.command", "Whether a month of use makes a console slower or larger."),
