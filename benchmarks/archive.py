@@ -49,7 +49,7 @@ def _seconds_to_read() -> float:
 
 
 def _database_bytes() -> int:
-    """On SQLite, without the pages that are free for new events."""
+    """Measure the database; on SQLite, without the pages that are free for new events."""
     query = {
         "sqlite": "SELECT (page_count - freelist_count) * page_size"
         " FROM pragma_page_count, pragma_freelist_count, pragma_page_size",

@@ -141,6 +141,8 @@ harness_site.tracing.links:Placed PlacedEvent
 memory_app.admin.memories:RECENT_RUNS memory_app.provenance:
 memory_app.admin.pages:Cited memory_app.provenance:
 memory_app.admin.pages:SOURCES_SHOWN memory_app.provenance:
+memory_app.api:MAX_BATCH memory_app.api_schemas:
+memory_app.api:SourceEvent memory_app.api_schemas:
 memory_app.learning.answers:Reader AnswerParser
 memory_app.learning.asked memory_app.learning.explicit
 memory_app.learning.grounding:substance memory_app.content:

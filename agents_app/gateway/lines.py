@@ -63,7 +63,7 @@ def replies_to(session: Session, request: Event) -> list[MessageRef]:
 def find_base_request(
     session: Session, gists: Sequence[str], related: set[int], line: str = ""
 ) -> BaseRequest:
-    """Of the line's latest request and the related ones, return that which shares most."""
+    """Return the request that shares most, of the line's latest and the related ones."""
     latest = latest_request(session, line)
     older = related - {latest.event.seq} if latest else related
     earlier = (cached_request_at(session, seq) for seq in sorted(older, reverse=True))
@@ -174,7 +174,7 @@ def _sent_instead(session: Session, request: Event) -> GatewayReply | None:
 
 
 def _exchanges_after(session: Session, request: Event) -> list[list[MessageRef]]:
-    """For each time that the request was answered, return the messages that followed it."""
+    """Return the messages that followed the request, for each time that it was answered."""
     exchanges = []
     for event in _outcomes(session, request):
         if isinstance(event.body, GatewayReply):

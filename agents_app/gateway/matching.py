@@ -132,7 +132,7 @@ def _latest_attempt(session_id: int, mark: str) -> QuerySet[Waypoint, int]:
 
 
 def note_request(session: Session, trail: HistoryHashes, seq: int) -> Waypoint:
-    """The conversation has moved on from all but the other attempts at this same request."""
+    """Index a request, and mark as passed all but the other attempts at this same one."""
     _pass_others(session.pk, seq)
     return insert(Waypoint(session=session, request_seq=seq, mark=trail.marks[-1]))
 

@@ -96,7 +96,7 @@ def record_answer(
 
 
 def _payloads(reply: Reply, *, failed: bool) -> list[Payload]:
-    """Of a reply that broke off, only the words are kept, since the user may have read those."""
+    """Return what to log. Of a broken reply that is its words, which the user may have read."""
     if failed:
         return [AssistantMsg(text=reply.text, thinking=reply.thinking)] if reply.text else []
     return payloads_of_reply(reply)

@@ -187,7 +187,7 @@ def _rebuild(session: Session, call: ModelCall) -> JsonObject:
 
 
 def _whole(event: Event) -> Event:
-    """A lost blob must not stop a conversation. `harness verify` is what reports it."""
+    """Read an event's blob, if it can. A lost one must not stop a conversation."""
     try:
         return blobs.whole(event)
     except Unreadable:

@@ -35,7 +35,7 @@ PROMPT = "Answer with the word OK."
 
 
 def fall_back(agent: Agent, session: Session, model: str, error: ModelError) -> bool:
-    """If the error is an outage that the fallback can bridge, record it and return True."""
+    """Record an outage that the fallback can bridge, and tell whether the error is one."""
     fallback = fallback_for(model, agent.definition, session)
     if not (fallback and error.is_outage):
         return False

@@ -72,7 +72,7 @@ def observe(claimed: ClaimedRun) -> Draft:
 
 
 def _check_budget(claimed: ClaimedRun) -> None:
-    """Before observing, so that runs which cannot call the model do not fill its context."""
+    """Skip a run that cannot afford the model, before its observation fills the context."""
     budget = DailyBudget(claimed.agent, claimed.session)
     try:
         if budget.is_set:

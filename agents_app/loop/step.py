@@ -88,7 +88,7 @@ def take_step(claimed: ClaimedRun, progress: Progress) -> None:
 def _made_to_fit(
     context: Context, claimed: ClaimedRun, progress: Progress, budget: DailyBudget
 ) -> Context:
-    """Under the cap a step never waits for a summary. At the cap it waits, but not for ever."""
+    """Ask for a summary if one is due, and wait for it only at the cap, and not for ever."""
     while (through := find_cut(context)) is not None:
         job = summarise_soon(claimed.session)
         if not context.left_out and not (progress.overflows and context.summary_requested):
@@ -150,7 +150,7 @@ def _record(claimed: ClaimedRun, attempt: Attempt) -> None:
 
 
 def _logged(proposed: ProposedCall) -> ToolCall:
-    """Under an id of our own, since providers leave theirs out and repeat them."""
+    """Give the call an id of our own, since providers leave theirs out and repeat them."""
     return ToolCall(
         call_id=f"call_{secrets.token_hex(6)}",
         name=well_formed(proposed.name)[:500],

@@ -14,7 +14,7 @@ class Stuck(RunFailed):
 
 
 def check_not_stuck(progress: Progress, max_repeats: int, since: int) -> None:
-    """Only steps that have read event `since` count, as new input is a reason to try again."""
+    """Fail a run that repeats itself. Only steps that have read event `since` count."""
     steps = [step for step in progress.steps if step.built_at >= since]
     repeats = Counter(signature for step in steps for signature in set(map(_signature, step.calls)))
     for (name, _), count in repeats.most_common(1):

@@ -137,7 +137,7 @@ class Exercise:
         self.record.recoveries.append(time.monotonic() - mended)
 
     def _await_recovery(self) -> None:
-        """Before the next restart or cancellation, which could cure what this fault broke."""
+        """Wait for recovery before the next restart or cancellation, which could bring it about."""
         since, acknowledged = time.time_ns(), len(self.clients.acknowledged)
         replies = {outsider: outsider.replies for outsider in self.outsiders}
         self._await("A write", lambda: len(self.clients.acknowledged) > acknowledged)

@@ -106,7 +106,7 @@ class Outsider:
         raise Failed(f"A request in {self.protocol.title} was never answered.")
 
     def _attempt(self, body: Json, headers: dict[str, str], attempt: int) -> ReplyReader | None:
-        """The first is shorter than a freeze. Later ones wait longer, as a busy machine needs."""
+        """Make one attempt. The first is shorter than a freeze, and later ones wait longer."""
         headers = headers | {"X-Stainless-Retry-Count": str(attempt)}
         options: Json = {"json": body, "headers": headers, "timeout": min(3 * (attempt + 1), 20)}
         path = f"/gateway/outside-{self.protocol.name}{gateway_path(self.protocol)}"

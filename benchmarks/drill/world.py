@@ -118,7 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._execute()
 
     def _execute(self) -> None:
-        """It ignores the `Idempotency-Key`, as a careless API would."""
+        """Carry out a call, ignoring its `Idempotency-Key` as a careless API would."""
         self.server.executed.append(self.path.removeprefix("/tickets/"))
         self.server.write_began.set()
         self.server.take_a_moment()

@@ -29,7 +29,7 @@ class Model(ThreadingHTTPServer):
         self.streams[path] = [*(server_sent(event).encode() for event in events), b""]
 
     def handle_error(self, *arguments: Any) -> None:
-        """The proxies are killed with their connections open."""
+        """Say nothing, since the proxies are killed with their connections open."""
 
 
 @contextmanager

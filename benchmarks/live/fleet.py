@@ -50,7 +50,7 @@ method = "GET"
 
 
 def make_agents(how_many: int, url: str, every: int, memories: int = 0) -> list[Agent]:
-    """None of them is due until its `next_run_at` is set."""
+    """Make agents with a past. None is due until its `next_run_at` is set."""
     tables = (_AGENT.format(name=f"agent-{n}", url=url, every=every) for n in range(how_many))
     apply_file(parse_agent_file(_MODEL.format(url=url) + "".join(tables), []), actor=CONSOLE)
     Agent.objects.update(next_run_at=None)

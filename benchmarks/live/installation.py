@@ -49,7 +49,7 @@ class Installation:
             raise Conflict(f"The page {path} answered with status {answer.status}.")
 
     def cpu_seconds(self) -> float:
-        """Of every thread of every process, in the kernel and out of it."""
+        """Sum the CPU of every thread of every process, in the kernel and out of it."""
         stats = (text.rpartition(")")[2].split() for text in self._read("stat"))
         return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 

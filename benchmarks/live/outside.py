@@ -45,7 +45,7 @@ class Outside(ThreadingHTTPServer):
         return max(sum(began <= moment < ended for began, ended in calls) for moment, _ in calls)
 
     def handle_error(self, *arguments: Any) -> None:
-        """The console is killed with its connections open. A failed call shows in its run."""
+        """Say nothing, since the console is killed with its connections open."""
 
 
 @contextmanager

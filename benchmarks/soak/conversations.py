@@ -35,7 +35,7 @@ _PARAMETERS: dict[str, Json] = {
 
 
 def converse(http: httpx2.Client, number: int) -> None:
-    """It names no session, so the gateway must find it by its history. The last reply streams."""
+    """Hold a conversation that the gateway must find by its history. Its last reply streams."""
     protocol = PROTOCOLS[number % len(PROTOCOLS)]
     customer = f"customer-{number // CONVERSATIONS_PER_CUSTOMER}"
     user = {"metadata": {"user_id": customer}} if protocol == "anthropic" else {"user": customer}

@@ -35,7 +35,7 @@ def run(options: Namespace) -> None:
 
 
 def _conversation(history: list[Said]) -> Session:
-    """It has no summariser, so its context is the newest messages that fit."""
+    """Log a conversation with no summariser, whose context is the newest messages that fit."""
     session = open_session("conversation")
     logs.converse(session, history)
     return session
@@ -52,7 +52,7 @@ def _agent(stored: int) -> Session:
 
 
 def _build(session: Session) -> Request:
-    """As a step does: all that a protocol needs to write the request's body."""
+    """Build all that a protocol needs to write the request's body, as a step does."""
     return request_for(derive_context(session))
 
 

@@ -85,7 +85,7 @@ def add_past_runs(session: Session, talk: Talk, runs: int) -> None:
 
 
 def _run(talk: Talk) -> Iterator[Payload | None]:
-    """None stands for a model call."""
+    """Yield a run's payloads, with None for each model call."""
     call_id, tool, arguments = f"call_{new_id()[-12:]}", "describe_instance", {"id": talk.host()}
     yield Observation(text=talk.status(), source="get_status")
     yield None

@@ -53,7 +53,7 @@ def peers() -> Iterator[list[Peer]]:
 
 
 def tell_durability(peer: Peer) -> None:
-    """None of them sets `synchronous`, so a new connection has the value that theirs have."""
+    """Report `synchronous` from a new connection, since no peer sets it."""
     with closing(sqlite3.connect(peer.path)) as database:
         [(journal,)] = database.execute("PRAGMA journal_mode")
         [(level,)] = database.execute("PRAGMA synchronous")

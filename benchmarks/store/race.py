@@ -41,7 +41,7 @@ def timed(work: Callable[[], object]) -> float:
 def race(
     contenders: Mapping[str, Contender], rounds: int, *, turn: int = TURN, budget: float = 10
 ) -> dict[str, Times]:
-    """In each round each contender has a turn of several tries, in a new order.
+    """Time the contenders, each in turns of several tries, in a new order each round.
 
     One that has used up its `budget` of seconds sits out the remaining rounds.
     """

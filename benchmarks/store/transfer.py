@@ -72,7 +72,7 @@ def _round_trip(names: list[str]) -> dict[str, Cost]:
 
 
 def _write_sessions(events: int) -> list[str]:
-    """A tenth of the events are an agent's, whose every request `verify` has to rebuild."""
+    """Fill the log. A tenth of it is an agent's, whose requests `verify` has to rebuild."""
     talk = Talk()
     agent, conversation = open_session(f"agent-{events}"), open_session(f"conversation-{events}")
     logs.brief(agent, talk)

@@ -16,11 +16,11 @@ from sessions_app.llm.errors import TransientError
 from sessions_app.llm.exchange import TICK_SECONDS, Received, exchange
 from sessions_app.llm.protocols import protocol_named
 from sessions_app.llm.reader import ReplyReader
-from sessions_app.llm.replies import answer_so_far, well_formed
+from sessions_app.llm.replies import answer_so_far
 from sessions_app.llm.spec import Connection
 from sessions_app.llm.sse import DONE
 from sessions_app.messages import ModelProfile, Reply, Request
-from sessions_app.values import JsonObject
+from sessions_app.values import JsonObject, well_formed
 
 FIRST_BACKOFF_SECONDS = 0.5
 MAX_WAIT_SECONDS = 60

@@ -12,7 +12,7 @@ CLOSED_MODELS = {"openai": re.compile(r"gpt-\d|o\d"), "anthropic": re.compile(r"
 
 
 def cost_of(spec: ModelSpec, usage: Usage | None, billed: float | None = None) -> float | None:
-    """By the operator's prices, or else the server's own figure, or else the published prices."""
+    """Price a call by the operator's prices, else the server's figure, else the published ones."""
     if usage and spec.prices:
         return _at_prices(usage, spec.prices)
     if usage is None or billed is not None:

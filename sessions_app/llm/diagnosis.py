@@ -167,7 +167,7 @@ def _rate_advice(body: str) -> str:
 
 
 def _without_key(text: str, key: str) -> str:
-    """Only as a whole word: a local server's key may be a single letter."""
+    """Mask the key where it is a whole word, since a local server's may be a single letter."""
     return re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", "[key]", text)
 
 

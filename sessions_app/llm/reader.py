@@ -7,10 +7,10 @@ from typing import Any
 
 from sessions_app.errors import ModelError
 from sessions_app.llm.layout import layout_of
-from sessions_app.llm.replies import propose_call, split_thinking, well_formed
+from sessions_app.llm.replies import propose_call, split_thinking
 from sessions_app.masking.mask import mask_text
 from sessions_app.messages import Block, Finish, ProposedCall, Reply, Thinking, Usage
-from sessions_app.values import JsonObject
+from sessions_app.values import JsonObject, well_formed
 
 MAX_REPLY_CHARS = 1_000_000
 MAX_CALLS = 128

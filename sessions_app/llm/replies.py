@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from sessions_app.messages import ProposedCall
-from sessions_app.values import JsonObject
+from sessions_app.values import JsonObject, well_formed
 
 OPEN, CLOSE = "<think>", "</think>"
 MAX_ARGUMENT_DEPTH = 50
@@ -100,13 +100,6 @@ def answer_so_far(text: str) -> str:
     if start >= 0 and any(tag.startswith(answer[start:]) for tag in (CLOSE, *_FINAL_ENDS)):
         answer = answer[:start]
     return well_formed(answer)
-
-
-def well_formed(text: str) -> str:
-    """Join surrogate pairs that arrived in halves, and replace halves that have no partner."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def propose_call(

@@ -22,7 +22,7 @@ _NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]")
 
 
 def legal_turns(messages: Iterable[Message], profile: ModelProfile) -> tuple[Message, ...]:
-    """No turn is blank, and the model is always answering something.
+    """Arrange messages so that no turn is blank, and the model always answers something.
 
     Servers refuse a last assistant turn, or take it as the start of their own reply.
     """

@@ -44,7 +44,7 @@ def refresh() -> None:
 
 
 def refresh_to(audited_at: int | None) -> None:
-    """As `refresh`, for a caller that has read `AUDITED_AT` as part of its own query."""
+    """Do what `refresh` does, for a caller that has read `AUDITED_AT` in its own query."""
     global _read_at
     if audited_at != _read_at:
         for function in _sources:

@@ -266,7 +266,7 @@ def _is_exempt(text: str, span: Span, name: str, keep_keys: Collection[str]) -> 
 
 
 def _merge(spans: list[Span]) -> list[Span]:
-    """In order, with overlaps joined. Of spans that start together the first found names all."""
+    """Sort spans and join overlaps. Of those that start together, the first found names all."""
     merged: list[Span] = []
     for span in sorted(spans, key=lambda span: span.start):
         if not merged or span.start >= merged[-1].end:

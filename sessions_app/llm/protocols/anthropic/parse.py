@@ -18,7 +18,7 @@ def is_anthropic(message: Any) -> bool:
 
 
 def payloads_of(message: JsonObject) -> list[Payload]:
-    """As for a Chat Completions message, with the results first."""
+    """Read a message as one of Chat Completions is read, with the results first."""
     results: list[Payload] = []
     calls, thinking, parts = [], [], []
     for block in message["content"]:

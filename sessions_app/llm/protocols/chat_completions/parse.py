@@ -14,7 +14,7 @@ from sessions_app.llm.protocols.chat_completions.request import (
     REASONING_FIELDS,
 )
 from sessions_app.llm.reader import ReplyReader
-from sessions_app.llm.replies import propose_call, well_formed
+from sessions_app.llm.replies import propose_call
 from sessions_app.log.payloads import (
     AssistantMsg,
     Image,
@@ -26,7 +26,7 @@ from sessions_app.log.payloads import (
 from sessions_app.log.payloads.conversation import MAX_IMAGES
 from sessions_app.log.registry import Payload
 from sessions_app.messages import ProposedCall, Reply, Thinking, ToolSpec
-from sessions_app.values import JsonObject
+from sessions_app.values import JsonObject, well_formed
 
 MAX_ID_CHARS = 400
 NOT_KEPT = "was not kept]"

@@ -102,7 +102,7 @@ class ChatCompletionsReader(ReplyReader):
         return self._envelope | {"object": "chat.completion", "choices": [choice]}
 
     def may_repeat(self, earlier: PartialCall, later: PartialCall) -> bool:
-        """A server may say a call again without its id, or in the older form as well."""
+        """Tell whether a server may be saying a call again, with no id or in the older form."""
         if earlier.id and later.id:
             return super().may_repeat(earlier, later)
         places = {self._states[earlier].index, self._states[later].index} - {None, OLDER_FORM}

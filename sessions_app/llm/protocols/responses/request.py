@@ -93,7 +93,7 @@ def _reasoning(piece: Thinking) -> JsonObject:
 
 
 def _tool(tool: ToolSpec, profile: ModelProfile) -> JsonObject:
-    """Without `strict`, the provider would make every optional argument a required one."""
+    """Describe a tool. Left out, `strict` would make every optional argument a required one."""
     described = {"name": tool.name, "description": tool.description}
     return {
         "type": "function",
