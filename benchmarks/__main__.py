@@ -51,9 +51,6 @@ def main() -> None:
     comparing = ArgumentParser(add_help=False, allow_abbrev=False)
     comparing.add_argument("--against", metavar="COMMIT", help="also run that commit's benchmark")
     comparing.add_argument("--repeats", type=int, default=2, help="of each side, with --against")
-    comparing.add_argument(
-        "--same-script", action="store_true", help="run today's benchmark on that commit instead"
-    )
     wanted, arguments = comparing.parse_known_args()
     if not (arguments and arguments[0] in BENCHMARKS):
         listing = "\n".join(f"  {name:<19}{summary}" for name, (_, summary) in BENCHMARKS.items())
@@ -65,7 +62,7 @@ def main() -> None:
             parents=[comparing],
         ).parse_args()
     if wanted.against:
-        compare(arguments, wanted.against, wanted.repeats, same_script=wanted.same_script)
+        compare(arguments, wanted.against, wanted.repeats)
     elif arguments:
         _run(arguments[0], arguments[1:])
     else:

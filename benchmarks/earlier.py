@@ -18,16 +18,12 @@ Figures = dict[str, list[str]]
 """For each measure, what each turn printed."""
 
 
-def compare(arguments: list[str], commit: str, turns: int, *, same_script: bool = False) -> None:
-    """Report the first number of each row, as the median of the turns, beside the commit's.
-
-    With `same_script`, today's benchmark drives that commit's product too.
-    """
-    folder = _installed(commit)
-    start_in = _with_our_benchmarks() if same_script else folder
+def compare(arguments: list[str], commit: str, turns: int) -> None:
+    """Report the first number of each row, as the median of the turns, beside the commit's."""
+    folder = installed(commit)
     then: Figures = defaultdict(list)
     now: Figures = defaultdict(list)
-    sides = [(start_in, folder / "benchmarks/.venv/bin/python", then), (ROOT, sys.executable, now)]
+    sides = [(folder, folder / "benchmarks/.venv/bin/python", then), (ROOT, sys.executable, now)]
     for turn in range(turns):
         for root, python, figures in sides[:: -1 if turn % 2 else 1]:
             command = [str(python), "-m", "benchmarks", *arguments]
@@ -65,15 +61,7 @@ def _first_number(figures: list[str]) -> tuple[float, str] | None:
     return (median(values), found[0][2] or "") if found else None
 
 
-def _with_our_benchmarks() -> Path:
-    """Return a folder that holds nothing else, so that the product comes from the environment."""
-    if not (link := ROOT / ".earlier/same-script/benchmarks").is_symlink():
-        link.parent.mkdir(exist_ok=True)
-        link.symlink_to("../../benchmarks")
-    return link.parent
-
-
-def _installed(commit: str) -> Path:
+def installed(commit: str) -> Path:
     """Unpack the commit under `.earlier`, with the environments that its own Makefile builds."""
     resolve = [
         "git",

@@ -36,7 +36,6 @@ from benchmarks.store.logs import BATCH
 from benchmarks.store.posting import Poster, send
 from benchmarks.store.race import timed
 from benchmarks.store.talk import Talk
-from sessions_app.actions.sessions import open_session
 from tests.support.servers import Postgres, Redis
 
 CLIENTS_OF_A_PROCESS = 2
@@ -126,7 +125,7 @@ def _post_batches(cluster: Cluster, token: str, options: Namespace, sessions: in
     webs, messages, posters = cluster.webs, Talk().messages(), []
     for batch in range(options.batches):
         stem = f"posted-{len(webs)}-{sessions}-{batch}"
-        names = [open_session(f"{stem}-{number}").name for number in range(sessions)]
+        names = [f"{stem}-{number}" for number in range(sessions)]
         posters.append(Poster(webs[batch % len(webs)].url, token, names))
     rounds = [
         [partial(send, *poster.requests_for(list(islice(messages, BATCH)))) for poster in posters]

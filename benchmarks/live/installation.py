@@ -88,7 +88,7 @@ def running(options: Namespace, **variables: str) -> Iterator[Installation]:
 
 
 @contextmanager
-def started(variables: Mapping[str, str]) -> Iterator[Installation]:
+def started(variables: Mapping[str, str], harness: Path = HARNESS) -> Iterator[Installation]:
     """From the moment that it answers."""
     port = free_port()
     commands = [["up", "--port", str(port)]]
@@ -101,7 +101,7 @@ def started(variables: Mapping[str, str]) -> Iterator[Installation]:
     with ExitStack() as stack:
         for command in commands:
             process = subprocess.Popen(
-                [HARNESS, *command], env=environment, stdout=subprocess.DEVNULL
+                [harness, *command], env=environment, stdout=subprocess.DEVNULL
             )
             stack.enter_context(process)
             stack.callback(process.kill)

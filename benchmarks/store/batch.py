@@ -12,21 +12,20 @@ from multiprocessing.synchronize import Barrier
 
 from django.db import connection, transaction
 
-from benchmarks.live.installation import running, settle
+from benchmarks.earlier import installed
+from benchmarks.live.installation import HARNESS
 from benchmarks.results import report
 from benchmarks.store.logs import BATCH, payload_of
-from benchmarks.store.posting import Poster, send
+from benchmarks.store.posting import post_to_new_console
 from benchmarks.store.race import race, timed
 from benchmarks.store.talk import Said, Talk
-from sessions_app.access.tokens import create_token
 from sessions_app.actions.sessions import open_session
-from sessions_app.errors import Conflict
 from sessions_app.log import chain, table
 from sessions_app.log.append import CONSOLE, append
 from sessions_app.log.event import Draft
 from sessions_app.log.packing import pack
 from sessions_app.log.read import head_seq
-from sessions_app.models import Role, Session
+from sessions_app.models import Session
 from tests.support.servers import Postgres, postgres_programs
 
 SESSIONS = 100
@@ -34,6 +33,9 @@ SESSIONS = 100
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--batches", type=int, default=60, help=f"of {BATCH:,} events each")
+    parser.add_argument(
+        "--beside", default="", metavar="COMMIT", help="only post, to that commit's server as well"
+    )
 
 
 def run(options: Namespace) -> None:
@@ -43,8 +45,10 @@ def run(options: Namespace) -> None:
         _beside_a_bare_insert(batches)
         _two_writers(batches)
         return
-    for sessions in (1, SESSIONS):  # First, so that the server has nothing else to index.
-        _over_http(batches, options, sessions)
+    for sessions in (1, SESSIONS):
+        _over_http(batches, sessions, options.beside)
+    if options.beside:
+        return
     _beside_a_bare_insert(batches)
     if postgres_programs() is None:
         report("Batched append, PostgreSQL", "not measured: PostgreSQL is not installed")
@@ -119,27 +123,14 @@ def _write(session: Session, batches: list[list[Said]], together: Barrier) -> No
         together.wait()
 
 
-def _over_http(batches: list[list[Said]], options: Namespace, sessions: int) -> None:
-    """One client, and a whole embedded console, which meanwhile indexes the events for search."""
-    names = [open_session(f"posted-{sessions}-{number}").name for number in range(sessions)]
-    token = create_token(f"bench-{sessions}", Role.OPERATOR)
-    with running(options, HARNESS_EMBEDDINGS="none") as server:
-        poster = Poster(server.url, token, names)
-        requests = [request for batch in batches for request in poster.requests_for(batch)]
-        start, cpu = time.perf_counter(), server.cpu_seconds()
-        for request in requests:
-            send(request)
-        seconds = time.perf_counter() - start
-        settle()
-        in_all, cpu = time.perf_counter() - start, server.cpu_seconds() - cpu
-    stored = sum(Session.objects.filter(name__in=names).values_list("last_seq", flat=True))
-    if stored != BATCH * len(batches):
-        raise Conflict(f"Only {stored:,} of the posted events were stored.")
-    report(
-        f"Batched append over HTTP, {_database()}{f', {sessions} sessions' * (sessions > 1)}",
-        f"{stored / seconds:,.0f} events/s; until all are indexed, {stored / in_all:,.0f} events/s"
-        f" and {cpu / stored * 1e6:.0f} µs of CPU each",
-    )
+def _over_http(batches: list[list[Said]], sessions: int, beside: str) -> None:
+    ours = post_to_new_console(batches, sessions, HARNESS)
+    figure = str(ours)
+    if beside:
+        harness = installed(beside) / "benchmarks/.venv/bin/harness"
+        theirs = post_to_new_console(batches, sessions, harness)
+        figure += f"; {ours.posted / theirs.posted:.2f}x {beside}, which has {theirs}"
+    report(f"Batched append over HTTP, SQLite{f', {sessions} sessions' * (sessions > 1)}", figure)
 
 
 def _database() -> str:
