@@ -25,6 +25,9 @@ RUNS_TO_A_SUMMARY = 38
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--events", type=int, default=1_000_000, help="in the long log")
     parser.add_argument("--rounds", type=int, default=20, help="of five tries each")
+    parser.add_argument(
+        "--beside", default="", metavar="COMMIT", help="keep the short log on that commit's console"
+    )
     parser.add_argument("--serve", action="store_true", help=SUPPRESS)
 
 
@@ -34,9 +37,8 @@ def run(options: Namespace) -> None:
         return
     tell(f"Writing {options.events:,} events.")
     with ExitStack() as stack:
-        small, large = (
-            stack.enter_context(twin("growth", options, events=n)) for n in (SMALL, options.events)
-        )
+        small = stack.enter_context(twin("growth", options, options.beside, events=SMALL))
+        large = stack.enter_context(twin("growth", options, events=options.events))
         for work in ("Context", "Thread page"):
             contenders = {"small": partial(ask, small, work), "large": partial(ask, large, work)}
             for warm_up in contenders.values():
@@ -45,7 +47,8 @@ def run(options: Namespace) -> None:
             ratio = times["large"].median / times["small"].median
             report(
                 f"{work} at {options.events:,} events",
-                f"{times['large']}, {ratio:.2f}x the {times['small']} at {SMALL:,}",
+                f"{times['large']}, {ratio:.2f}x the {times['small']} at {SMALL:,}"
+                + (options.beside and f" on {options.beside}"),
             )
 
 

@@ -11,6 +11,7 @@ from functools import partial
 
 from django.test import Client
 
+from benchmarks.earlier import installed
 from benchmarks.store.race import timed
 from sessions_app.access.users import add_user
 from sessions_app.errors import Conflict
@@ -18,11 +19,17 @@ from sessions_app.log.append import CONSOLE
 from sessions_app.models import Role
 
 
-def twin(benchmark: str, options: Namespace, **sizes: int) -> subprocess.Popen[str]:
+def twin(
+    benchmark: str, options: Namespace, commit: str = "", **sizes: int
+) -> subprocess.Popen[str]:
+    """Start a console of today's code, or of an earlier `commit`."""
+    folder = installed(commit) if commit else None
+    python = folder / "benchmarks/.venv/bin/python" if folder else sys.executable
     arguments = [benchmark, "--serve", "--postgres", options.postgres]
     arguments += [f"--{name}={size}" for name, size in sizes.items()]
     return subprocess.Popen(
-        [sys.executable, "-m", "benchmarks", *arguments],
+        [python, "-m", "benchmarks", *arguments],
+        cwd=folder,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
