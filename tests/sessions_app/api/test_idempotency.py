@@ -4,7 +4,7 @@ import pytest
 from django.db import OperationalError
 
 from sessions_app.api import actions, events
-from sessions_app.log.append import append
+from sessions_app.log.append import append_to_each
 from sessions_app.models import AnsweredRequest
 from tests.support.agents import Death, types
 from tests.support.api import Api
@@ -53,11 +53,11 @@ def test_feedback_that_a_crash_cut_short_is_given_once_by_the_retry(api, session
 
 def test_a_commit_whose_acknowledgement_was_lost_is_not_made_again(api, session, monkeypatch):
     def commit_and_lose_the_connection(*arguments, **options):
-        append(*arguments, **options)
+        append_to_each(*arguments, **options)
         raise OperationalError("server closed the connection unexpectedly")
 
     batch = {"events": [{"event_type": "USER_MSG", "payload": {"text": "Hello."}}]}
-    monkeypatch.setattr(events, "append", commit_and_lose_the_connection)
+    monkeypatch.setattr(events, "append_to_each", commit_and_lose_the_connection)
     api.post("/sessions/notes/events", batch, 503, KEY)
 
     assert api.post("/sessions/notes/events", batch, 409, KEY)["code"] == "outcome_unknown"
