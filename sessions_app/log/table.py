@@ -60,12 +60,17 @@ Heads = dict[int, Head]
 def lock_heads(session_ids: Sequence[int]) -> Heads:
     """Lock the sessions until the transaction ends, and read their heads. SQLite locks at BEGIN."""
     db = connections["default"]
-    lock = " ORDER BY id FOR NO KEY UPDATE" if db.vendor == "postgresql" else ""
-    query = f"{_HEADS} WHERE id IN ({_marks(session_ids)}){lock}"
+    query = _heads_query(db.vendor, len(session_ids))
     return {
         pk: Head(seq, timestamp, bytes(last_hash), grown, audited_at)
         for pk, seq, timestamp, last_hash, grown, audited_at in execute(db, query, session_ids)
     }
+
+
+@lru_cache(maxsize=32)
+def _heads_query(vendor: str, sessions: int) -> str:
+    lock = " ORDER BY id FOR NO KEY UPDATE" if vendor == "postgresql" else ""
+    return f"{_HEADS} WHERE id IN ({_marks(range(sessions))}){lock}"
 
 
 def lock_head(session_id: int) -> Head:
@@ -78,10 +83,12 @@ def insert(session_id: int, rows: Sequence[Row], head: Head) -> None:
     grown = "" if head.grown else f", {_GROWN}"
     move = f"UPDATE session SET last_seq = %s, last_timestamp = %s, last_hash = %s{grown}"
     move, values = f"{move} WHERE id = %s", [head.seq, head.timestamp, head.hash, session_id]
-    if db.vendor == "postgresql" and len(rows) == 1:  # One statement saves a round trip.
+    if len(rows) != 1:
+        _insert_rows(db, rows)
+    elif db.vendor == "postgresql":  # One statement saves a round trip.
         move, values = f"WITH inserted AS ({_INSERT}) {move}", [*rows[0], *values]
     else:
-        _insert_rows(db, rows)
+        execute(db, _INSERT, rows[0])
     execute(db, move, values)
 
 
