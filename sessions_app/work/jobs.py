@@ -133,7 +133,7 @@ def follow_logs(put_off: Collection[int] = ()) -> None:
     The scheduler calls this, which keeps it off the append path. The sessions with the keys in
     `put_off` are left for a later call.
     """
-    for pk in (session.pk for session in _grown() if session.pk not in put_off):
+    for pk in sorted(pk for pk in _grown() if pk not in put_off):
         with transaction.atomic():
             # A long import, or a frozen worker, must not hold up the sweep.
             if not (free := _unless_locked(pk)):
@@ -151,8 +151,10 @@ def follow_logs(put_off: Collection[int] = ()) -> None:
 
 
 @prepared
-def _grown() -> QuerySet[Session]:
-    return Session.objects.filter(grown=True).only("pk")[:MAX_FOLLOWED]
+def _grown() -> QuerySet[Session, int]:
+    """Draw a sweep's sessions at random, or those that never stop growing would take every turn."""
+    grown = Session.objects.filter(grown=True).order_by("?")
+    return grown.values_list("pk", flat=True)[:MAX_FOLLOWED]
 
 
 @prepared

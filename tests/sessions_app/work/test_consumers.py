@@ -98,3 +98,17 @@ def test_an_app_lists_each_module_that_registers_a_job_on_import(app):
 
     assert registering
     assert registering <= set(config.REGISTERED_ON_IMPORT)
+
+
+def test_sessions_that_never_stop_growing_leave_turns_for_the_others(db, monkeypatch):
+    followed = set()
+    monkeypatch.setattr(jobs, "_followers", [followed.add])
+    monkeypatch.setattr(jobs, "MAX_FOLLOWED", 2)
+    monkeypatch.setattr(jobs._grown._compiled, "_known", {})
+    sessions = {Session.objects.create(name=name) for name in "abc"}
+
+    for _ in range(30):  # A session is passed over every time once in 10**14.
+        Session.objects.update(grown=True)
+        jobs.follow_logs()
+
+    assert followed == sessions
