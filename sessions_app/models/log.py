@@ -146,6 +146,9 @@ class EventRow(models.Model):
                 fields=["session", "seq"], condition=Q(slot="checkpoint"), name="event_checkpoint"
             ),
             models.Index(
+                fields=["session", "seq"], condition=Q(slot="redaction"), name="event_redaction"
+            ),
+            models.Index(
                 fields=["session", "seq"],
                 condition=Q(event_type="OBSERVATION"),
                 name="event_observation",

@@ -237,6 +237,7 @@ def test_four_processes_append_to_one_session_without_a_gap(session):
     ("where", "index"),
     [
         ({"slot": "checkpoint", "seq__lte": 9}, "event_checkpoint"),
+        ({"slot": "redaction"}, "event_redaction"),
         ({"slot__isnull": False, "seq__gt": 9}, "event_slot"),
         ({"run_id": "r", "seq__gt": 9}, "event_run"),
     ],
