@@ -29,7 +29,7 @@ from benchmarks.gateway.clients import (
     Endpoint,
     add_coder,
 )
-from benchmarks.gateway.model import CHUNK_CHARS, CHUNKS, model_server
+from benchmarks.gateway.model import CHUNK_CHARS, CHUNKS, Model
 from benchmarks.live.installation import HARNESS, Installation, await_an_answer, free_port, settle
 from benchmarks.results import report
 from benchmarks.store.logs import BATCH
@@ -59,7 +59,7 @@ def run(options: Namespace) -> None:
             again = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--postgres", server.url]
             subprocess.run(again, check=True)
         return
-    with model_server() as model:
+    with Model() as model:
         model.will_say(PATHS["openai"], REPLY)
         token = add_coder(model.url)
         for processes in options.processes:

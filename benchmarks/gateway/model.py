@@ -1,11 +1,8 @@
 """A model that reads nothing and streams at once, so that what is timed is the proxy before it."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from benchmarks import loopback
 from tests.support.model_dialects import DIALECTS
 from tests.support.model_server import say, server_sent
 
@@ -13,12 +10,9 @@ CHUNKS = 200
 CHUNK_CHARS = 5
 
 
-class Model(ThreadingHTTPServer):
-    request_queue_size = 512
-
+class Model(loopback.Server):
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.streams: dict[str, list[bytes]] = {}
 
     def will_say(self, path: str, text: str) -> None:
@@ -28,23 +22,8 @@ class Model(ThreadingHTTPServer):
         events = dialect.events(asked, say(text, chunk_size=CHUNK_CHARS), (1000, CHUNKS))
         self.streams[path] = [*(server_sent(event).encode() for event in events), b""]
 
-    def handle_error(self, *arguments: Any) -> None:
-        """Say nothing, since the proxies are killed with their connections open."""
 
-
-@contextmanager
-def model_server() -> Iterator[Model]:
-    with Model() as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+class _Handler(loopback.Handler):
     server: Model
 
     def do_POST(self) -> None:
@@ -55,6 +34,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         for chunk in self.server.streams[self.path.partition("?")[0]]:
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
-
-    def log_message(self, *arguments: Any) -> None:
-        pass

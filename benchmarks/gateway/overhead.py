@@ -11,7 +11,7 @@ from statistics import median
 
 from benchmarks.gateway.clients import PATHS, Conversation, Endpoint, Seconds, add_coder
 from benchmarks.gateway.litellm_proxy import KEY, litellm
-from benchmarks.gateway.model import Model, model_server
+from benchmarks.gateway.model import Model
 from benchmarks.live import installation
 from benchmarks.live.installation import Installation
 from benchmarks.results import report
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    with model_server() as model:
+    with Model() as model:
         token = add_coder(model.url)
         with (
             installation.running(options, HARNESS_EMBEDDINGS="none") as console,

@@ -22,7 +22,7 @@ from agents_app.models import Agent, Run
 from benchmarks.live import installation
 from benchmarks.live.fleet import make_agents
 from benchmarks.live.installation import Installation
-from benchmarks.live.outside import outside
+from benchmarks.live.outside import Outside
 from benchmarks.results import percentile, report, tell
 from benchmarks.store.race import timed
 from memory_app.models import Cursor
@@ -48,7 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     every = timedelta(seconds=options.every)
-    with outside() as world:
+    with Outside() as world:
         how_many = 1 + options.agents + options.backlog
         first, *others = make_agents(how_many, world.url, options.every, options.memories)
         agents, unread = others[: options.agents], others[options.agents :]

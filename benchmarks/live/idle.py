@@ -11,7 +11,7 @@ from agents_app.models import Agent
 from benchmarks.live import installation
 from benchmarks.live.fleet import make_agents
 from benchmarks.live.installation import Installation
-from benchmarks.live.outside import outside
+from benchmarks.live.outside import Outside
 from benchmarks.results import report
 
 
@@ -25,7 +25,7 @@ def run(options: Namespace) -> None:
         with installation.started({"HARNESS_HOME": empty, "HARNESS_DATABASE_URL": ""}) as console:
             _report_start("on an empty data folder", began, console)
 
-    with outside() as world:
+    with Outside() as world:
         make_agents(10, world.url, every=86_400)
         _watch_it_idle(options)
 

@@ -4,11 +4,9 @@ import json
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from benchmarks import loopback
 from sessions_app.log.token_count import estimate
 
 CALL_SECONDS = 1.0
@@ -28,12 +26,9 @@ def host_report(number: int) -> str:
     return json.dumps({"pending_tasks": number % 5, "hosts": hosts})
 
 
-class Outside(ThreadingHTTPServer):
-    request_queue_size = 512
-
+class Outside(loopback.Server):
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.lock = threading.Lock()
         self.tool_calls: Counter[str] = Counter()
         """By the agent's name."""
@@ -44,23 +39,8 @@ class Outside(ThreadingHTTPServer):
         calls = self.model_calls
         return max(sum(began <= moment < ended for began, ended in calls) for moment, _ in calls)
 
-    def handle_error(self, *arguments: Any) -> None:
-        """Say nothing, since the console is killed with its connections open."""
 
-
-@contextmanager
-def outside() -> Iterator[Outside]:
-    with Outside() as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+class _Handler(loopback.Handler):
     server: Outside
 
     def do_GET(self) -> None:
@@ -90,9 +70,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, text: str) -> None:
         self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode())
-
-    def log_message(self, *arguments: Any) -> None:
-        pass
 
 
 def _reply_to(request: dict[str, Any]) -> list[dict[str, Any]]:

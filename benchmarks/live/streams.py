@@ -13,7 +13,7 @@ from random import Random
 from statistics import median
 from unittest.mock import patch
 
-from benchmarks.live.outside import outside
+from benchmarks.live.outside import Outside
 from benchmarks.results import report
 from benchmarks.store.race import timed
 from sessions_app.llm import event_loop, exchange
@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     forking = multiprocessing.get_context("fork")
     figures: dict[str, list[tuple[float, float]]] = {name: [] for name in SETTINGS}
-    with ProcessPoolExecutor(1, forking) as client, outside() as world:
+    with ProcessPoolExecutor(1, forking) as client, Outside() as world:
         chance = Random(0)
         for _ in range(options.rounds):
             for name in chance.sample(list(SETTINGS), len(SETTINGS)):

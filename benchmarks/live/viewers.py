@@ -21,7 +21,7 @@ from agents_app.models import Agent
 from benchmarks.live import installation
 from benchmarks.live.fleet import make_agents
 from benchmarks.live.installation import Installation
-from benchmarks.live.outside import REMARK, outside
+from benchmarks.live.outside import REMARK, Outside
 from benchmarks.results import percentile, report, tell
 from sessions_app.access.tokens import create_token
 from sessions_app.log.append import append
@@ -43,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    with outside() as world:
+    with Outside() as world:
         _watch(make_agents(options.sessions, world.url, every=86_400), options)
 
 
