@@ -7,8 +7,9 @@ import sys
 from base64 import b32encode
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha256
+from itertools import repeat
 from typing import Any
 
 from django.conf import settings
@@ -48,34 +49,32 @@ Measures = tuple[str, str, str, int]
 """A message's role, gist, exact hash and tokens."""
 
 
+@dataclass
 class ClientMessage:
-    __slots__ = ("_payloads", "_protocol", "exact", "gist", "role", "sent", "tokens")
+    sent: JsonObject
+    role: str
+    """As in Chat Completions, so a user message that carries results has the role `tool`."""
+    payloads: list[Payload]
+    gist: str
+    """A hash of what it says, which survives the reformatting that clients do to a reply."""
+    exact: str
+    tokens: int = 0
+    protocol: Protocol = PROTOCOLS["openai"]
 
-    def __init__(
-        self,
-        sent: JsonObject,
-        role: str,
-        payloads: list[Payload] | None,
-        gist: str,
-        exact: str,
-        tokens: int = 0,
-        protocol: Protocol = PROTOCOLS["openai"],
-    ) -> None:
-        self.sent = sent
-        self.role = role
-        """As in Chat Completions, so a user message that carries results has the role `tool`."""
-        self.gist = gist
-        """A hash of what it says, which survives the reformatting that clients do to a reply."""
-        self.exact = exact
-        self.tokens = tokens
-        self._payloads, self._protocol = payloads, protocol
 
-    @property
-    def payloads(self) -> list[Payload]:
-        """Read when first wanted, which for most of a history is never."""
-        if self._payloads is None:
-            self._payloads = self._protocol.history.payloads_of(self.sent)
-        return self._payloads
+class _LazyMessage(ClientMessage):
+    """Reads its payloads when they are first wanted, which for most of a history is never."""
+
+    @classmethod
+    def of(cls, sent: JsonObject, measures: Measures, protocol: Protocol) -> ClientMessage:
+        role, gist, exact, tokens = measures
+        message = cls(sent, role, [], gist, exact, tokens, protocol)
+        del message.payloads
+        return message
+
+    @cached_property
+    def payloads(self) -> list[Payload]:  # type: ignore[override]
+        return self.protocol.history.payloads_of(self.sent)
 
 
 @dataclass(frozen=True)
@@ -214,10 +213,7 @@ def _read_messages(messages: list[Any], protocol: Protocol) -> list[ClientMessag
         block = messages[start : start + BLOCK]
         measure = _measure_block if len(block) == BLOCK else _measure_each
         measures += measure(block, start, protocol.name, settings.SECRET_KEY)
-    return [
-        ClientMessage(sent, role, None, gist, exact, tokens, protocol)
-        for sent, (role, gist, exact, tokens) in zip(messages, measures, strict=True)
-    ]
+    return list(map(_LazyMessage.of, messages, measures, repeat(protocol)))
 
 
 def _measure_each(block: list[Any], start: int, protocol: str, secret: str) -> list[Measures]:

@@ -1,6 +1,7 @@
 """What a process remembers of earlier requests changes nothing that it forwards or logs."""
 
 import json
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -86,3 +87,11 @@ def test_a_request_that_was_rolled_back_is_not_taken_for_the_one_in_its_place(ga
     logged = events(customer.session, "MODEL_CALL")[-1].body
     assert logged.inputs["request"] == lost.event.seq
     assert logged.digest == digest_of(gateway.model.requests[-1])
+
+
+def test_a_message_that_was_recognised_unread_is_still_a_whole_value():
+    body = json.dumps({"messages": [{"role": "user", "content": "Hello."}]}).encode()
+    first, again = (read_request(body, session_name="", is_retry=False).messages[0] for _ in "12")
+
+    assert replace(again, role="user") == first
+    assert again.payloads[0].text == "Hello."
