@@ -4,6 +4,7 @@ import gc
 import os
 import shutil
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -86,11 +87,19 @@ def empty_the_database(django_db_setup, django_db_blocker):
     return restore_sqlite if connection.vendor == "sqlite" else truncate_postgresql
 
 
+def wait_for_the_watcher():
+    """Its thread outlasts the last viewer by a poll, and needs the database until then."""
+    for thread in threading.enumerate():
+        if thread.name == "watcher":
+            thread.join(10)
+
+
 @pytest.fixture
 def db(empty_the_database, django_db_blocker):
     """Replaces pytest-django's fixture of the same name. Do not use its `django_db` mark."""
     with django_db_blocker.unblock():
         yield
+        wait_for_the_watcher()
         empty_the_database()
         connections.close_all()
         for folder in ("blobs", "archive"):

@@ -50,8 +50,10 @@ class _Room:
     async def _renew(self) -> None:
         while True:
             await asyncio.sleep(settings.HARNESS_LEASE_SECONDS / 4)
-            with suppress(*STORAGE_FAILURES):
+            try:
                 await in_thread(holds.renew, list(self.waiting.values()))
+            except Exception:
+                logger.warning("Could not renew the held requests' leases.", exc_info=True)
 
     async def _follow(self) -> None:
         while await self.main_changed.wait():
@@ -59,7 +61,8 @@ class _Room:
             try:
                 if await in_thread(self._has_news):
                     self.wake()
-            except STORAGE_FAILURES:
+            except Exception:
+                logger.warning("Could not look for news of held requests.", exc_info=True)
                 self.wake()
 
     def _has_news(self) -> bool:

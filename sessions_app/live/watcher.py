@@ -11,7 +11,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import connection
 
 from sessions_app.live.partial_replies import unfinished
 
@@ -69,8 +69,8 @@ class Watcher:
                 if time.monotonic() >= patient_at:
                     self._poll(self._patient, patient)
                     patient_at = time.monotonic() + PATIENT_SECONDS_EACH * len(self._patient)
-            except (DatabaseError, InterfaceError) as error:
-                logger.warning("Live pages cannot read the database: %s", error)
+            except Exception as error:
+                logger.warning("Live pages cannot read the database: %r", error)
                 connection.close()
                 prompt.read_at = patient.read_at = None
                 time.sleep(1)

@@ -85,7 +85,9 @@ class _LateWriter:
             actor, action, subject, details = self._waiting[0]
             try:
                 audit(actor, action, subject, **details)
-            except DatabaseError:
+            except Exception as failure:
+                if not is_for_lack_of_room(failure):
+                    logger.exception("The audit log's entry for %s waits on.", action)
                 time.sleep(RETRY_SECONDS)
                 continue
             finally:

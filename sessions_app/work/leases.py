@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
 from django.conf import settings
-from django.db import DatabaseError, connection, transaction
+from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -221,7 +221,7 @@ def _keep_alive(lease: Lease[WorkRow], finished: threading.Event) -> None:
                 if not finished.is_set():
                     lease.report_alive()
                 return
-        except DatabaseError:
+        except Exception:
             logger.warning("Could not renew a lease.", exc_info=True)
         finally:
             connection.close()

@@ -8,7 +8,7 @@ would end slow transactions that are in nobody's way.
 import logging
 
 from django.conf import settings
-from django.db import DatabaseError, connection
+from django.db import connection
 
 from sessions_app.work.leases import winding_down
 
@@ -47,7 +47,7 @@ def watch_for_stalls() -> None:
     while not winding_down.wait(settings.HARNESS_LEASE_SECONDS / 4):
         try:
             end_stalled_transactions()
-        except DatabaseError as error:
-            logger.warning("Could not look for stalled transactions: %s", error)
+        except Exception as error:
+            logger.warning("Could not look for stalled transactions: %r", error)
         finally:
             connection.close()

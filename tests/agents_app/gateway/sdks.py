@@ -176,10 +176,11 @@ def held():
 
 
 async def until(look, asking=None):
-    """Return what `look` finds, once it finds something."""
-    while not (found := await in_thread(look)):
-        assert not (asking and asking.done()), asking.result() or "The request was not held."
-        await asyncio.sleep(0.01)
+    """Return what `look` finds, once it finds something. The time-out keeps a failure finite."""
+    async with asyncio.timeout(60):
+        while not (found := await in_thread(look)):
+            assert not (asking and asking.done()), asking.result() or "The request was not held."
+            await asyncio.sleep(0.01)
     return found
 
 

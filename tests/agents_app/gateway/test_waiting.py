@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from agents_app.gateway import proxy, waiting
+from agents_app.gateway import holds, proxy, waiting
 from agents_app.gateway.client import in_thread
 from agents_app.models import Approval, HeldRequest
 from agents_app.oversight.approvals import decide_all, pending
@@ -13,6 +13,7 @@ from sessions_app.log.append import append
 from sessions_app.log.payloads import UserMsg
 from tests.agents_app.gateway.sdks import until
 from tests.support.agents import OPERATOR
+from tests.support.faults import fail_once
 from tests.support.model_server import call, say
 
 RULE = 'rules = [{{ tool = "drop_table", then = "{}" }}]'
@@ -81,6 +82,23 @@ def test_a_rule_that_now_denies_ends_the_holds_that_it_asked_for(gateway, agent,
 
     assert all("I may not." in response.text for response in gateway.runner.run(forbid()))
     assert not pending().exists()
+
+
+def test_a_hold_is_renewed_and_hears_of_new_rules_after_any_failure(
+    gateway, agent, model, monkeypatch, settings
+):
+    settings.HARNESS_LEASE_SECONDS = 1
+    renewed = fail_once(monkeypatch, holds, "renew")
+    fail_once(monkeypatch, waiting._Room, "_has_news")
+
+    async def forbid():
+        asking = await hold(gateway, 1)
+        await until(renewed.is_set)
+        model.respond = say("I may not.")
+        await in_thread(gateway.define, RULE.format("deny"))
+        return await asyncio.wait_for(*asking, 60)
+
+    assert "I may not." in gateway.runner.run(forbid()).text
 
 
 def test_a_reply_that_is_logged_after_its_request_came_again_leaves_no_second_card(

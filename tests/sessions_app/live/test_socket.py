@@ -11,11 +11,12 @@ from django.conf import settings
 
 from harness_site.asgi import application
 from sessions_app.live import audience, partial_replies, socket
-from sessions_app.live.watcher import watcher
+from sessions_app.live.watcher import _Heads, watcher
 from sessions_app.log.append import append
 from sessions_app.log.payloads import State, ToolCall, ToolResult, UserMsg
 from sessions_app.models import User
 from tests.support.console import eventually
+from tests.support.faults import fail_once
 from tests.support.pages import pieces, signed_in
 
 HOST = "localhost:8000"
@@ -199,3 +200,12 @@ def test_the_watcher_runs_only_while_someone_watches(person, session):
 
     asyncio.run(watch())
     eventually(lambda: not watcher.running)
+
+
+@asynchronous
+async def test_the_watcher_outlives_any_failure(person, session, monkeypatch):
+    fail_once(monkeypatch, _Heads, "changed")
+    async with watching(person) as line:
+        await next_of(line, "regions")
+        await say(session, 1)
+        assert await rows_until(line, 1) == ["event-1"]

@@ -9,9 +9,12 @@ from agents_app.oversight.approvals import decide, pending
 from memory_app import store
 from sessions_app.actions.sessions import fork_session
 from sessions_app.context.checkpoints import reset_context
+from sessions_app.log import audit as auditing
 from sessions_app.log.audit import audit, audit_log
 from sessions_app.log.read import read_events
 from tests.support.agents import OPERATOR, make_agent, run
+from tests.support.console import eventually
+from tests.support.faults import fail_once
 from tests.support.memories import keep
 from tests.support.model_server import call
 from tests.support.pages import markup, signed_in, words
@@ -107,3 +110,15 @@ def test_verify_notices_an_altered_entry(db, capsys):
         call_command("verify")
 
     assert "_audit: event 1 was altered" in capsys.readouterr().out
+
+
+def test_entries_that_wait_for_room_are_written_after_any_failure(db, monkeypatch):
+    monkeypatch.setattr(auditing, "RETRY_SECONDS", 0)
+    fail_once(monkeypatch, auditing, "audit")
+    audit_log()
+    writer = auditing._LateWriter()
+    for name in ("first", "second"):
+        writer.submit(OPERATOR, "session.exported", name, {})
+
+    eventually(lambda: not writer._waiting)
+    assert [subject for _, _, subject in recorded()] == ["first", "second"]

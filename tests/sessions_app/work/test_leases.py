@@ -7,7 +7,8 @@ import pytest
 from django.utils import timezone
 
 from sessions_app.models import Job
-from sessions_app.work.leases import MAX_CRASHES, _take, claim, revoke_all
+from sessions_app.work.leases import MAX_CRASHES, Lease, _take, claim, revoke_all
+from tests.support.faults import fail_once
 
 
 @pytest.fixture
@@ -61,3 +62,10 @@ def test_a_renewal_lasts_a_whole_lease_from_the_time_of_its_write(job, monkeypat
 
     left = Job.objects.get().lease_until - timezone.now()
     assert 0 < left.total_seconds() <= settings.HARNESS_LEASE_SECONDS
+
+
+def test_renewals_go_on_after_any_failure(job, monkeypatch, settings):
+    settings.HARNESS_LEASE_SECONDS = 0.2
+    renewed = fail_once(monkeypatch, Lease, "renew")
+    with claim(Job.objects.all(), job.pk):
+        assert renewed.wait(30)
