@@ -18,6 +18,7 @@ from agents_app.setup.retire import reinstate_agent, retire_agent
 from agents_app.tools.inventory import ListedTool, tools_of
 from sessions_app.access.policy import Principal, principal_of
 from sessions_app.api.forms import Body
+from sessions_app.log.schemas import Seq
 from sessions_app.models import Role
 from sessions_app.values import JsonObject
 
@@ -106,9 +107,11 @@ def pause(request: HttpRequest, name: str) -> ServedAgent:
 
 
 @router.post("/agents/{name}/resume", response=ServedAgent)
-def resume(request: HttpRequest, name: str) -> ServedAgent:
+def resume(request: HttpRequest, name: str, seen: Seq | None = None) -> ServedAgent:
+    """With `seen`, the `last_seq` that you read of its main session, no later pause is lifted."""
     principal = principal_of(request)
-    resume_agent(agent := agent_for(principal, name, Role.OPERATOR), actor=principal.actor)
+    agent = agent_for(principal, name, Role.OPERATOR)
+    resume_agent(agent, actor=principal.actor, seen=seen)
     return ServedAgent.of(principal, agent)
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 from agents_app.models import Agent
 from agents_app.oversight.alerts import raise_alert
 from agents_app.runs.queue import clear_failures
-from sessions_app.actions.sessions import set_paused
+from sessions_app.actions.sessions import require_same_pause, set_paused
 from sessions_app.errors import Conflict
 from sessions_app.log.append import CONSOLE, append, locked
 from sessions_app.log.payloads import SystemAction
@@ -31,8 +31,8 @@ def pause_agent(
     return changed
 
 
-def resume_agent(agent: Agent, *, actor: str) -> bool:
-    """Return whether it was paused."""
+def resume_agent(agent: Agent, *, actor: str, seen: int | None = None) -> bool:
+    """Return whether it was paused. `seen` is the end of its main session as the caller saw it."""
     with locked(session := agent.main_session):
         row = Agent.objects.filter(pk=agent.pk, paused=True)
         if row.filter(retired=True).exists():
@@ -40,7 +40,9 @@ def resume_agent(agent: Agent, *, actor: str) -> bool:
                 f"{agent.name} is retired. An admin must reinstate it first.", code="agent_retired"
             )
         if changed := bool(row.update(paused=False, pause_reason="")):
-            append(session, SystemAction(action="agent resumed"), actor=actor)
+            resumed = SystemAction(action="agent resumed")
+            require_same_pause(session, seen, resumed.action)
+            append(session, resumed, actor=actor)
             # Runs that a pause put off were not missed.
             now = timezone.now()
             Agent.objects.filter(pk=agent.pk, next_run_at__lt=now).update(next_run_at=now)

@@ -14,6 +14,7 @@ from agents_app.setup.retire import reinstate_agent, retire_agent
 from sessions_app.access.policy import principal_of
 from sessions_app.actions.sessions import open_conversation
 from sessions_app.models import Role
+from sessions_app.pages.forms import ResumeForm, cleaned
 from sessions_app.pages.responses import done, go_to
 
 
@@ -40,7 +41,11 @@ def start_conversation(request: HttpRequest, name: str) -> HttpResponse:
 def pause(request: HttpRequest, name: str, paused: bool) -> HttpResponse:
     principal = principal_of(request)
     agent = agent_for(principal, name, Role.OPERATOR)
-    changed = (pause_agent if paused else resume_agent)(agent, actor=principal.actor)
+    if paused:
+        changed = pause_agent(agent, actor=principal.actor)
+    else:
+        seen = cleaned(ResumeForm(request.POST))["seen"]
+        changed = resume_agent(agent, actor=principal.actor, seen=seen)
     notice = "" if changed else f"{name} was {'paused' if paused else 'resumed'} already."
     return done(request, agent.main_session.get_absolute_url(), notice)
 

@@ -12,7 +12,7 @@ from sessions_app.log.append import append, locked
 from sessions_app.log.audit import audit
 from sessions_app.log.event import new_id
 from sessions_app.log.payloads import SystemAction
-from sessions_app.log.read import get_event
+from sessions_app.log.read import get_event, rows_of
 from sessions_app.log.tombstones import inherited
 from sessions_app.masking.mask import mask_text, mask_value
 from sessions_app.models import ModelConnection, Session
@@ -114,10 +114,11 @@ def fork_session(
     return fork
 
 
-def set_paused(session: Session, paused: bool, *, actor: str) -> bool:
+def set_paused(session: Session, paused: bool, *, actor: str, seen: int | None = None) -> bool:
     """Pause or resume a session, and return whether that changed it.
 
-    A paused one takes events and feedback, but calls no model.
+    A paused one takes events and feedback, but calls no model. `seen` is as for
+    `require_same_pause`.
     """
     require_steerable(session)
     with locked(session):
@@ -126,7 +127,22 @@ def set_paused(session: Session, paused: bool, *, actor: str) -> bool:
         if session.forked_from_id and not paused:
             changed += any(hooks.resume_fork(session=session))
         if changed:
+            if not paused:
+                require_same_pause(session, seen, "resumed")
             append(session, SystemAction(action="paused" if paused else "resumed"), actor=actor)
             if not paused:
                 hooks.session_resumed(session=session)
     return bool(changed)
+
+
+def require_same_pause(session: Session, seen: int | None, resumption: str) -> None:
+    """Refuse to lift a later pause than the one that was in force at event `seen`."""
+    if seen is None:
+        return
+    since = rows_of(session).filter(seq__gt=seen, event_type=SystemAction.event_type)
+    if since.first_field_startswith("action", resumption).exists():
+        raise Conflict(
+            f"{session.name} was resumed and paused again since you looked, so it stays paused. "
+            "See why before you resume it.",
+            code="paused_again",
+        )

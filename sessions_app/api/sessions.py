@@ -147,8 +147,9 @@ def pause_session(request: HttpRequest, name: str) -> ServedSession:
 
 
 @router.post("/sessions/{name}/resume", response=ServedSession)
-def resume_session(request: HttpRequest, name: str) -> ServedSession:
-    return _set_paused(request, name, False)
+def resume_session(request: HttpRequest, name: str, seen: Seq | None = None) -> ServedSession:
+    """With `seen`, the `last_seq` that you read, a later pause than that one is not lifted."""
+    return _set_paused(request, name, False, seen)
 
 
 @router.post("/sessions/{name}/tags", response=ServedSession)
@@ -171,8 +172,10 @@ def review_session(request: HttpRequest, name: str, body: ReviewMark) -> ServedS
     return ServedSession.of(principal, session)
 
 
-def _set_paused(request: HttpRequest, name: str, paused: bool) -> ServedSession:
+def _set_paused(
+    request: HttpRequest, name: str, paused: bool, seen: int | None = None
+) -> ServedSession:
     principal = principal_of(request)
     session = principal.session(name, Role.OPERATOR)
-    set_paused(session, paused, actor=principal.actor)
+    set_paused(session, paused, actor=principal.actor, seen=seen)
     return ServedSession.of(principal, session)

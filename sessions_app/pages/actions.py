@@ -99,7 +99,8 @@ def reset(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 def pause(request: HttpRequest, name: str, paused: bool) -> HttpResponse:
     session, actor = _as_operator(request, name)
-    changed = set_paused(session, paused, actor=actor)
+    seen = forms.cleaned(forms.ResumeForm(request.POST))["seen"]
+    changed = set_paused(session, paused, actor=actor, seen=seen)
     notice = "" if changed else f"The session was {'paused' if paused else 'resumed'} already."
     return done(request, session.get_absolute_url(), notice)
 

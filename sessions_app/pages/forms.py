@@ -86,6 +86,10 @@ class StateForm(forms.Form):
         return json_object(self.cleaned_data["state"] or "{}")
 
 
+class ResumeForm(forms.Form):
+    seen = SeqField(required=False)
+
+
 class ForkForm(forms.Form):
     at = SeqField()
     name = forms.CharField(required=False)

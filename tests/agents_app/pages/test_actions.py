@@ -1,8 +1,13 @@
 """Pausing, cancelling and testing an agent from the pages."""
 
+import re
+
+import pytest
+
 from agents_app.models import Agent
 from agents_app.oversight.pausing import halt
-from tests.support.agents import make_agent
+from sessions_app.actions.feedback import give_feedback
+from tests.support.agents import OPERATOR, make_agent
 from tests.support.pages import HTMX, markup, words
 
 
@@ -21,6 +26,39 @@ def test_one_agent_or_all_are_paused_and_resumed(agent, model, operator):
         assert f'hx-post="{action}"' in markup(operator.get("/"))
         operator.post(action)
         assert paused() == expected
+
+
+@pytest.mark.parametrize("page", ["/", "/agents/fleet/", "/sessions/fleet/"])
+@pytest.mark.parametrize("subject", ["/agents/fleet", "/sessions/fleet"])
+def test_resume_lifts_only_the_pause_that_its_page_showed(agent, operator, page, subject):
+    def drawn():
+        button = rf'name="seen" value="(\d+)" hx-post="{subject}/resume"'
+        found = re.search(button, markup(operator.get(page)))
+        return found and {"seen": found[1]}
+
+    operator.post(f"{subject}/pause")
+    stale = drawn()
+    operator.post(f"{subject}/resume")
+    halt(agent, agent.main_session, "The key was refused.", whole_agent="agents" in subject)
+
+    refused = operator.post(f"{subject}/resume", stale, headers=HTMX)
+    assert (refused.status_code, "paused again" in refused.text) == (409, True)
+
+    fresh = drawn()
+    give_feedback(agent.main_session, "The key is mended.", actor=OPERATOR)
+    assert "Harness-Notice" not in operator.post(f"{subject}/resume", fresh, headers=HTMX)
+    assert not drawn()
+
+
+@pytest.mark.parametrize("subject", ["/agents/fleet", "/sessions/fleet"])
+def test_the_api_can_resume_from_the_pause_that_it_saw(agent, api, subject):
+    api.post(f"{subject}/pause")
+    resume = f"{subject}/resume?seen={api.get('/sessions/fleet')['last_seq']}"
+    assert not api.post(resume)["paused"]
+    api.post(f"{subject}/pause")
+
+    assert api.post(resume, expect=409)["code"] == "paused_again"
+    assert api.get(subject)["paused"]
 
 
 def test_a_pause_by_the_console_shows_its_reason(agent, viewer):
