@@ -190,3 +190,26 @@ def test_a_decision_applies_to_what_was_seen_and_typed(owner, shared, model, too
     expect(alert.locator(".chip")).to_have_text("Fork")
     alert.get_by_role("button", name="Acknowledge").click()
     expect(alert).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_a_late_resume_leaves_a_newer_pause(owner, shared, model):
+    shared.apply(agent_file(model, "memory = false", name="late"))
+    shared.post("/agents/late/pause")
+    owner.goto("/sessions/late/")
+    resume, sent = owner.get_by_role("button", name="Resume the agent"), []
+    owner.route("**/resume", lambda route: sent.append(route), times=1)
+    resume.click()
+    until(owner, lambda: sent)
+
+    shared.post("/agents/late/resume")
+    shared.post("/agents/late/pause")
+    sent[0].continue_()
+    expect(owner.locator("#toast")).to_contain_text("paused again")
+    assert shared.get("/agents/late")["paused"]
+
+    # The live page has caught up, so the same button now works.
+    expect(resume).to_have_attribute("value", str(shared.get("/sessions/late")["last_seq"]))
+    resume.click()
+    expect(owner.locator("#pause")).to_be_visible()
+    assert not shared.get("/agents/late")["paused"]
