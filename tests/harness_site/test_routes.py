@@ -5,7 +5,6 @@ import json
 
 import httpx2
 import pytest
-from channels.testing import WebsocketCommunicator
 from django.conf import settings
 from django.test import Client
 
@@ -23,6 +22,7 @@ from sessions_app.models import EventRow, Role
 from tests.support.agents import apply_text, make_agent, run
 from tests.support.memories import keep
 from tests.support.model_server import call
+from tests.support.page_socket import PageSocket
 from tests.support.pages import HTMX, signed_in
 from tests.support.routes import filled, routes
 
@@ -493,7 +493,7 @@ def test_each_socket_admits_exactly_its_roles(session):
     async def opens(route, headers):
         headers = headers | {"host": "localhost", "origin": "http://localhost"}
         sent = [(name.encode(), value.encode()) for name, value in headers.items()]
-        line = WebsocketCommunicator(application, filled(route, name="notes") + "?after=0", sent)
+        line = PageSocket(filled(route, name="notes") + "?after=0", sent)
         is_open, _ = await line.connect(30)
         await line.disconnect(timeout=30)
         return is_open

@@ -6,10 +6,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 from channels.db import database_sync_to_async as in_thread
-from channels.testing import WebsocketCommunicator
 from django.conf import settings
 
-from harness_site.asgi import application
 from sessions_app.live import audience, partial_replies, socket
 from sessions_app.live.watcher import _Heads, watcher
 from sessions_app.log.append import append
@@ -17,6 +15,7 @@ from sessions_app.log.payloads import State, ToolCall, ToolResult, UserMsg
 from sessions_app.models import User
 from tests.support.console import eventually
 from tests.support.faults import fail_once
+from tests.support.page_socket import PageSocket
 from tests.support.pages import pieces, signed_in
 
 HOST = "localhost:8000"
@@ -41,7 +40,7 @@ def dial(person, path="/sessions/notes/live?after=0", origin=f"http://{HOST}", h
     cookie = person.cookies[settings.SESSION_COOKIE_NAME].OutputString([]) if person else ""
     headers = {"host": host, "origin": origin, "cookie": cookie}
     sent = [(name.encode(), value.encode()) for name, value in headers.items() if value]
-    return WebsocketCommunicator(application, path, sent)
+    return PageSocket(path, sent)
 
 
 @asynccontextmanager
